@@ -1,0 +1,33 @@
+# Everything that building, running and testing need. `./dev` installs it on first use.
+name: waferloom
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  # Frameworks
+  - libtorch=2.13.0=cpu_mkl*
+  - mlir=21.1.8
+  - llvmdev=21.1.8
+  - zlib=1.3.2
+  - libxml2-devel=2.15.4 # LLVM's CMake package looks for it
+  # Build
+  - gcc_linux-64=14.4.0
+  - gxx_linux-64=14.4.0
+  - cmake=4.4.4
+  - ninja=1.13.2
+  - ccache=4.14
+  - lld=22.1.6
+  # Libraries
+  - tbb-devel=2023.1.0
+  - mkl=2026.1.0 # the BLAS that libtorch loads anyway
+  - mkl-include=2025.3.1
+  - yaml-cpp=0.8.0
+  - spdlog=1.17.0
+  - fmt=12.1.0
+  - cli11=2.7.2
+  - nlohmann_json=3.12.0
+  # Tests
+  - gtest=1.17.0
+  - gmock=1.17.0
+  - python=3.12
+  - lit=22.1.1

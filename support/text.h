@@ -1,0 +1,29 @@
+// Numbers and names as they appear in messages.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace waferloom {
+
+/// 44976 -> "44,976".
+std::string withCommas(int64_t number);
+/// 1536 -> "1.5 KiB".
+std::string formatBytes(double bytes);
+/// 0.0123 -> "12.3 ms".
+std::string formatSeconds(double seconds);
+
+std::string lowerCase(std::string_view text);
+std::string_view trimmed(std::string_view text);
+
+/// The whole of `text` as a number, in any locale.
+std::optional<int64_t> parseInteger(std::string_view text);
+std::optional<double> parseNumber(std::string_view text);
+
+/// The candidate that `name` is most likely a misspelling of, if any is close.
+std::optional<std::string> nearestName(std::string_view name, const std::vector<std::string>& candidates);
+
+}  // namespace waferloom

@@ -1,0 +1,119 @@
+// Typed reading of YAML, with errors that name the file, line and key.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <limits>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace YAML {
+class Node;
+}
+
+namespace waferloom {
+
+/// The numbers that a setting accepts.
+struct Bounds {
+  double lowest = -std::numeric_limits<double>::infinity();
+  double highest = std::numeric_limits<double>::infinity();
+  bool lowestExcluded = false;
+  bool highestExcluded = false;
+
+  static Bounds positive() { return {.lowest = 0, .lowestExcluded = true}; }
+  static Bounds nonNegative() { return {.lowest = 0}; }
+  static Bounds belowOne() { return {.lowest = 0, .highest = 1, .highestExcluded = true}; }
+};
+
+class YamlValue {
+ public:
+  static constexpr int64_t kLargestCount = std::numeric_limits<int32_t>::max();
+
+  static YamlValue load(const std::filesystem::path& path);
+  static YamlValue parse(const std::string& text, const std::string& fileName);
+  /// The value of a command-line flag, so that it is checked just as the key that it overrides.
+  static YamlValue fromFlag(const std::string& flag, const std::string& text);
+
+  bool isNull() const;
+  bool isList() const;
+  bool isMap() const;
+
+  std::string text() const;
+  bool boolean() const;
+  int64_t integer(int64_t lowest = 1, int64_t highest = kLargestCount) const;
+  double number(const Bounds& bounds = {}) const;
+  /// The text, which must be one of `choices` whatever its case. It is returned as `choices` spells it.
+  std::string oneOf(const std::vector<std::string>& choices) const;
+  /// Likewise for a name that this value is, or stands under. One of `unsupported` is valid, but refused.
+  std::string nameAmong(const std::string& name, const std::vector<std::string>& supported,
+                        const std::vector<std::string>& unsupported) const;
+
+  /// A list's items. Any other value counts as a list of one.
+  std::vector<YamlValue> items() const;
+  /// A mapping's entries in order, with `<<` merged in. A repeated key is an error; null is an empty mapping.
+  std::vector<std::pair<std::string, YamlValue>> entries() const;
+  /// The only entry of `{Name: arguments}`.
+  std::pair<std::string, YamlValue> onlyEntry() const;
+
+  /// "file:line: dotted.key".
+  std::string place() const;
+  [[noreturn]] void invalid(std::string_view reason) const;
+  [[noreturn]] void unsupported(std::string_view reason) const;
+
+ private:
+  friend class YamlMap;
+
+  YamlValue(const YAML::Node& node, std::string fileName, std::string path, int line);
+  std::vector<std::pair<std::string, YamlValue>> mergedEntries(int depth) const;
+  YamlValue absentChild(const std::string& key) const;
+  std::string scalar(std::string_view expected) const;
+
+  std::shared_ptr<const YAML::Node> node_;
+  std::string fileName_;
+  std::string path_;
+  int line_;
+};
+
+/// A mapping whose keys must all be asked for: `finish` refuses the rest. A null value counts as absent.
+class YamlMap {
+ public:
+  explicit YamlMap(YamlValue value);
+
+  /// Overrides or adds an entry.
+  void set(const std::string& key, const YamlValue& value);
+
+  std::optional<YamlValue> find(const std::string& key);
+  /// A nested mapping, which is empty if the key is absent.
+  YamlMap section(const std::string& key);
+  /// For a setting with two spellings, of which only one may be given.
+  std::optional<YamlValue> find(const std::string& key, const std::string& synonym);
+  YamlValue require(const std::string& key);
+  /// Whether the key is there with a null value, for the few settings where that differs from leaving it out.
+  bool isExplicitlyNull(const std::string& key) const;
+
+  bool boolean(const std::string& key, bool fallback);
+  int64_t integer(const std::string& key, int64_t fallback, int64_t lowest = 1,
+                  int64_t highest = YamlValue::kLargestCount);
+  double number(const std::string& key, double fallback, const Bounds& bounds = {});
+
+  /// Keys that are valid elsewhere and not implemented here.
+  void refuse(const std::vector<std::string>& keys);
+  /// A valid key of which only the value `supported` is implemented.
+  void refuseUnless(const std::string& key, std::string_view supported);
+  /// Keys that are accepted, with a notice that they change nothing.
+  void acceptWithoutEffect(const std::vector<std::string>& keys);
+  void finish() const;
+
+  const YamlValue& value() const { return value_; }
+
+ private:
+  YamlValue value_;
+  std::vector<std::pair<std::string, YamlValue>> entries_;
+  std::vector<std::string> knownKeys_;
+};
+
+}  // namespace waferloom
