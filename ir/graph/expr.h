@@ -1,0 +1,93 @@
+// Builds graph ops as ordinary arithmetic: `x * (1 + erf(x / sqrt2)) * 0.5` emits the ops that it reads as.
+#pragma once
+
+#include <mlir/IR/Builders.h>
+
+#include "ir/program/executable.h"
+
+namespace waferloom::graph {
+
+using Builder = mlir::ImplicitLocOpBuilder;
+
+/// A tensor value, with the builder that further ops on it go to.
+class Expr {
+ public:
+  Expr(Builder& builder, mlir::Value value) : builder_(&builder), value_(value) {}
+
+  Builder& builder() const { return *builder_; }
+  mlir::Value value() const { return value_; }
+  Shape shape() const;
+  int rank() const { return static_cast<int>(shape().size()); }
+  ElementType element() const;
+
+  /// A scalar of this tensor's element type.
+  Expr scalar(double number) const;
+  Expr to(ElementType element) const;
+
+  Expr reshape(const Shape& shape) const;
+  /// Dimension i becomes dimension `dims[i]` of `shape`; the others repeat it.
+  Expr broadcast(const Shape& shape, const Dims& dims) const;
+  /// Broadcasts as NumPy does.
+  Expr expand(const Shape& shape) const;
+  /// Gives a reduction's result back the dimensions, `dims` of `shape`, that it lost.
+  Expr restore(const Shape& shape, const Dims& dims) const;
+
+  Expr sum(const Dims& dims) const;
+  Expr mean(const Dims& dims) const;
+  Expr max(const Dims& dims) const;
+
+ private:
+  Builder* builder_;
+  mlir::Value value_;
+};
+
+Expr constant(Builder& builder, double number);
+Expr integer(Builder& builder, int64_t number, ElementType element = ElementType::Int64);
+Expr iota(Builder& builder, const Shape& shape);
+/// Each element's position along `dim`.
+Expr positions(Builder& builder, const Shape& shape, int dim);
+Expr random(const Expr& key, const Shape& shape);
+
+// Operands broadcast as in NumPy and must have the same element type.
+Expr operator+(const Expr& left, const Expr& right);
+Expr operator-(const Expr& left, const Expr& right);
+Expr operator*(const Expr& left, const Expr& right);
+Expr operator/(const Expr& left, const Expr& right);
+Expr operator&(const Expr& left, const Expr& right);
+Expr operator|(const Expr& left, const Expr& right);
+Expr operator^(const Expr& left, const Expr& right);
+/// Shifts in zeros.
+Expr operator>>(const Expr& left, int bits);
+Expr operator-(const Expr& operand);
+Expr maximum(const Expr& left, const Expr& right);
+Expr minimum(const Expr& left, const Expr& right);
+
+inline Expr operator+(const Expr& left, double right) { return left + left.scalar(right); }
+inline Expr operator-(const Expr& left, double right) { return left - left.scalar(right); }
+inline Expr operator*(const Expr& left, double right) { return left * left.scalar(right); }
+inline Expr operator/(const Expr& left, double right) { return left / left.scalar(right); }
+inline Expr operator-(double left, const Expr& right) { return right.scalar(left) - right; }
+inline Expr operator/(double left, const Expr& right) { return right.scalar(left) / right; }
+
+enum class Comparison : unsigned char { Equal, NotEqual, Less, LessOrEqual, Greater, GreaterOrEqual };
+Expr compare(const Expr& left, Comparison comparison, const Expr& right);
+Expr select(const Expr& condition, const Expr& ifTrue, const Expr& ifFalse);
+
+Expr abs(const Expr& operand);
+Expr cos(const Expr& operand);
+Expr erf(const Expr& operand);
+Expr exp(const Expr& operand);
+Expr log(const Expr& operand);
+Expr sin(const Expr& operand);
+Expr sqrt(const Expr& operand);
+Expr tanh(const Expr& operand);
+
+Expr product(std::string_view einsum, const Expr& left, const Expr& right);
+Expr lookup(const Einsum& einsum, int dim, const Expr& indices, const Expr& values, const Shape& resultShape);
+Expr argmax(const Expr& input, int dim);
+
+enum class SoftmaxForm : unsigned char { Plain, Safe, Log };
+Expr softmax(const Expr& input, int dim, SoftmaxForm form);
+Expr softmaxGrad(const Expr& gradient, const Expr& output, int dim, SoftmaxForm form);
+
+}  // namespace waferloom::graph

@@ -1,0 +1,18 @@
+// Ops carry their origin as a location: loc("aten::addmm"("layers.0.ffn")). Fused ops carry several.
+#pragma once
+
+#include <mlir/IR/Location.h>
+
+#include "ir/program/executable.h"
+
+namespace waferloom::graph {
+
+mlir::Location toLocation(mlir::MLIRContext* context, const Origin& origin);
+
+/// For a fused location: the last module, and the distinct ops joined by " + ".
+Origin originOf(mlir::Location location);
+
+/// " in module 'layers.0.ffn'", or nothing if the module is not known.
+std::string inModule(const Origin& origin);
+
+}  // namespace waferloom::graph

@@ -1,0 +1,204 @@
+#include "ir/graph/ops.h"
+
+#include <mlir/Dialect/Arith/IR/Arith.h>
+#include <mlir/Dialect/Func/IR/FuncOps.h>
+#include <mlir/Dialect/Math/IR/Math.h>
+#include <mlir/IR/TypeUtilities.h>
+
+#include "ir/graph/graph_dialect.cpp.inc"
+#include "ir/graph/graph_interfaces.cpp.inc"
+
+#define GET_OP_CLASSES
+#include "ir/graph/graph_ops.cpp.inc"
+
+namespace waferloom::graph {
+namespace {
+
+llvm::SmallVector<mlir::Type> scalarTypesOf(mlir::TypeRange tensors) {
+  return llvm::map_to_vector(tensors, [](mlir::Type tensor) { return mlir::getElementTypeOrSelf(tensor); });
+}
+
+mlir::LogicalResult verifyEinsum(StructuredOp op) {
+  const std::optional<Einsum> einsum = Einsum::parse(op.getEinsum());
+  if (!einsum) return op.emitOpError("needs an einsum such as \"ac,cb->ab\", not \"") << op.getEinsum() << '"';
+  if (einsum->inputs.size() != op->getNumOperands())
+    return op.emitOpError() << "has " << op->getNumOperands() << " inputs, but its einsum has "
+                            << einsum->inputs.size();
+  if (const std::string mismatch = einsum->mismatch(shapesOf(op)); !mismatch.empty()) return op.emitOpError(mismatch);
+  return mlir::success();
+}
+
+mlir::LogicalResult verifyDims(mlir::Operation* op, llvm::ArrayRef<int> dims, mlir::Value tensor) {
+  const int64_t rank = std::ssize(shapeOf(tensor));
+  for (const int dim : dims)
+    if (dim < 0 || dim >= rank || llvm::count(dims, dim) > 1)
+      return op->emitOpError() << "needs distinct dimensions below " << rank << ", but has " << dim;
+  return mlir::success();
+}
+
+mlir::LogicalResult verifyReduction(mlir::Operation* op, llvm::ArrayRef<int> dims) {
+  if (failed(verifyDims(op, dims, op->getOperand(0)))) return mlir::failure();
+  const Shape input = shapeOf(op->getOperand(0));
+  const Shape kept = extentsOf(input, without(allDims(input.size()), dims.vec()));
+  if (kept != shapeOf(op->getResult(0))) return op->emitOpError() << "must give the shape [" << kept << "]";
+  return mlir::success();
+}
+
+mlir::LogicalResult verifyBoundaryAttr(mlir::Operation* op, mlir::NamedAttribute attribute, llvm::StringRef flag) {
+  if (attribute.getName() == kNameAttr && mlir::isa<mlir::StringAttr>(attribute.getValue())) return mlir::success();
+  if (attribute.getName() == flag && mlir::isa<mlir::UnitAttr>(attribute.getValue())) return mlir::success();
+  return op->emitOpError() << "has " << attribute.getName() << " where only a string '" << kNameAttr << "' and '"
+                           << flag << "' are known";
+}
+
+}  // namespace
+
+void GraphDialect::initialize() {
+  addOperations<
+#define GET_OP_LIST
+#include "ir/graph/graph_ops.cpp.inc"
+      >();
+}
+
+mlir::LogicalResult GraphDialect::verifyRegionArgAttribute(mlir::Operation* op, unsigned /*regionIndex*/,
+                                                           unsigned /*argIndex*/, mlir::NamedAttribute attribute) {
+  return verifyBoundaryAttr(op, attribute, kBatchAttr);
+}
+
+mlir::LogicalResult GraphDialect::verifyRegionResultAttribute(mlir::Operation* op, unsigned /*regionIndex*/,
+                                                              unsigned /*resultIndex*/,
+                                                              mlir::NamedAttribute attribute) {
+  return verifyBoundaryAttr(op, attribute, kAddAttr);
+}
+
+Shape shapeOf(mlir::Value tensor) { return mlir::cast<mlir::ShapedType>(tensor.getType()).getShape().vec(); }
+
+std::vector<Shape> shapesOf(mlir::Operation* op) {
+  std::vector<Shape> shapes;
+  for (const mlir::Value operand : op->getOperands()) shapes.push_back(shapeOf(operand));
+  for (const mlir::Value result : op->getResults()) shapes.push_back(shapeOf(result));
+  return shapes;
+}
+
+mlir::Type toScalarType(mlir::MLIRContext* context, ElementType element) {
+  if (element == ElementType::Float32) return mlir::Float32Type::get(context);
+  return mlir::IntegerType::get(context, element == ElementType::Bool ? 1 : 8 * byteSize(element));
+}
+
+std::optional<ElementType> toElementType(mlir::Type scalar) {
+  if (scalar.isF32()) return ElementType::Float32;
+  if (scalar.isSignlessInteger(32)) return ElementType::Int32;
+  if (scalar.isSignlessInteger(64)) return ElementType::Int64;
+  if (scalar.isSignlessInteger(1)) return ElementType::Bool;
+  return std::nullopt;
+}
+
+ElementType elementTypeOf(mlir::Value tensor) { return toElementType(mlir::getElementTypeOrSelf(tensor)).value(); }
+
+mlir::LogicalResult verifyScalarBody(mlir::Operation* op, mlir::TypeRange inputs, mlir::TypeRange outputs) {
+  mlir::Block& body = op->getRegion(0).front();
+  if (!llvm::equal(body.getArgumentTypes(), inputs)) return op->emitOpError() << "body must take (" << inputs << ")";
+  auto yield = body.empty() ? YieldOp() : mlir::dyn_cast<YieldOp>(body.back());
+  if (!yield || !llvm::equal(yield.getOperandTypes(), outputs))
+    return op->emitOpError() << "body must yield (" << outputs << ")";
+  for (mlir::Operation& inner : body.without_terminator())
+    if (!mlir::isa_and_present<mlir::arith::ArithDialect, mlir::math::MathDialect>(inner.getDialect()))
+      return inner.emitOpError("cannot be in a scalar body, which holds only arith and math");
+  return mlir::success();
+}
+
+OpCounts countOps(mlir::Block& scalarBody) {
+  OpCounts counts;
+  for (mlir::Operation& op : scalarBody.without_terminator()) {
+    if (mlir::isa<mlir::arith::ConstantOp>(op)) continue;
+    const bool isMath = mlir::isa<mlir::math::MathDialect>(op.getDialect()) && !mlir::isa<mlir::math::AbsFOp>(op);
+    ++(isMath || mlir::isa<mlir::arith::DivFOp>(op) ? counts.special : counts.simple);
+  }
+  return counts;
+}
+
+void buildScalarBody(mlir::Region& region, mlir::TypeRange arguments, BodyBuilder build) {
+  mlir::OpBuilder builder(region.getContext());
+  const mlir::Location location = region.getLoc();
+  mlir::Block* body = builder.createBlock(&region, {}, arguments, std::vector(arguments.size(), location));
+  const llvm::SmallVector<mlir::Value> yielded = build(builder, body->getArguments());
+  YieldOp::create(builder, location, yielded);
+}
+
+MapOp createMap(mlir::OpBuilder& builder, mlir::Location location, const Einsum& einsum, mlir::ValueRange inputs,
+                mlir::TypeRange results, Combine combine, BodyBuilder build) {
+  const bool takesMax = combine == Combine::Max && einsum.combinesAny();
+  auto map = MapOp::create(builder, location, results, einsum.toString(), inputs, takesMax);
+  buildScalarBody(map.getRegion(), scalarTypesOf(inputs.getTypes()), build);
+  return map;
+}
+
+Einsum StructuredOp::relation() { return Einsum::parse(getEinsum()).value(); }
+
+void StructuredOp::setRelation(const Einsum& einsum) {
+  getOperation()->setAttr("einsum", mlir::StringAttr::get(getContext(), einsum.toString()));
+}
+
+Computation StructuredOp::computation() {
+  Computation work{.kind = KernelKind::Product, .einsum = relation()};
+  work.extents = work.einsum.extents(shapesOf(*this));
+  if (auto lookup = mlir::dyn_cast<LookupOp>(getOperation())) {
+    work.kind = KernelKind::Lookup;
+    work.indexedDim = static_cast<int>(lookup.getDim());
+  } else if (auto map = mlir::dyn_cast<MapOp>(getOperation())) {
+    work.kind = KernelKind::Map;
+    work.combine = map.getTakesMax() ? Combine::Max : Combine::Sum;
+    work.ops = countOps(*map.getBody());
+  }
+  return work;
+}
+
+mlir::LogicalResult MapOp::verify() {
+  if (failed(verifyEinsum(*this))) return mlir::failure();
+  const Einsum einsum = StructuredOp(*this).relation();
+  for (const mlir::OpResult result : getResults())
+    if (einsum.combines(result.getResultNumber()) && elementTypeOf(result) != ElementType::Float32)
+      return emitOpError("can combine only f32");
+  return verifyScalarBody(*this, scalarTypesOf(getOperandTypes()), scalarTypesOf(getResultTypes()));
+}
+
+mlir::LogicalResult ProductOp::verify() { return verifyEinsum(*this); }
+
+mlir::LogicalResult LookupOp::verify() {
+  if (failed(verifyEinsum(*this))) return mlir::failure();
+  const Einsum einsum = StructuredOp(*this).relation();
+  const int dim = static_cast<int>(getDim());
+  if (dim < 0 || dim >= einsum.rank() || contains(einsum.inputs[0], dim))
+    return emitOpError("must index a dimension that its indices do not have");
+  return mlir::success();
+}
+
+mlir::LogicalResult ReshapeOp::verify() {
+  const int64_t before = getInput().getType().getNumElements();
+  if (const int64_t after = getType().getNumElements(); before != after)
+    return emitOpError() << "cannot turn " << before << " elements into " << after;
+  return mlir::success();
+}
+
+mlir::OpFoldResult ReshapeOp::fold(FoldAdaptor /*adaptor*/) {
+  if (getInput().getType() == getType()) return getInput();
+  auto earlier = getInput().getDefiningOp<ReshapeOp>();
+  if (!earlier) return {};
+  if (earlier.getInput().getType() == getType()) return earlier.getInput();
+  getInputMutable().assign(earlier.getInput());
+  return getResult();
+}
+
+mlir::LogicalResult BroadcastOp::verify() {
+  if (failed(verifyDims(*this, getDims(), getResult()))) return mlir::failure();
+  if (extentsOf(shapeOf(getResult()), getDims().vec()) != shapeOf(getInput()))
+    return emitOpError("must keep the extent of each input dimension");
+  return mlir::success();
+}
+
+mlir::LogicalResult ReduceOp::verify() { return verifyReduction(*this, getDims()); }
+mlir::LogicalResult ArgmaxOp::verify() { return verifyReduction(*this, static_cast<int>(getDim())); }
+mlir::LogicalResult SoftmaxOp::verify() { return verifyDims(*this, static_cast<int>(getDim()), getInput()); }
+mlir::LogicalResult SoftmaxGradOp::verify() { return verifyDims(*this, static_cast<int>(getDim()), getOutput()); }
+
+}  // namespace waferloom::graph

@@ -1,0 +1,200 @@
+#include "ir/grid/export.h"
+
+#include <mlir/Dialect/Func/IR/FuncOps.h>
+#include <mlir/IR/IRMapping.h>
+
+#include <map>
+
+#include "ir/graph/location.h"
+
+namespace waferloom::grid {
+namespace {
+
+bool declaresBuffer(mlir::Operation* op) { return mlir::isa_and_present<AllocOp, ExternalOp, IotaOp>(op); }
+
+template <typename Attr>
+auto optionalValue(mlir::Operation* op, llvm::StringRef name) {
+  const auto attribute = op->getAttrOfType<Attr>(name);
+  return attribute ? std::optional(attribute.getValue()) : std::nullopt;
+}
+
+std::vector<Shape> bufferShapes(mlir::Operation* op) {
+  std::vector<Shape> shapes;
+  for (const mlir::Value buffer : op->getOperands()) shapes.push_back(typeOf(buffer).shape);
+  return shapes;
+}
+
+size_t inputCount(mlir::Operation* kernel) {
+  return kernel->getAttrOfType<mlir::DenseI32ArrayAttr>("operandSegmentSizes")[0];
+}
+
+std::optional<Einsum> einsumOf(mlir::Operation* kernel) {
+  return Einsum::parse(kernel->getAttrOfType<mlir::StringAttr>("einsum").getValue());
+}
+
+mlir::LogicalResult verifyExportableOp(mlir::Operation* op) {
+  if (!mlir::isa_and_present<GridDialect>(op->getDialect()) || mlir::isa<ProgramOp>(op))
+    return op->emitOpError("cannot be in a grid program");
+  for (const mlir::Value buffer : op->getOperands())
+    if (!declaresBuffer(buffer.getDefiningOp())) return op->emitOpError("must use buffers that the program declares");
+  if (!isKernel(op)) return mlir::success();
+  const std::optional<Einsum> einsum = einsumOf(op);
+  if (!einsum || einsum->inputs.size() != inputCount(op))
+    return op->emitOpError("needs an einsum with one set of subscripts for each input and output");
+  if (const std::string mismatch = einsum->mismatch(bufferShapes(op)); !mismatch.empty())
+    return op->emitOpError(mismatch);
+  auto map = mlir::dyn_cast<MapOp>(op);
+  if (!map) return mlir::success();
+  const auto scalarOf = [&](mlir::Value buffer) {
+    return graph::toScalarType(op->getContext(), typeOf(buffer).element);
+  };
+  return graph::verifyScalarBody(op, llvm::map_to_vector(map.getInputs(), scalarOf),
+                                 llvm::map_to_vector(map.getOutputs(), scalarOf));
+}
+
+std::string printAsFunction(mlir::Block& body) {
+  mlir::Operation* yield = body.getTerminator();
+  mlir::OpBuilder builder(yield->getContext());
+  const mlir::Location nowhere = builder.getUnknownLoc();
+  mlir::OwningOpRef function = mlir::func::FuncOp::create(
+      nowhere, "point", builder.getFunctionType(body.getArgumentTypes(), yield->getOperandTypes()));
+  builder.setInsertionPointToStart(function->addEntryBlock());
+  mlir::IRMapping copies;
+  copies.map(body.getArguments(), function->getArguments());
+  for (mlir::Operation& op : body.without_terminator()) builder.clone(op, copies);
+  mlir::func::ReturnOp::create(builder, nowhere, llvm::map_to_vector(yield->getOperands(), [&](mlir::Value value) {
+                                 return copies.lookupOrDefault(value);
+                               }));
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  function->print(stream, mlir::OpPrintingFlags().enableDebugInfo(false).assumeVerified().useLocalScope());
+  return text;
+}
+
+class Exporter {
+ public:
+  explicit Exporter(Routines routines) : routines_(routines) {}
+
+  ExportedProgram run(ProgramOp op) && {
+    Program& program = exported_.program;
+    program.name = op.getSymName().str();
+    program.sramBytes = static_cast<int64_t>(op.getSramBytes());
+    program.codeBytes = static_cast<int64_t>(op.getCodeBytes());
+    program.body = exportBlock(*op.getBody());
+    return std::move(exported_);
+  }
+
+ private:
+  Sequence exportBlock(mlir::Block& block) {
+    Sequence sequence;
+    for (mlir::Operation& op : block) {
+      Origin origin = graph::originOf(op.getLoc());
+      origin.index = static_cast<int>(exported_.ops.size());
+      exported_.ops.push_back(&op);
+      if (declaresBuffer(&op)) {
+        exportBuffer(&op, std::move(origin));
+      } else {
+        sequence.push_back({exportAction(&op), std::move(origin)});
+      }
+    }
+    return sequence;
+  }
+
+  void exportBuffer(mlir::Operation* op, Origin origin) {
+    Buffer buffer{.storage = mlir::isa<IotaOp>(op) ? Storage::Iota : Storage::External,
+                  .type = typeOf(op->getResult(0)),
+                  .name = optionalValue<mlir::StringAttr>(op, "name").value_or("").str(),
+                  .origin = std::move(origin)};
+    if (auto alloc = mlir::dyn_cast<AllocOp>(op)) {
+      buffer.storage = Storage::Sram;
+      buffer.address = alloc.getAddress();
+    }
+    exported_.program.buffers.push_back(std::move(buffer));
+    ids_[op->getResult(0)] = static_cast<BufferId>(exported_.program.buffers.size() - 1);
+  }
+
+  /// A use that comes before its declaration gets an id that the verifier refuses.
+  BufferId idOf(mlir::Value buffer) const { return ids_.lookup_or(buffer, -1); }
+
+  decltype(Instruction::action) exportAction(mlir::Operation* op) {
+    if (const std::optional<MovementKind> kind = movementKindOf(op))
+      return Movement{.kind = *kind,
+                      .source = idOf(op->getOperand(0)),
+                      .destination = idOf(op->getOperand(1)),
+                      .slice = optionalValue<SliceAttr>(op, "slice"),
+                      .async = op->hasAttrOfType<mlir::UnitAttr>("async"),
+                      .add = op->hasAttrOfType<mlir::UnitAttr>("add")};
+    if (auto wait = mlir::dyn_cast<WaitOp>(op)) return Wait{idOf(wait.getBuffer())};
+    if (auto loop = mlir::dyn_cast<LoopOp>(op))
+      return Loop{static_cast<int64_t>(loop.getCount()), exportBlock(*loop.getBody())};
+    if (mlir::isa<ParallelOp>(op)) {
+      Parallel parallel;
+      for (mlir::Region& region : op->getRegions()) parallel.regions.push_back(exportBlock(region.front()));
+      return parallel;
+    }
+    Kernel kernel = describeKernel(op);
+    for (const auto [index, buffer] : llvm::enumerate(op->getOperands()))
+      (index < inputCount(op) ? kernel.inputs : kernel.outputs).push_back(idOf(buffer));
+    if (auto map = mlir::dyn_cast<MapOp>(op)) kernel.routine = exportRoutine(map, kernel.computation);
+    return kernel;
+  }
+
+  int exportRoutine(MapOp map, const Computation& work) {
+    Routine routine{.source = routines_ == Routines::WithSource ? printAsFunction(*map.getBody()) : "",
+                    .combine = work.combine};
+    const std::vector<Dims> subscripts = work.einsum.subscripts();
+    const size_t inputs = work.einsum.inputs.size();
+    for (const auto [index, buffer] : llvm::enumerate(map.getOperands())) {
+      Routine::Role role = buffer.getDefiningOp<IotaOp>() ? Routine::Role::Iota : Routine::Role::Input;
+      if (index >= inputs)
+        role = work.einsum.combines(index - inputs) ? Routine::Role::CombinedOutput : Routine::Role::Output;
+      routine.operands.push_back({role, typeOf(buffer).element, contains(subscripts[index], work.einsum.rank() - 1)});
+    }
+    std::vector<Routine>& routines = exported_.program.routines;
+    const auto [entry, isNew] = routineIds_.try_emplace(routine, routines.size());
+    if (isNew) routines.push_back(std::move(routine));
+    return entry->second;
+  }
+
+  Routines routines_;
+  ExportedProgram exported_;
+  llvm::DenseMap<mlir::Value, BufferId> ids_;
+  std::map<Routine, int> routineIds_;
+};
+
+}  // namespace
+
+mlir::LogicalResult verifyExportable(ProgramOp program) {
+  const mlir::WalkResult result = program.getBody()->walk<mlir::WalkOrder::PreOrder>([](mlir::Operation* op) {
+    if (failed(verifyExportableOp(op))) return mlir::WalkResult::interrupt();
+    return isKernel(op) ? mlir::WalkResult::skip() : mlir::WalkResult::advance();
+  });
+  return mlir::failure(result.wasInterrupted());
+}
+
+ExportedProgram exportProgram(ProgramOp program, Routines routines) { return Exporter(routines).run(program); }
+
+Executable exportExecutable(mlir::ModuleOp module) {
+  Executable executable;
+  for (const ProgramOp program : module.getOps<ProgramOp>())
+    executable.programs.push_back(exportProgram(program).program);
+  return executable;
+}
+
+Kernel describeKernel(mlir::Operation* kernel) {
+  Computation work{.kind = KernelKind::Product, .einsum = einsumOf(kernel).value()};
+  work.extents = work.einsum.extents(bufferShapes(kernel));
+  if (auto lookup = mlir::dyn_cast<LookupOp>(kernel)) {
+    work.kind = KernelKind::Lookup;
+    work.indexedDim = static_cast<int>(lookup.getDim());
+  } else if (auto map = mlir::dyn_cast<MapOp>(kernel)) {
+    work.kind = KernelKind::Map;
+    work.combine = map.getTakesMax() ? Combine::Max : Combine::Sum;
+    work.ops = graph::countOps(*map.getBody());
+  }
+  return {.computation = std::move(work),
+          .placement = optionalValue<LayoutAttr>(kernel, "placement"),
+          .slice = optionalValue<SliceAttr>(kernel, "slice")};
+}
+
+}  // namespace waferloom::grid

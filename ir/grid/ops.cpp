@@ -1,0 +1,84 @@
+#include "ir/grid/ops.h"
+
+#include <llvm/ADT/TypeSwitch.h>
+#include <mlir/IR/DialectImplementation.h>
+
+#include "ir/grid/export.h"
+#include "ir/program/verify.h"
+
+namespace waferloom {
+
+// MLIR finds these by argument-dependent lookup when it uniques attributes.
+static llvm::hash_code hash_value(const Layout& layout) {
+  const auto& [x, y] = layout.axes;
+  return llvm::hash_combine(layout.rectangle.peCount(), llvm::ArrayRef(x.dims), llvm::ArrayRef(y.dims));
+}
+static llvm::hash_code hash_value(const BufferType& type) {
+  return llvm::hash_combine(llvm::ArrayRef(type.shape), type.layout.value_or(Layout()));
+}
+static llvm::hash_code hash_value(const Slice& slice) { return llvm::hash_combine(slice.dim, slice.size, slice.ahead); }
+
+}  // namespace waferloom
+
+#include "ir/grid/grid_dialect.cpp.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "ir/grid/grid_attributes.cpp.inc"
+#define GET_TYPEDEF_CLASSES
+#include "ir/grid/grid_types.cpp.inc"
+#define GET_OP_CLASSES
+#include "ir/grid/grid_ops.cpp.inc"
+
+namespace waferloom::grid {
+namespace {
+
+constexpr std::array kMovementKinds = {MovementKind::Stream, MovementKind::Spill,  MovementKind::Broadcast,
+                                       MovementKind::Gather, MovementKind::Reduce, MovementKind::Reshard};
+
+}  // namespace
+
+void GridDialect::initialize() {
+  addAttributes<LayoutAttr, TensorAttr, SliceAttr>();
+  addTypes<HandleType>();
+  addOperations<
+#define GET_OP_LIST
+#include "ir/grid/grid_ops.cpp.inc"
+      >();
+}
+
+BufferType typeOf(mlir::Value buffer) { return buffer.getDefiningOp()->getAttrOfType<TensorAttr>("tensor").getValue(); }
+
+std::optional<MovementKind> movementKindOf(mlir::Operation* op) {
+  if (!mlir::isa_and_present<GridDialect>(op->getDialect())) return std::nullopt;
+  for (const MovementKind kind : kMovementKinds)
+    if (op->getName().stripDialect() == llvm::StringRef(toString(kind))) return kind;
+  return std::nullopt;
+}
+
+bool isKernel(mlir::Operation* op) { return mlir::isa<MapOp, ProductOp, LookupOp>(op); }
+
+mlir::Operation* createMovement(mlir::OpBuilder& builder, mlir::Location location, MovementKind kind,
+                                mlir::Value source, mlir::Value destination, const MovementOptions& options) {
+  // All movement ops have the same operands and attributes.
+  mlir::OperationState state(location, "grid." + std::string(toString(kind)));
+  state.addOperands({source, destination});
+  if (options.slice) state.addAttribute("slice", SliceAttr::get(builder.getContext(), *options.slice));
+  if (options.async) state.addAttribute("async", builder.getUnitAttr());
+  if (options.add) state.addAttribute("add", builder.getUnitAttr());
+  return builder.create(state);
+}
+
+mlir::LogicalResult ProgramOp::verifyRegions() {
+  if (failed(verifyExportable(*this))) return mlir::failure();
+  const ExportedProgram exported = exportProgram(*this, Routines::SignaturesOnly);
+  const std::optional<Fault> fault = waferloom::verify(exported.program);
+  if (!fault) return mlir::success();
+  // Not emitOpError, which would print the op and so verify the program again.
+  mlir::Operation* culprit = exported.opAt(fault->origin);
+  mlir::InFlightDiagnostic error = mlir::emitError(culprit->getLoc()) << "'" << culprit->getName() << "' op ";
+  error << fault->message;
+  if (fault->other) error.attachNote(exported.opAt(*fault->other)->getLoc()) << "that one is declared here";
+  return error;
+}
+
+}  // namespace waferloom::grid

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <mlir/IR/SymbolTable.h>
+
+#include "ir/graph/ops.h"
+#include "ir/grid/grid_dialect.h.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "ir/grid/grid_attributes.h.inc"
+#define GET_TYPEDEF_CLASSES
+#include "ir/grid/grid_types.h.inc"
+#define GET_OP_CLASSES
+#include "ir/grid/grid_ops.h.inc"
+
+namespace waferloom::grid {
+
+/// On a graph op: the layout of its iteration space, once that has been chosen.
+inline constexpr llvm::StringLiteral kPlacementAttr = "grid.placement";
+
+/// The type that an alloc, external or iota op gives its buffer.
+BufferType typeOf(mlir::Value buffer);
+
+/// Absent if `op` is no movement.
+std::optional<MovementKind> movementKindOf(mlir::Operation* op);
+bool isKernel(mlir::Operation* op);
+
+struct MovementOptions {
+  std::optional<Slice> slice;
+  bool async = false;
+  bool add = false;
+};
+mlir::Operation* createMovement(mlir::OpBuilder& builder, mlir::Location location, MovementKind kind,
+                                mlir::Value source, mlir::Value destination, const MovementOptions& options = {});
+
+}  // namespace waferloom::grid

@@ -1,0 +1,239 @@
+// Checks that need only one buffer or instruction at a time. Each returns a complaint, or an empty string.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "ir/program/verify.h"
+#include "support/arithmetic.h"
+#include "support/overloaded.h"
+
+namespace waferloom {
+namespace {
+
+bool isDimOf(const Shape& shape, int dim) { return dim >= 0 && dim < std::ssize(shape); }
+
+std::string checkLayout(const Layout& layout, const Shape& shape) {
+  std::set<int> seen;
+  for (const int axis : kAxes) {
+    const AxisLayout& along = layout.axes[axis];
+    if (layout.rectangle.origin[axis] < 0 || layout.rectangle.size[axis] < 1) return "has an impossible rectangle";
+    if (along.spread < 1 || (along.spread > 1 && !along.isSplit())) return "has a spread without a split to apply to";
+    if (along.partial && along.partial != layout.partial()) return "is a partial sum and a partial maximum at once";
+    for (const int dim : along.dims) {
+      if (!isDimOf(shape, dim)) return fmt::format("splits dimension {}, but has only {}", dim, shape.size());
+      if (!seen.insert(dim).second) return fmt::format("splits dimension {} twice", dim);
+    }
+  }
+  return {};
+}
+
+std::string checkBuffer(const Buffer& buffer) {
+  const BufferType& type = buffer.type;
+  if (type.shape.size() > kMaxRank) return fmt::format("has more than {} dimensions", kMaxRank);
+  if (std::ranges::any_of(type.shape, [](int64_t extent) { return extent < 1; })) return "has no elements";
+  if (buffer.storage == Storage::Iota && type.element != ElementType::Int64) return "must count in i64";
+  if (buffer.storage != Storage::Sram) return type.layout || type.window ? "is off the wafer, but has a layout" : "";
+  if (!type.layout) return "is in SRAM, but has no layout";
+  if (type.layout->partial() && type.element != ElementType::Float32) return "is partial, which only f32 can be";
+  if (const std::optional<Window>& window = type.window) {
+    if (!isDimOf(type.shape, window->dim) || window->size < 1 || window->slots < 1) return "has an impossible window";
+    if (type.layout->splits(window->dim)) return "has a window on a dimension that is split";
+  }
+  return checkLayout(*type.layout, type.shape);
+}
+
+/// `loopCount` is absent outside loops.
+std::string checkSlice(const std::optional<Slice>& slice, const Shape& extents, std::optional<int64_t> loopCount) {
+  if (!slice) return loopCount ? "is in a loop, so it needs a slice" : "";
+  if (!isDimOf(extents, slice->dim) || slice->size < 1 || slice->ahead < 0) return "has an impossible slice";
+  const int64_t slices = ceilDiv(extents[slice->dim], slice->size);
+  if (loopCount && slices != *loopCount)
+    return fmt::format("has {} slices, but its loop counts {}", slices, *loopCount);
+  return {};
+}
+
+std::string checkWindow(const Buffer& buffer, const std::optional<Slice>& slice) {
+  const std::optional<Window>& window = buffer.type.window;
+  if (!window || (slice && slice->dim == window->dim && slice->size == window->size)) return {};
+  return fmt::format("must take {} in the slices of its window, {} of dimension {}", describe(buffer), window->size,
+                     window->dim);
+}
+
+class InstructionChecker {
+ public:
+  explicit InstructionChecker(const Program& program) : program_(program) {}
+
+  std::optional<Fault> check(const Sequence& sequence, std::optional<int64_t> loopCount) const {
+    for (const Instruction& instruction : sequence) {
+      if (std::string complaint = check(instruction, loopCount); !complaint.empty())
+        return Fault{instruction.origin, std::move(complaint), {}};
+      if (const auto* loop = std::get_if<Loop>(&instruction.action))
+        if (std::optional<Fault> fault = check(loop->body, loop->count)) return fault;
+      if (const auto* parallel = std::get_if<Parallel>(&instruction.action))
+        for (const Sequence& region : parallel->regions)
+          if (std::optional<Fault> fault = check(region, std::nullopt)) return fault;
+    }
+    return std::nullopt;
+  }
+
+ private:
+  std::string check(const Instruction& instruction, std::optional<int64_t> loopCount) const {
+    const Accesses accesses = accessesOf(instruction);
+    for (const auto* ids : {&accesses.reads, &accesses.writes})
+      for (const BufferId id : *ids)
+        if (id < 0 || id >= std::ssize(program_.buffers)) return fmt::format("names buffer {}, which is unknown", id);
+    for (const BufferId id : accesses.writes)
+      if (program_.buffers[id].storage == Storage::Iota) return "writes to an iota";
+    return std::visit(
+        Overloaded{[&](const Kernel& kernel) { return checkKernel(kernel, loopCount); },
+                   [&](const Movement& movement) { return checkMovement(movement, loopCount); },
+                   [](const Wait&) { return std::string(); },
+                   [&](const Loop& loop) -> std::string {
+                     if (loopCount) return "cannot be inside a loop";
+                     return loop.count < 1 ? "must count at least 1" : "";
+                   },
+                   [&](const Parallel&) -> std::string { return loopCount ? "cannot be inside a loop" : ""; }},
+        instruction.action);
+  }
+
+  std::string checkKernel(const Kernel& kernel, std::optional<int64_t> loopCount) const {
+    const Computation& work = kernel.computation;
+    std::string complaint = checkOperands(kernel);
+    if (complaint.empty()) complaint = checkSlice(kernel.slice, work.extents, loopCount);
+    if (complaint.empty() && kernel.slice && (!loopCount || kernel.slice->ahead != 0))
+      complaint = "can take only the current slice of a loop";
+    if (complaint.empty() && kernel.placement) complaint = checkLayout(*kernel.placement, work.extents);
+    if (complaint.empty() && kernel.placement)
+      for (const AxisLayout& axis : kernel.placement->axes)
+        if (axis.partial || axis.spread != 1) complaint = "must be placed by plain splits";
+    for (size_t i = 0; complaint.empty() && i < kernel.inputs.size(); ++i) complaint = checkInput(kernel, i);
+    for (size_t i = 0; complaint.empty() && i < kernel.outputs.size(); ++i) complaint = checkOutput(kernel, i);
+    return complaint;
+  }
+
+  std::string checkOperands(const Kernel& kernel) const {
+    const Computation& work = kernel.computation;
+    std::vector<Shape> shapes;
+    std::vector<ElementType> elements;
+    for (const BufferId id : kernel.operands()) {
+      shapes.push_back(program_.buffers[id].type.shape);
+      elements.push_back(program_.buffers[id].type.element);
+    }
+    if (std::string mismatch = work.einsum.mismatch(shapes); !mismatch.empty()) return mismatch;
+    if (work.einsum.inputs.size() != kernel.inputs.size() || work.extents != work.einsum.extents(shapes))
+      return "has operands that disagree with its einsum";
+    if (work.extents.size() > kMaxRank || shapes.size() > kMaxOperands)
+      return fmt::format("has more than {} dimensions or {} operands", kMaxRank, kMaxOperands);
+    if (work.kind == KernelKind::Map) {
+      const bool known = kernel.routine >= 0 && kernel.routine < std::ssize(program_.routines);
+      const bool matches = known && std::ranges::equal(program_.routines[kernel.routine].operands, elements, {},
+                                                       &Routine::Operand::element);
+      return matches ? "" : "has operands that disagree with its body";
+    }
+    const bool isLookup = work.kind == KernelKind::Lookup;
+    const std::vector expected = {isLookup ? ElementType::Int64 : ElementType::Float32, ElementType::Float32,
+                                  ElementType::Float32};
+    if (elements != expected || kernel.outputs.size() != 1)
+      return fmt::format("takes {} and f32, and gives f32", isLookup ? "i64" : "f32");
+    if (isLookup && (!isDimOf(work.extents, work.indexedDim) || contains(work.einsum.inputs[0], work.indexedDim)))
+      return "must index a dimension that its indices do not have";
+    return {};
+  }
+
+  std::string checkInput(const Kernel& kernel, size_t input) const {
+    const Buffer& buffer = program_.buffers[kernel.inputs[input]];
+    const Dims& subscripts = kernel.computation.einsum.inputs[input];
+    if (buffer.storage == Storage::Iota) return kernel.computation.kind == KernelKind::Map ? "" : "cannot read an iota";
+    if (!kernel.placement)
+      return buffer.type.layout ? fmt::format("runs off the wafer, but reads {} in SRAM", describe(buffer)) : "";
+    if (!buffer.type.layout) return fmt::format("reads {}, which no PE holds; stream it first", describe(buffer));
+    const Layout needed = operandLayout(*kernel.placement, kernel.computation.extents, subscripts);
+    if (!buffer.type.layout->covers(needed, buffer.type.shape))
+      return fmt::format("reads what its PEs do not hold: input {} is <{}>, but <{}> is needed", input,
+                         toString(*buffer.type.layout), toString(needed));
+    return checkWindow(buffer, kernel.sliceOf(subscripts));
+  }
+
+  std::string checkOutput(const Kernel& kernel, size_t output) const {
+    const Computation& work = kernel.computation;
+    const Buffer& buffer = program_.buffers[kernel.outputs[output]];
+    const Dims& subscripts = work.einsum.outputs[output];
+    const bool isPointwise = work.kind == KernelKind::Map && !work.einsum.combines(output);
+    if (!isPointwise && buffer.type.element != ElementType::Float32) return "can combine only f32";
+    for (size_t input = 0; input < kernel.inputs.size(); ++input) {
+      const Buffer& read = program_.buffers[kernel.inputs[input]];
+      const bool same = &read == &buffer || (buffer.isPersistent() && read.isPersistent() && read.name == buffer.name);
+      if (same && !(isPointwise && work.einsum.inputs[input] == subscripts))
+        return fmt::format("overwrites {} while still reading it", describe(buffer));
+    }
+    if (!kernel.placement)
+      return buffer.type.layout ? fmt::format("runs off the wafer, but writes {} in SRAM", describe(buffer)) : "";
+    const Layout written = resultLayout(*kernel.placement, work.extents, subscripts, work.combine);
+    if (buffer.type.layout != written)
+      return fmt::format("leaves output {} as <{}>, which is not its buffer's layout", output, toString(written));
+    return checkWindow(buffer, kernel.sliceOf(subscripts));
+  }
+
+  std::string checkMovement(const Movement& movement, std::optional<int64_t> loopCount) const {
+    const Buffer& source = program_.buffers[movement.source];
+    const Buffer& destination = program_.buffers[movement.destination];
+    if (&source == &destination || source.storage == Storage::Iota) return "needs two distinct, stored buffers";
+    if (source.type.shape != destination.type.shape || source.type.element != destination.type.element)
+      return fmt::format("cannot turn {} into {}", describeTensor(source.type), describeTensor(destination.type));
+    if (movement.add && (movement.kind != MovementKind::Spill || source.type.element != ElementType::Float32))
+      return "can add only when spilling f32";
+    if (movement.add && source.type.layout && source.type.layout->partial() == Combine::Max)
+      return "cannot add a partial maximum";
+    std::string complaint = checkRoute(movement.kind, source.type, destination.type);
+    if (complaint.empty()) complaint = checkSlice(movement.slice, source.type.shape, loopCount);
+    if (complaint.empty() && movement.slice && (!loopCount || movement.slice->ahead != 0) &&
+        (movement.kind != MovementKind::Stream || !destination.type.window))
+      complaint = "can run ahead of its loop only when streaming into a window";
+    if (complaint.empty()) complaint = checkWindow(source, movement.slice);
+    if (complaint.empty()) complaint = checkWindow(destination, movement.slice);
+    return complaint;
+  }
+
+  static std::string checkRoute(MovementKind kind, const BufferType& source, const BufferType& destination) {
+    if (destination.layout && destination.layout->partial()) return "cannot leave partial results";
+    if (kind == MovementKind::Stream)
+      return !source.layout && destination.layout ? "" : "must go from external to SRAM";
+    if (kind == MovementKind::Spill) return source.layout && !destination.layout ? "" : "must go from SRAM to external";
+    if (!source.layout || !destination.layout) return "must stay on the wafer";
+    const Layout& from = *source.layout;
+    const Layout& to = *destination.layout;
+    if (kind == MovementKind::Reduce && !from.partial()) return "has no partial results to combine";
+    if (kind != MovementKind::Reduce && from.partial()) return "moves partial results; reduce them first";
+    if (kind == MovementKind::Reshard) return {};
+    if (kind == MovementKind::Broadcast) {
+      const auto copiesAlong = [&](int axis) {
+        return from.axes[axis] == to.axes[axis] &&
+               (from.rectangle.size[axis] == to.rectangle.size[axis] || !to.axes[axis].isSplit());
+      };
+      const bool copies = to.rectangle.encloses(from.rectangle) && std::ranges::all_of(kAxes, copiesAlong);
+      return copies ? "" : "must copy the same tiles over a larger rectangle";
+    }
+    if (from.rectangle != to.rectangle) return "must stay on one rectangle";
+    for (const int axis : kAxes) {
+      if (kind == MovementKind::Gather && !to.axes[axis].covers(from.axes[axis], source.shape))
+        return "must leave each PE with at least what it had";
+      if (kind == MovementKind::Reduce && !from.axes[axis].partial && from.axes[axis] != to.axes[axis])
+        return "can change only the axes that are partial";
+    }
+    return {};
+  }
+
+  const Program& program_;
+};
+
+}  // namespace
+
+std::optional<Fault> verifyInstructions(const Program& program) {
+  for (const Buffer& buffer : program.buffers)
+    if (std::string complaint = checkBuffer(buffer); !complaint.empty())
+      return Fault{buffer.origin, std::move(complaint), {}};
+  return InstructionChecker(program).check(program.body, std::nullopt);
+}
+
+}  // namespace waferloom

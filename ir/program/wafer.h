@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ir/program/layout.h"
+
+namespace waferloom {
+
+inline constexpr std::string_view kDefaultWafer = "wse3";
+
+/// A wafer description. docs/wafers.md explains the fields; wafers/*.yaml give each value's source.
+struct Wafer {
+  std::string name;
+  /// Set where the timing values are mostly assumptions.
+  bool unvalidated = false;
+  GridSize size = {1, 1};
+  double clockHz = 0;
+
+  int64_t sramBytes = 0;
+  int64_t reservedSramBytes = 0;
+  int64_t codeBytesPerKernel = 0;
+  int64_t codeBytesPerOp = 0;
+
+  double hopCycles = 0;
+  double rampCycles = 0;
+  double cyclesPerWavelet = 0;
+  int64_t colors = 0;
+  std::vector<int64_t> inputQueueWords;
+  std::vector<int64_t> outputQueueWords;
+
+  double vectorSetupCycles = 0;
+  double multiplyAddsPerCycle = 0;
+  double simpleOpsPerCycle = 0;
+  double specialOpsPerCycle = 0;
+
+  double externalCapacityBytes = 0;
+  double externalLinkBytesPerSecond = 0;
+  double externalMemoryBytesPerSecond = 0;
+  double stepOverheadSeconds = 0;
+
+  /// What a program has for its code and buffers on each PE.
+  int64_t usableSramBytes() const { return sramBytes - reservedSramBytes; }
+};
+
+/// A shipped wafer by its name, or a YAML file by its path.
+Wafer loadWafer(std::string_view nameOrPath = kDefaultWafer);
+
+}  // namespace waferloom

@@ -1,0 +1,29 @@
+# The second-generation wafer (CS-2). docs/wafers.md explains the keys and lists the sources in full.
+version: 1
+name: wse2
+
+width: 750 # derived from EX: the 757 columns that programs see, less 7 for host I/O
+height: 994 # derived from EX: 996 rows, less 2
+clock_hz: 850.0e+6 # EX; 1.1 GHz is advertised
+
+sram_bytes: 49152 # SDK
+reserved_sram_bytes: 4176 # assumed to be that of wse3
+code_bytes_per_kernel: 64 # assumed
+code_bytes_per_op: 8 # assumed
+
+hop_cycles: 1 # WP
+ramp_cycles: 2 # RED
+cycles_per_wavelet: 1 # WLLM
+colors: 24 # ZHA
+input_queue_words: [6, 6, 4, 4, 2, 2, 2, 2] # SDK
+output_queue_words: [2, 2, 6, 6, 2, 2] # SDK
+
+vector_setup_cycles: 32 # derived from SPMM as 25 to 40, loop included
+fp32_multiply_adds_per_cycle: 0.5 # SPMM, measured with strided operands
+fp32_simple_ops_per_cycle: 2 # SDK: the lanes of an add or a move
+fp32_special_ops_per_cycle: 0.0625 # assumed: eight multiply-adds for a division, root or exponential
+
+external_capacity_bytes: 12.0e+12 # assumed, within the 4 TB to 2.4 PB of LIE
+external_link_bytes_per_second: 150.0e+9 # FFT: 1.2 Tb/s
+external_memory_bytes_per_second: 1.0e+12 # assumed; not published
+step_overhead_seconds: 0.010 # ALCF: the step time of a tiny MLP at batch 4 under weight streaming

@@ -1,0 +1,29 @@
+# The third-generation wafer (CS-3). docs/wafers.md explains the keys and lists the sources in full.
+version: 1
+name: wse3
+
+width: 755 # derived from EX: the 762 columns that programs see, less 7 for host I/O
+height: 1170 # derived from EX: 1172 rows, less 2
+clock_hz: 750.0e+6 # EDI, measured at EPCC; 850 and 875 MHz are also quoted
+
+sram_bytes: 49152 # SDK
+reserved_sram_bytes: 4176 # FAB: 44,976 bytes are free beside a minimal program
+code_bytes_per_kernel: 64 # assumed
+code_bytes_per_op: 8 # assumed
+
+hop_cycles: 2 # FAB and EDI, measured; 1 is documented
+ramp_cycles: 5 # TUT
+cycles_per_wavelet: 1.125 # EDI and HLRS, measured
+colors: 24 # TUT
+input_queue_words: [8, 8, 4, 4, 4, 4, 4, 4] # SDK
+output_queue_words: [8, 8, 8, 8, 8, 8, 8, 8] # SDK
+
+vector_setup_cycles: 16 # FAB, measured as 15 to 17
+fp32_multiply_adds_per_cycle: 0.5 # FAB, measured
+fp32_simple_ops_per_cycle: 2.44 # FAB, measured for a copy; assumed for other element-wise ops
+fp32_special_ops_per_cycle: 0.0625 # assumed: eight multiply-adds for a division, root or exponential
+
+external_capacity_bytes: 12.0e+12 # assumed, within the 4 TB to 2.4 PB of LIE
+external_link_bytes_per_second: 150.0e+9 # HLRS: 12 links of 100 Gb/s
+external_memory_bytes_per_second: 1.0e+12 # assumed; not published
+step_overhead_seconds: 0.010 # assumed to be that of wse2
