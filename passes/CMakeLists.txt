@@ -1,0 +1,8 @@
+waferloom_room(passes
+  SOURCES
+    pipeline.cpp
+    cost/cycles.cpp cost/estimate.cpp
+    graph/decompose.cpp graph/fuse.cpp graph/maps.cpp graph/refine_dims.cpp
+    grid/choose_layouts.cpp grid/conversions.cpp grid/insert_collectives.cpp grid/layout_search.cpp grid/plan_sram.cpp
+    grid/stream_weights.cpp
+  USES ir)

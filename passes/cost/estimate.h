@@ -1,0 +1,30 @@
+// The simulated time of a whole program, from the costs of its instructions.
+#pragma once
+
+#include <unordered_map>
+
+#include "ir/program/executable.h"
+#include "ir/program/wafer.h"
+
+namespace waferloom {
+
+struct Estimate {
+  /// From the first instruction to the last, off-wafer work included.
+  double cycles = 0;
+
+  /// What the time goes to. Streams count only where compute waits for them.
+  double computeCycles = 0;
+  double collectiveCycles = 0;
+  double portCycles = 0;
+  double offWaferCycles = 0;
+
+  /// Each kernel's and movement's own cycles, over all its slices, by `Origin::index`.
+  std::unordered_map<int, double> instructionCycles;
+
+  /// Adds the times of something that runs afterwards.
+  void append(const Estimate& later);
+};
+
+Estimate estimate(const Program& program, const Wafer& wafer);
+
+}  // namespace waferloom

@@ -1,0 +1,154 @@
+// Removes every reshape, by splitting each dimension into the factors that any reshape needs of it.
+//
+//   65x30 -> reshape -> 5x13x3x10     becomes 5x13x3x10 on both sides, and wherever those dimensions lead
+//
+// A layout then passes through what was a reshape, however unevenly it splits. Dimensions of extent 1 have no factors
+// and vanish. Elements keep their row-major order, so the tensors in external memory do not change.
+//
+// Needs:  the ops that wl-decompose leaves.
+// Leaves: only map, product, lookup and iota.
+#include <fmt/ranges.h>
+#include <llvm/ADT/IntEqClasses.h>
+
+#include <set>
+
+#include "passes/graph/maps.h"
+#include "passes/passes.h"
+
+namespace waferloom {
+namespace {
+
+/// The strides at which a range is cut into factors, with 1 and its extent: {1, 10, 30} is 3x10.
+using Cuts = std::set<int64_t>;
+
+llvm::SmallVector<mlir::Value> tensorsOf(mlir::Operation* op) {
+  llvm::SmallVector<mlir::Value> tensors(op->getOperands());
+  llvm::append_range(tensors, op->getResults());
+  return tensors;
+}
+
+class DimRefiner {
+ public:
+  explicit DimRefiner(mlir::func::FuncOp function) : function_(function) {}
+
+  void run() {
+    for (const mlir::Value argument : function_.getArguments()) addTensor(argument);
+    for (mlir::Operation& op : function_.getOps())
+      for (const mlir::Value result : op.getResults()) addTensor(result);
+    for (const graph::StructuredOp op : function_.getOps<graph::StructuredOp>()) joinDims(op);
+    for (bool changed = true; changed;) {
+      changed = false;
+      for (const graph::ReshapeOp reshape : function_.getOps<graph::ReshapeOp>()) changed |= shareCuts(reshape);
+    }
+    rewrite();
+  }
+
+ private:
+  void addTensor(mlir::Value tensor) {
+    firstDim_[tensor] = cuts_.size();
+    for (const int64_t extent : graph::shapeOf(tensor)) cuts_.push_back({1, extent});
+    classes_.grow(cuts_.size());
+  }
+
+  Cuts& cutsOf(mlir::Value tensor, size_t dim) { return cuts_[classes_.findLeader(firstDim_[tensor] + dim)]; }
+
+  Shape factorsOf(mlir::Value tensor, size_t dim) {
+    const Cuts& cuts = cutsOf(tensor, dim);
+    Shape factors;
+    for (auto cut = cuts.rbegin(); *cut > 1; ++cut) factors.push_back(*cut / *std::next(cut));
+    return factors;
+  }
+
+  /// Dimensions with the same subscript must be cut alike.
+  void joinDims(graph::StructuredOp op) {
+    llvm::SmallDenseMap<int, unsigned> firstWithSubscript;
+    for (const auto [tensor, subscripts] : llvm::zip(tensorsOf(op), op.relation().subscripts()))
+      for (const auto [dim, subscript] : llvm::enumerate(subscripts)) {
+        const unsigned node = firstDim_[tensor] + dim;
+        classes_.join(node, firstWithSubscript.try_emplace(subscript, node).first->second);
+      }
+  }
+
+  /// Calls `visit` with the cuts and the stride of each dimension.
+  void forEachDim(mlir::Value tensor, llvm::function_ref<void(Cuts&, int64_t)> visit) {
+    const Shape shape = graph::shapeOf(tensor);
+    int64_t stride = 1;
+    for (size_t dim = shape.size(); dim-- > 0; stride *= shape[dim]) visit(cutsOf(tensor, dim), stride);
+  }
+
+  /// Gives each side of a reshape the other's cuts. Returns whether any was new.
+  bool shareCuts(graph::ReshapeOp reshape) {
+    Cuts flat = {1};
+    for (const mlir::Value side : tensorsOf(reshape))
+      forEachDim(side, [&](const Cuts& cuts, int64_t stride) {
+        for (const int64_t cut : cuts) flat.insert(cut * stride);
+      });
+    if (std::ranges::adjacent_find(flat, [](int64_t inner, int64_t outer) { return outer % inner != 0; }) != flat.end())
+      refuse(reshape, fmt::format("reshapes {} to {}, which cuts across dimensions that the model also uses; only "
+                                  "reshapes that split or join whole dimensions have a lowering",
+                                  graph::shapeOf(reshape.getInput()), graph::shapeOf(reshape)));
+    bool changed = false;
+    for (const mlir::Value side : tensorsOf(reshape))
+      forEachDim(side, [&](Cuts& cuts, int64_t stride) {
+        const int64_t end = *cuts.rbegin() * stride;
+        for (const int64_t cut : flat)
+          if (cut > stride && cut < end) changed |= cuts.insert(cut / stride).second;
+      });
+    return changed;
+  }
+
+  void rewriteEinsum(graph::StructuredOp op) {
+    Einsum einsum = op.relation();
+    std::vector<Dims> factors(einsum.rank());
+    for (const auto [tensor, subscripts] : llvm::zip(tensorsOf(op), einsum.subscripts()))
+      for (const auto [dim, subscript] : llvm::enumerate(subscripts))
+        factors[subscript].resize(factorsOf(tensor, dim).size());
+    int rank = 0;
+    for (Dims& dims : factors)
+      for (int& dim : dims) dim = rank++;
+    if (rank > kMaxRank) refuse(op, fmt::format("needs {} dimensions, and a kernel has at most {}", rank, kMaxRank));
+
+    for (Dims& subscripts : llvm::concat<Dims>(einsum.inputs, einsum.outputs)) {
+      Dims refined;
+      for (const int subscript : subscripts) llvm::append_range(refined, factors[subscript]);
+      subscripts = refined;
+    }
+    op.setRelation(einsum);
+    if (auto lookup = mlir::dyn_cast<graph::LookupOp>(op.getOperation())) {
+      const Dims& indexed = factors[lookup.getDim()];
+      if (indexed.size() != 1) refuse(op, "indexes a dimension that has one entry or is reshaped elsewhere");
+      lookup.setDim(indexed.front());
+    }
+  }
+
+  void rewrite() {
+    for (const graph::StructuredOp op : function_.getOps<graph::StructuredOp>()) rewriteEinsum(op);
+    for (mlir::Value tensor : llvm::make_first_range(firstDim_)) {
+      Shape refined;
+      for (const int dim : allDims(graph::shapeOf(tensor).size())) llvm::append_range(refined, factorsOf(tensor, dim));
+      tensor.setType(mlir::cast<mlir::RankedTensorType>(tensor.getType()).clone(refined));
+    }
+    for (graph::ReshapeOp reshape : llvm::make_early_inc_range(function_.getOps<graph::ReshapeOp>())) {
+      reshape.replaceAllUsesWith(reshape.getInput());
+      reshape.erase();
+    }
+    mlir::Block& body = function_.front();
+    function_.setType(mlir::FunctionType::get(function_.getContext(), body.getArgumentTypes(),
+                                              body.getTerminator()->getOperandTypes()));
+  }
+
+  mlir::func::FuncOp function_;
+  /// Every dimension of every tensor has a number; these are each tensor's first.
+  llvm::DenseMap<mlir::Value, unsigned> firstDim_;
+  llvm::IntEqClasses classes_;
+  /// Only the entry of each class's leader is used.
+  std::vector<Cuts> cuts_;
+};
+
+}  // namespace
+
+void refineDims(mlir::ModuleOp module, const CompileOptions& /*options*/) {
+  for (const mlir::func::FuncOp function : module.getOps<mlir::func::FuncOp>()) DimRefiner(function).run();
+}
+
+}  // namespace waferloom

@@ -1,0 +1,41 @@
+// Finds a placement for each kernel of a dataflow graph, on one rectangle, so that the whole costs least.
+#pragma once
+
+#include <vector>
+
+#include "ir/program/executable.h"
+#include "passes/options.h"
+
+namespace waferloom {
+
+/// Kernels in the order in which they run, and the tensors between them.
+struct Dataflow {
+  struct Tensor {
+    /// `External` if it is streamed in for each use.
+    Storage storage = Storage::Sram;
+    /// Without a layout.
+    BufferType type;
+    bool isSpilled = false;
+  };
+  struct Node {
+    Computation work;
+    /// Indices into `tensors`: the inputs, then the outputs.
+    std::vector<int> operands;
+    /// The dimensions of the iteration space that run over the samples of the batch.
+    Dims sampleDims;
+  };
+
+  std::vector<Tensor> tensors;
+  std::vector<Node> nodes;
+};
+
+struct LayoutChoice {
+  /// One for each node.
+  std::vector<Layout> placements;
+  /// Cycles without any overlap, plus penalties for the SRAM used.
+  double cost = 0;
+};
+
+LayoutChoice searchLayouts(const Dataflow& dataflow, const Rectangle& rectangle, const CompileOptions& options);
+
+}  // namespace waferloom

@@ -1,0 +1,108 @@
+// Gives each SRAM buffer an address, above the code, that no buffer alive at the same time on the same PEs uses.
+// The largest go first, each into the lowest gap that takes it.
+//
+// Needs:  grid programs with all their buffers.
+// Leaves: an address on every alloc, and each program's code size.
+#include <algorithm>
+#include <set>
+
+#include "ir/graph/location.h"
+#include "ir/grid/export.h"
+#include "ir/program/liveness.h"
+#include "passes/grid/sram_overflow.h"
+#include "passes/passes.h"
+#include "support/arithmetic.h"
+#include "support/text.h"
+
+namespace waferloom {
+namespace {
+
+constexpr int64_t kAddressAlignment = 8;
+
+/// Kernels that differ only in their operands share code.
+int64_t codeBytesOf(const Program& program, const Wafer& wafer) {
+  std::set<std::pair<KernelKind, int>> loaded;
+  int64_t bytes = 0;
+  walk(program.body, [&](const Instruction& instruction) {
+    const auto* kernel = std::get_if<Kernel>(&instruction.action);
+    if (kernel == nullptr || !kernel->placement || !loaded.emplace(kernel->computation.kind, kernel->routine).second)
+      return;
+    const OpCounts& ops = kernel->computation.ops;
+    bytes += wafer.codeBytesPerKernel + (ops.simple + ops.special) * wafer.codeBytesPerOp;
+  });
+  return roundUp(bytes, kAddressAlignment);
+}
+
+struct Tenant {
+  Buffer* buffer;
+  Rectangle rectangle;
+  Interval life;
+  int64_t bytes;
+  int64_t address = 0;
+};
+
+std::vector<Tenant> tenantsOf(Program& program) {
+  std::vector<Tenant> tenants;
+  for (auto [buffer, life] : llvm::zip(program.buffers, liveRanges(program)))
+    if (const std::optional<Layout>& layout = buffer.type.layout)
+      tenants.push_back({&buffer, layout->rectangle, life, roundUp(buffer.type.bytesPerPe(), kAddressAlignment)});
+  std::ranges::stable_sort(tenants, std::greater(), &Tenant::bytes);
+  return tenants;
+}
+
+void assignAddresses(std::vector<Tenant>& tenants, int64_t firstAddress) {
+  std::vector<const Tenant*> byAddress;
+  for (Tenant& tenant : tenants) {
+    tenant.address = firstAddress;
+    for (const Tenant* other : byAddress) {
+      if (other->address >= tenant.address + tenant.bytes) break;
+      if (overlap(other->life, tenant.life) && other->rectangle.overlaps(tenant.rectangle))
+        tenant.address = std::max(tenant.address, other->address + other->bytes);
+    }
+    byAddress.insert(std::ranges::upper_bound(byAddress, tenant.address, {}, &Tenant::address), &tenant);
+    tenant.buffer->address = tenant.address;
+  }
+}
+
+/// Blames the largest buffer that is alive when SRAM is fullest.
+[[noreturn]] void reportOverflow(const Program& program, const std::vector<Tenant>& tenants, const Wafer& wafer) {
+  std::vector<Interval> lives;
+  std::vector<int64_t> sizes;
+  for (const Tenant& tenant : tenants) {
+    lives.push_back(tenant.life);
+    sizes.push_back(tenant.bytes);
+  }
+  const int64_t moment = findPeak(lives, sizes).instruction;
+  const auto isAlive = [&](const Tenant& tenant) { return overlap(tenant.life, {moment, moment + 1}); };
+  const auto alive = std::ranges::find_if(tenants, isAlive);
+  const Tenant& largest = alive != tenants.end() ? *alive : tenants.front();
+  const GridSize& size = largest.rectangle.size;
+  throw SramOverflow(
+      fmt::format("the model does not fit on a {} grid of {}: '{}' needs {} bytes per PE, and {} are available. The "
+                  "largest of the {} tensors alive at that point is {}{}, with {} bytes per PE. Try {}a smaller batch "
+                  "or a shorter sequence",
+                  toString(size), wafer.name, program.name, withCommas(program.peakSramBytes()),
+                  withCommas(program.sramBytes), std::ranges::count_if(tenants, isAlive), describe(*largest.buffer),
+                  graph::inModule(largest.buffer->origin), withCommas(largest.buffer->type.bytesPerPe()),
+                  size == wafer.size ? "" : "a larger grid, "),
+      program.peakSramBytes());
+}
+
+}  // namespace
+
+void planSram(mlir::ModuleOp module, const CompileOptions& options) {
+  for (grid::ProgramOp op : module.getOps<grid::ProgramOp>()) {
+    grid::ExportedProgram exported = grid::exportProgram(op);
+    Program& program = exported.program;
+    program.codeBytes = codeBytesOf(program, options.wafer);
+    std::vector<Tenant> tenants = tenantsOf(program);
+    assignAddresses(tenants, program.codeBytes);
+    if (program.peakSramBytes() > program.sramBytes) reportOverflow(program, tenants, options.wafer);
+
+    op.setCodeBytes(program.codeBytes);
+    for (const Tenant& tenant : tenants)
+      mlir::cast<grid::AllocOp>(exported.opAt(tenant.buffer->origin)).setAddress(tenant.address);
+  }
+}
+
+}  // namespace waferloom

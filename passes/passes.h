@@ -1,0 +1,19 @@
+// The passes from graph to grid, in order. Each source file opens with what its pass needs and leaves.
+// A pass that meets a program it cannot compile throws `Error`.
+#pragma once
+
+#include <mlir/IR/BuiltinOps.h>
+
+#include "passes/options.h"
+
+namespace waferloom {
+
+void decompose(mlir::ModuleOp module, const CompileOptions& options);
+void refineDims(mlir::ModuleOp module, const CompileOptions& options);
+void fuse(mlir::ModuleOp module, const CompileOptions& options);
+void chooseLayouts(mlir::ModuleOp module, const CompileOptions& options);
+void insertCollectives(mlir::ModuleOp module, const CompileOptions& options);
+void streamWeights(mlir::ModuleOp module, const CompileOptions& options);
+void planSram(mlir::ModuleOp module, const CompileOptions& options);
+
+}  // namespace waferloom

@@ -1,0 +1,138 @@
+#include "passes/pipeline.h"
+
+#include <mlir/IR/Verifier.h>
+#include <mlir/Pass/Pass.h>
+#include <mlir/Pass/PassManager.h>
+#include <mlir/Pass/PassRegistry.h>
+
+#include <span>
+
+#include "ir/grid/export.h"
+#include "passes/passes.h"
+#include "support/error.h"
+#include "support/files.h"
+
+namespace waferloom {
+namespace {
+
+struct Stage {
+  llvm::StringLiteral name;
+  llvm::StringLiteral summary;
+  void (*run)(mlir::ModuleOp, const CompileOptions&);
+};
+
+// Down to three kinds of op, all einsum-like, so that the placing passes need no rule per op.
+constexpr std::array kGraphStages = {
+    Stage{"wl-decompose", "Turn composite and element-wise ops into maps", decompose},
+    Stage{"wl-refine-dims", "Split dimensions into factors until no reshape is left", refineDims},
+    Stage{"wl-fuse", "Fold transposes and broadcasts away, and join maps", fuse},
+};
+
+// Where data lives, then how it moves. Addresses come last, because every movement adds buffers.
+constexpr std::array kGridStages = {
+    Stage{"wl-choose-layouts", "Choose a rectangle, and each kernel's layout on it, by cost", chooseLayouts},
+    Stage{"wl-insert-collectives", "Turn the graph into a grid program with explicit movements", insertCollectives},
+    Stage{"wl-stream-weights", "Cut large streams into slices and overlap them with compute", streamWeights},
+    Stage{"wl-plan-sram", "Give each buffer an address, by liveness", planSram},
+};
+
+class StagePass : public mlir::PassWrapper<StagePass, mlir::OperationPass<mlir::ModuleOp>> {
+ public:
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(StagePass)
+
+  StagePass(const Stage& stage, std::function<CompileOptions()> options)
+      : stage_(stage), options_(std::move(options)) {}
+
+  llvm::StringRef getArgument() const override { return stage_.name; }
+  llvm::StringRef getName() const override { return stage_.name; }
+  llvm::StringRef getDescription() const override { return stage_.summary; }
+
+  void getDependentDialects(mlir::DialectRegistry& registry) const override {
+    registry.insert<graph::GraphDialect, grid::GridDialect>();
+  }
+
+ protected:
+  void runOnOperation() override {
+    try {
+      stage_.run(getOperation(), options_());
+    } catch (const Error& error) {
+      mlir::emitError(getOperation().getLoc(), error.what());
+      signalPassFailure();
+    }
+  }
+
+ private:
+  Stage stage_;
+  std::function<CompileOptions()> options_;
+};
+
+/// Failing here is our own fault, not the user's: the frontend and the passes must leave valid IR.
+void verifyAfter(llvm::StringRef stage, mlir::ModuleOp module) {
+  std::string complaint;
+  const mlir::ScopedDiagnosticHandler handler(module.getContext(), [&](const mlir::Diagnostic& diagnostic) {
+    llvm::raw_string_ostream(complaint) << diagnostic.getLocation() << ": " << diagnostic;
+  });
+  if (failed(mlir::verify(module)))
+    fail(Status::RunFailed, "internal error: the IR is invalid after {}: {}", stage.str(), complaint);
+}
+
+void dump(mlir::ModuleOp module, const std::optional<std::filesystem::path>& folder, size_t number,
+          llvm::StringRef stage) {
+  if (!folder) return;
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  module.print(stream, mlir::OpPrintingFlags().enableDebugInfo().useLocalScope());
+  writeFile(*folder / fmt::format("{:02}-{}.mlir", number, stage.str()), text + "\n");
+}
+
+mlir::OwningOpRef<mlir::ModuleOp> runStages(mlir::ModuleOp input, std::span<const Stage> stages, size_t number,
+                                            const CompileOptions& options,
+                                            const std::optional<std::filesystem::path>& dumpFolder) {
+  mlir::OwningOpRef<mlir::ModuleOp> module = input.clone();
+  for (const Stage& stage : stages) {
+    stage.run(*module, options);
+    dump(*module, dumpFolder, number++, stage.name);
+    verifyAfter(stage.name, *module);
+  }
+  return module;
+}
+
+mlir::OwningOpRef<mlir::ModuleOp> lowerGraph(mlir::ModuleOp graph,
+                                             const std::optional<std::filesystem::path>& dumpFolder) {
+  dump(graph, dumpFolder, 0, "trace");
+  verifyAfter("tracing", graph);
+  return runStages(graph, kGraphStages, 1, CompileOptions(), dumpFolder);
+}
+
+}  // namespace
+
+void registerPasses(const std::function<CompileOptions()>& options) {
+  std::vector<Stage> stages(kGraphStages.begin(), kGraphStages.end());
+  stages.insert(stages.end(), kGridStages.begin(), kGridStages.end());
+  for (const Stage& stage : stages) mlir::registerPass([=] { return std::make_unique<StagePass>(stage, options); });
+  const mlir::PassPipelineRegistration<> all("wl-compile", "Run every pass from graph to grid",
+                                             [=](mlir::OpPassManager& manager) {
+                                               for (const Stage& stage : stages)
+                                                 manager.addPass(std::make_unique<StagePass>(stage, options));
+                                             });
+}
+
+void validateGraph(mlir::ModuleOp graph) { lowerGraph(graph, std::nullopt); }
+
+Executable compile(mlir::ModuleOp graph, const CompileOptions& options,
+                   const std::optional<std::filesystem::path>& dumpFolder) {
+  const mlir::OwningOpRef<mlir::ModuleOp> lowered = lowerGraph(graph, dumpFolder);
+  const auto place = [&](const CompileOptions& chosen) {
+    return grid::exportExecutable(*runStages(*lowered, kGridStages, kGraphStages.size() + 1, chosen, dumpFolder));
+  };
+  try {
+    return place(options);
+  } catch (const Error& error) {
+    if (error.status() != Status::DoesNotFit || options.saveSram) throw;
+  }
+  CompileOptions frugal = options;
+  frugal.saveSram = true;
+  return place(frugal);
+}
+
+}  // namespace waferloom
