@@ -1,0 +1,4 @@
+waferloom_room(runtime
+  SOURCES compiler.cpp report.cpp routine_compiler.cpp routine_loops.cpp simulated_wafer.cpp
+  USES passes simulator
+  LIBRARIES MLIRExecutionEngineShared)

@@ -1,0 +1,59 @@
+#include "runtime/compiler.h"
+
+#include <mlir/IR/BuiltinOps.h>
+#include <spdlog/spdlog.h>
+#include <spdlog/stopwatch.h>
+
+#include <nlohmann/json.hpp>
+
+#include "ir/program/executable_file.h"
+#include "runtime/report.h"
+#include "support/files.h"
+#include "support/text.h"
+
+namespace waferloom {
+namespace {
+
+Executable compileWithinMemory(mlir::ModuleOp graph, const CompileJob& job) {
+  const Wafer& wafer = job.options.wafer;
+  Executable executable =
+      compile(graph, job.options, job.dumpIr ? std::optional(job.modelDir / "ir" / job.name) : std::nullopt);
+  if (const double bytes = externalBytes(executable); bytes > wafer.externalCapacityBytes)
+    fail(Status::DoesNotFit,
+         "the model does not fit: its weights, gradients and optimizer state need {} of external memory, and {} has {}",
+         formatBytes(bytes), wafer.name, formatBytes(wafer.externalCapacityBytes));
+  return executable;
+}
+
+}  // namespace
+
+Compiled compileToFiles(mlir::ModuleOp graph, const CompileJob& job) {
+  const spdlog::stopwatch clock;
+  const std::filesystem::path reportPath = job.modelDir / "report" / (job.name + ".json");
+  const std::filesystem::path executablePath = job.modelDir / "compile" / (job.name + ".wlx");
+  const auto save = [&](const nlohmann::ordered_json& report) {
+    writeFile(reportPath, report.dump(1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n");
+  };
+  Executable executable;
+  try {
+    executable = compileWithinMemory(graph, job);
+  } catch (const Error& error) {
+    if (error.status() != Status::DoesNotFit) throw;
+    // An earlier compile's executable would contradict the new report.
+    std::error_code ignored;
+    remove(executablePath, ignored);
+    save(makeMisfitReport(error, job.options.wafer, job.batchSize));
+    throw;
+  }
+  saveExecutable(executable, executablePath);
+  const nlohmann::ordered_json report = makeReport(executable, job.options.wafer, job.batchSize);
+  save(report);
+
+  spdlog::info("Compiled the {} graph in {} of host time; report in {}", job.name,
+               formatSeconds(clock.elapsed().count()), reportPath.string());
+  for (const std::string& line : summarize(report)) spdlog::info("  {}", line);
+  if (job.dumpIr) spdlog::info("  The IR after each pass is in {}", (job.modelDir / "ir" / job.name).string());
+  return {executablePath, report["estimate"]["samples_per_second"]};
+}
+
+}  // namespace waferloom

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "passes/pipeline.h"
+
+namespace waferloom {
+
+struct CompileJob {
+  /// Such as "train" or "eval". It names the files that are written.
+  std::string name;
+  int64_t batchSize = 1;
+  CompileOptions options;
+  std::filesystem::path modelDir;
+  bool dumpIr = false;
+};
+
+struct Compiled {
+  std::filesystem::path executable;
+  /// Simulated, by the cost model.
+  double samplesPerSecond = 0;
+};
+
+/// Compiles a graph module and logs its placement. Under the model directory it writes `report/NAME.json` (also for a
+/// model that does not fit), `compile/NAME.wlx` and, if asked, `ir/NAME/`.
+Compiled compileToFiles(mlir::ModuleOp graph, const CompileJob& job);
+
+}  // namespace waferloom

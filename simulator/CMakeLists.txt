@@ -1,0 +1,16 @@
+# The same three parts of MKL that libtorch links. oneDNN is no alternative: beside the copy inside libtorch, a second
+# one silently falls back to its reference sgemm, which is six times slower.
+foreach(part mkl_intel_lp64 mkl_gnu_thread mkl_core)
+  find_library(${part}_library ${part} REQUIRED)
+  list(APPEND mkl_libraries ${${part}_library})
+endforeach()
+
+waferloom_room(simulator
+  SOURCES
+    external_memory.cpp
+    fast/block_size.cpp fast/box.cpp fast/engine.cpp fast/lookup_kernel.cpp fast/map_kernel.cpp fast/movement.cpp
+    fast/product_kernel.cpp fast/tile_store.cpp fast/tiling.cpp fast/transfer.cpp
+  USES program
+  LIBRARIES ${mkl_libraries} OpenMP::OpenMP_CXX TBB::tbb TBB::tbbmalloc)
+# The loops that copy and add tiles are vectorised only at this level.
+target_compile_options(waferloom_simulator PRIVATE -O3)

@@ -1,0 +1,31 @@
+#include "simulator/external_memory.h"
+
+#include <oneapi/tbb/scalable_allocator.h>
+
+#include <algorithm>
+
+#include "support/error.h"
+#include "support/text.h"
+
+namespace waferloom {
+
+std::shared_ptr<std::byte> allocateBytes(int64_t bytes) {
+  constexpr size_t kCacheLineBytes = 64;
+  void* data = scalable_aligned_malloc(std::max<int64_t>(bytes, 1), kCacheLineBytes);
+  if (data == nullptr)
+    fail(Status::RunFailed, "the host has no room for {} more", formatBytes(static_cast<double>(bytes)));
+  return {static_cast<std::byte*>(data), scalable_aligned_free};
+}
+
+std::span<std::byte> ExternalMemory::tensor(const std::string& name, int64_t bytes) {
+  Tensor& tensor = tensors_[name];
+  if (!tensor.data) {
+    tensor = {allocateBytes(bytes), bytes};
+    std::fill_n(tensor.data.get(), bytes, std::byte{0});
+  }
+  if (tensor.bytes != bytes)
+    fail(Status::InvalidInput, "'{}' has {} bytes in external memory, but is used as {}", name, tensor.bytes, bytes);
+  return {tensor.data.get(), static_cast<size_t>(bytes)};
+}
+
+}  // namespace waferloom

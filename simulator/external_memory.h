@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+
+namespace waferloom {
+
+/// Uninitialised and aligned to a cache line, so that a library's choice of code path never depends on the address.
+std::shared_ptr<std::byte> allocateBytes(int64_t bytes);
+
+/// The tensors beside the wafer: weights, optimizer state, batches and outputs. Programs share them by name.
+class ExternalMemory {
+ public:
+  /// Zero-filled on first use. The bytes stay where they are for the life of this object.
+  std::span<std::byte> tensor(const std::string& name, int64_t bytes);
+
+ private:
+  struct Tensor {
+    std::shared_ptr<std::byte> data;
+    int64_t bytes = 0;
+  };
+  std::map<std::string, Tensor> tensors_;
+};
+
+}  // namespace waferloom
