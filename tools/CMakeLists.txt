@@ -1,0 +1,10 @@
+function(waferloom_tool name source)
+  add_executable(${name} ${source})
+  waferloom_configure(${name})
+  target_link_libraries(${name} PRIVATE ${ARGN})
+endfunction()
+
+waferloom_tool(waferloom waferloom.cpp waferloom::zoo CLI11::CLI11)
+target_compile_definitions(waferloom PRIVATE WAFERLOOM_VERSION="${PROJECT_VERSION}")
+waferloom_tool(waferloom-opt waferloom_opt.cpp waferloom::passes)
+waferloom_tool(waferloom-bench waferloom_bench.cpp waferloom::zoo)

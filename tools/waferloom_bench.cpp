@@ -1,0 +1,100 @@
+// `./dev bench`: the host time of a training step on the simulator, beside eager libtorch.
+//
+// The two take turns in short rounds within one process, so that a noisy machine slows both alike.
+#include <spdlog/spdlog.h>
+#include <spdlog/stopwatch.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <thread>
+
+#include "support/error.h"
+#include "support/text.h"
+#include "zoo/run_config.h"
+
+namespace waferloom {
+namespace {
+
+constexpr int kRounds = 8;
+constexpr int kStepsPerRound = 10;
+constexpr double kTargetRatio = 3;
+
+class Contender {
+ public:
+  Contender(std::string label, const zoo::RunConfig& run, const BackendOptions& options)
+      : label_(std::move(label)), backend_(makeBackend(run.recipe, options)), loader_(run.training) {
+    backend_->prepareTraining(loader_.peek());
+  }
+
+  void runRound() {
+    // The other runtime's idle threads spin for a while. The first step after that refills the caches.
+    std::this_thread::sleep_for(std::chrono::milliseconds(300));
+    for (int step = 0; step <= kStepsPerRound; ++step) {
+      const Tensors batch = loader_.next();
+      const spdlog::stopwatch clock;
+      loss_ = backend_->accumulate(batch);
+      backend_->update();
+      if (step > 0) seconds_.push_back(clock.elapsed().count());
+    }
+    std::ranges::sort(seconds_);
+  }
+
+  double quantile(double fraction) const {
+    return seconds_[static_cast<size_t>(fraction * static_cast<double>(seconds_.size() - 1))];
+  }
+
+  void print(const Contender& reference) const {
+    fmt::print("{:<22} {:>10} {:>10} {:>10} {:>7.2f} {:>10.5f}\n", label_, formatSeconds(quantile(0.5)),
+               formatSeconds(quantile(0.1)), formatSeconds(quantile(0.9)), quantile(0.5) / reference.quantile(0.5),
+               loss_);
+  }
+
+ private:
+  std::string label_;
+  std::unique_ptr<Backend> backend_;
+  DataLoader loader_;
+  std::vector<double> seconds_;
+  float loss_ = 0;
+};
+
+bool runBenchmark(const std::string& params) {
+  spdlog::set_level(spdlog::level::warn);
+  const zoo::RunConfig run = zoo::readRunConfig(YamlValue::load(params));
+  BackendOptions eager = run.backend;
+  eager.device = DeviceKind::Cpu;
+  BackendOptions onGrid = run.backend;
+  onGrid.device = DeviceKind::Csx;
+  onGrid.modelDir /= "bench";
+  BackendOptions byCost = onGrid;
+  byCost.compile.grid.reset();
+
+  std::vector<Contender> contenders;
+  contenders.emplace_back("eager libtorch", run, eager);
+  contenders.emplace_back("CSX, grid by cost", run, byCost);
+  if (onGrid.compile.grid) contenders.emplace_back("CSX, grid " + toString(*onGrid.compile.grid), run, onGrid);
+  for (int round = 0; round < kRounds; ++round)
+    for (Contender& contender : contenders) contender.runRound();
+
+  fmt::print("Host time of one training step of {}, over {} steps\n", params, kRounds * kStepsPerRound);
+  fmt::print("{:<22} {:>10} {:>10} {:>10} {:>7} {:>10}\n", "", "median", "10%", "90%", "ratio", "last loss");
+  bool isMet = true;
+  for (const Contender& contender : contenders) {
+    contender.print(contenders.front());
+    isMet &= contender.quantile(0.5) <= kTargetRatio * contenders.front().quantile(0.5);
+  }
+  fmt::print("Target, a ratio of at most {}: {}\n", kTargetRatio, isMet ? "met" : "MISSED");
+  return isMet;
+}
+
+}  // namespace
+}  // namespace waferloom
+
+int main(int argc, char** argv) {
+  try {
+    if (argc != 2) waferloom::fail(waferloom::Status::InvalidInput, "usage: waferloom-bench PARAMS.yaml");
+    return waferloom::runBenchmark(argv[1]) ? 0 : 1;
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "error: %s\n", error.what());
+    return 1;
+  }
+}

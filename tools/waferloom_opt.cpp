@@ -1,0 +1,25 @@
+// `waferloom-opt`: runs any of the compiler's passes on MLIR text.
+#include <llvm/Support/CommandLine.h>
+#include <mlir/Tools/mlir-opt/MlirOptMain.h>
+#include <mlir/Transforms/Passes.h>
+
+#include "ir/context.h"
+#include "passes/pipeline.h"
+
+int main(int argc, char** argv) {
+  using namespace waferloom;
+  llvm::cl::opt<std::string> wafer("wafer", llvm::cl::desc("A shipped wafer or a wafer file"),
+                                   llvm::cl::init(std::string(kDefaultWafer)));
+  llvm::cl::opt<std::string> grid("grid", llvm::cl::desc("Spread over exactly this rectangle"),
+                                  llvm::cl::value_desc("WxH"));
+  registerPasses([&] {
+    CompileOptions options{.wafer = loadWafer(wafer.getValue()), .grid = parseGridSize(grid.getValue())};
+    if (!grid.empty() && !options.grid) fail(Status::InvalidInput, "--grid takes a size such as 7x5");
+    return options;
+  });
+  mlir::registerCanonicalizer();
+  mlir::registerCSE();
+  mlir::DialectRegistry registry;
+  registerDialects(registry);
+  return mlir::asMainReturnCode(mlir::MlirOptMain(argc, argv, "waferloom's passes\n", registry));
+}

@@ -1,0 +1,79 @@
+#include "zoo/sample_text.h"
+
+#include <ATen/TensorOperators.h>
+#include <ATen/ops/zeros.h>
+#include <spdlog/spdlog.h>
+
+#include <sstream>
+
+#include "support/random.h"
+
+namespace waferloom::zoo {
+namespace {
+
+constexpr const char* kGeneratePass = "generate";
+
+class SampleText final : public Callback {
+ public:
+  SampleText(YamlMap& arguments, const TextShape& shape, uint64_t seed)
+      : shape_(shape),
+        seed_(seed),
+        length_(arguments.integer("length", 200)),
+        temperature_(arguments.number("temperature", 0.8, Bounds::positive())) {
+    const std::optional<YamlValue> prompt = arguments.find("prompt");
+    if (!prompt) return;
+    prompt_ = prompt->text();
+    if (prompt_.empty() || std::ranges::any_of(prompt_, [&](unsigned char byte) { return byte >= shape.vocabSize; }))
+      prompt->invalid(fmt::format("needs at least one byte, and none above {}", shape.vocabSize - 1));
+  }
+
+  void prepare(Backend& backend) override { backend.prepareForward(kGeneratePass, batchOf(prompt_), {"logits"}); }
+
+  void onFitEnd(Backend& backend) override {
+    std::string text = prompt_;
+    for (int64_t i = 0; i < length_; ++i) {
+      const at::Tensor logits = backend.forward(kGeneratePass, batchOf(text)).at("logits");
+      text += draw(logits[0][std::ssize(contextOf(text)) - 1], random::uniform(seed_, i));
+    }
+    // An undertrained model writes any byte, and some of those are commands to a terminal.
+    std::ranges::replace_if(text, [](unsigned char byte) { return byte != '\n' && (byte < ' ' || byte > '~'); }, '?');
+    spdlog::info("A sample from the model:");
+    std::istringstream lines(text);
+    for (std::string line; std::getline(lines, line);) spdlog::info("  > {}", line);
+  }
+
+ private:
+  std::string_view contextOf(std::string_view text) const {
+    return text.substr(std::max<int64_t>(0, std::ssize(text) - shape_.length));
+  }
+
+  /// The model is causal, so the padding after the context changes nothing before it.
+  Tensors batchOf(std::string_view text) const {
+    const at::Tensor tokens = at::zeros({1, shape_.length + 1}, at::kInt);
+    std::ranges::transform(contextOf(text), tokens.data_ptr<int32_t>(), [](unsigned char byte) { return byte; });
+    return nextTokenBatch(tokens);
+  }
+
+  char draw(const at::Tensor& logits, float uniform) const {
+    constexpr int64_t kByteValues = 256;
+    const at::Tensor cumulative = (logits.slice(0, 0, kByteValues) / temperature_).softmax(0).cumsum(0);
+    return static_cast<char>(std::min((cumulative < uniform).sum().item<int64_t>(), cumulative.size(0) - 1));
+  }
+
+  TextShape shape_;
+  uint64_t seed_;
+  int64_t length_;
+  double temperature_;
+  std::string prompt_ = "\n";
+};
+
+}  // namespace
+
+std::shared_ptr<Callback> readSampleText(const YamlValue& config, const TextShape& shape, uint64_t seed) {
+  YamlMap arguments(config);
+  auto callback = std::make_shared<SampleText>(arguments, shape, seed);
+  arguments.finish();
+  return callback;
+}
+
+}  // namespace waferloom::zoo
