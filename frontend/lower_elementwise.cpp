@@ -148,6 +148,11 @@ void addArithmetic(Lowerings& ops) {
   ops["clamp_max"] = promoted(graph::minimum);
   ops["neg"] = [](const Call& call) { return -call.value(0); };
   ops["abs"] = [](const Call& call) { return abs(call.value(0)); };
+  ops["sgn"] = [](const Call& call) {
+    const Expr x = call.value(0);
+    const Expr positive = compare(x, Comparison::Greater, x.scalar(0)).to(x.element());
+    return positive - compare(x, Comparison::Less, x.scalar(0)).to(x.element());
+  };
   ops["pow"] = power;
   ops["reciprocal"] = ofReal([](const Expr& x) { return 1 / x; });
   ops["rsqrt"] = ofReal([](const Expr& x) { return 1 / sqrt(x); });

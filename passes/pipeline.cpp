@@ -8,6 +8,7 @@
 #include <span>
 
 #include "ir/grid/export.h"
+#include "passes/grid/sram_overflow.h"
 #include "passes/passes.h"
 #include "support/error.h"
 #include "support/files.h"
@@ -122,17 +123,16 @@ void validateGraph(mlir::ModuleOp graph) { lowerGraph(graph, std::nullopt); }
 Executable compile(mlir::ModuleOp graph, const CompileOptions& options,
                    const std::optional<std::filesystem::path>& dumpFolder) {
   const mlir::OwningOpRef<mlir::ModuleOp> lowered = lowerGraph(graph, dumpFolder);
-  const auto place = [&](const CompileOptions& chosen) {
-    return grid::exportExecutable(*runStages(*lowered, kGridStages, kGraphStages.size() + 1, chosen, dumpFolder));
-  };
-  try {
-    return place(options);
-  } catch (const Error& error) {
-    if (error.status() != Status::DoesNotFit || options.saveSram) throw;
+  std::optional<SramOverflow> nearest;
+  for (CompileOptions attempt = options; attempt.sramPressure <= CompileOptions::kHighestSramPressure;
+       ++attempt.sramPressure) {
+    try {
+      return grid::exportExecutable(*runStages(*lowered, kGridStages, kGraphStages.size() + 1, attempt, dumpFolder));
+    } catch (const SramOverflow& overflow) {
+      if (!nearest || overflow.neededBytesPerPe() < nearest->neededBytesPerPe()) nearest = overflow;
+    }
   }
-  CompileOptions frugal = options;
-  frugal.saveSram = true;
-  return place(frugal);
+  throw SramOverflow(nearest.value());
 }
 
 }  // namespace waferloom

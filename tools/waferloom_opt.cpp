@@ -12,9 +12,13 @@ int main(int argc, char** argv) {
                                    llvm::cl::init(std::string(kDefaultWafer)));
   llvm::cl::opt<std::string> grid("grid", llvm::cl::desc("Spread over exactly this rectangle"),
                                   llvm::cl::value_desc("WxH"));
+  llvm::cl::opt<int> pressure("sram-pressure", llvm::cl::desc("From 0 to 3: how much time to give away to save SRAM"));
   registerPasses([&] {
     CompileOptions options{.wafer = loadWafer(wafer.getValue()), .grid = parseGridSize(grid.getValue())};
     if (!grid.empty() && !options.grid) fail(Status::InvalidInput, "--grid takes a size such as 7x5");
+    if (pressure < 0 || pressure > CompileOptions::kHighestSramPressure)
+      fail(Status::InvalidInput, "--sram-pressure takes 0 to 3");
+    options.sramPressure = pressure;
     return options;
   });
   mlir::registerCanonicalizer();

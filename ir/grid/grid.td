@@ -53,21 +53,21 @@ def Grid_AllocOp : Grid_Op<"alloc"> {
   let summary = "A buffer in SRAM, at the same address in every PE of its rectangle";
   let arguments = (ins Grid_TensorAttr:$tensor, OptionalAttr<StrAttr>:$name, OptionalAttr<I64Attr>:$address);
   let results = (outs Grid_Handle:$buffer);
-  let assemblyFormat = "($name^ ` `)? `` $tensor (`at` $address^)? attr-dict";
+  let assemblyFormat = "($name^)? ` ` `` $tensor (`at` $address^)? attr-dict";
 }
 
 def Grid_ExternalOp : Grid_Op<"external"> {
   let summary = "A buffer in external memory; with a name it outlives the program, and others can use it";
   let arguments = (ins Grid_TensorAttr:$tensor, OptionalAttr<StrAttr>:$name);
   let results = (outs Grid_Handle:$buffer);
-  let assemblyFormat = "($name^ ` `)? `` $tensor attr-dict";
+  let assemblyFormat = "($name^)? ` ` `` $tensor attr-dict";
 }
 
 def Grid_IotaOp : Grid_Op<"iota"> {
   let summary = "Row-major positions, which any map can read without holding them";
   let arguments = (ins Grid_TensorAttr:$tensor);
   let results = (outs Grid_Handle:$buffer);
-  let assemblyFormat = "$tensor attr-dict";
+  let assemblyFormat = "` ` `` $tensor attr-dict";
 }
 
 // ---- Kernels ----

@@ -85,16 +85,31 @@ double collectiveCycles(const Wafer& wafer, const BufferType& source, const Buff
   return cycles;
 }
 
+/// Split dimensions count as one only as far back, from the last, as each operand has all of them or none.
+int64_t contiguousExtent(const Einsum& einsum, const Shape& extents, const Dims& split) {
+  const std::vector<Dims> operands = einsum.subscripts();
+  int64_t extent = 1;
+  for (auto dim = split.rbegin(); dim != split.rend(); extent *= extents[*dim++]) {
+    const auto differs = [&](const Dims& operand) {
+      return contains(operand, *dim) != contains(operand, split.back());
+    };
+    if (std::ranges::any_of(operands, differs)) break;
+  }
+  return extent;
+}
+
 }  // namespace
 
 double kernelCycles(const Wafer& wafer, const Computation& work, const Layout& placement) {
   Shape extents = work.extents;
   // A lookup visits one entry of its indexed dimension, and at worst all of them fall on one PE.
   if (work.kind == KernelKind::Lookup) extents[work.indexedDim] = 1;
-  const Shape tile = placement.tileExtents(extents);
+  Shape tile = placement.tileExtents(extents);
   double points = 1;
   for (const int64_t extent : tile) points *= static_cast<double>(extent);
   // One vector instruction covers the tile's longest side.
+  for (const int axis : kAxes)
+    tile[axis] = std::min(tile[axis], contiguousExtent(work.einsum, extents, placement.axes[axis].dims));
   const double setupPerOp = points / static_cast<double>(std::ranges::max(tile)) * wafer.vectorSetupCycles;
   if (work.kind == KernelKind::Product) return setupPerOp + points / wafer.multiplyAddsPerCycle;
 

@@ -81,7 +81,7 @@ GridSize shrink(GridSize size) {
 LayoutChoice searchRectangles(const Dataflow& dataflow, const CompileOptions& options) {
   GridSize size = options.grid.value_or(options.wafer.size);
   LayoutChoice chosen = searchLayouts(dataflow, {.size = size}, options);
-  if (options.grid || options.saveSram) return chosen;
+  if (options.grid || options.sramPressure > 0) return chosen;
   const double overheadCycles = options.wafer.stepOverheadSeconds * options.wafer.clockHz;
   for (double lowest = chosen.cost; size != shrink(size);) {
     size = shrink(size);

@@ -1,5 +1,6 @@
-// A first sweep places each kernel given those before it. Further sweeps move one kernel at a time to its best
-// placement given all its neighbours, until none moves.
+// A local search: sweeps move one kernel at a time to its best placement given its neighbours, until none moves.
+// A chain of kernels can hold each other in a poor layout, so it runs from two starts: each kernel following those
+// before it, and each kernel at its own best.
 #include "passes/grid/layout_search.h"
 
 #include <algorithm>
@@ -17,9 +18,11 @@ namespace {
 constexpr int kMostSweeps = 6;
 /// Large enough that no saving in time outweighs a tile that cannot fit.
 constexpr double kCyclesPerExcessByte = 1e7;
-/// What holding a byte is worth: normally as much as sending it, which only breaks ties.
-constexpr double kCyclesPerHeldByte = 0.25;
-constexpr double kCyclesPerHeldByteWhenSaving = 1e3;
+constexpr double kCyclesPerMovedByte = 0.25;
+
+double excessCost(int64_t bytes, int64_t limitBytes) {
+  return static_cast<double>(std::max<int64_t>(0, bytes - limitBytes)) * kCyclesPerExcessByte;
+}
 
 /// Every run of neighbouring dimensions, and the empty one.
 std::vector<Dims> runsOf(const Dims& dims) {
@@ -108,19 +111,11 @@ class LayoutSearch {
   }
 
   LayoutChoice run() {
-    bool moved = true;
-    for (int sweep = 0; moved && sweep < kMostSweeps; ++sweep) {
-      moved = false;
-      for (size_t node = 0; node < chosen_.size(); ++node)
-        moved |= improve(sweep % 2 == 0 ? node : chosen_.size() - 1 - node);
-    }
-    LayoutChoice choice;
-    for (const Candidate* candidate : chosen_) {
-      choice.placements.push_back(candidate->placement);
-      choice.cost += candidate->cost;
-    }
-    for (int tensor = 0; tensor < std::ssize(edges_); ++tensor) choice.cost += tensorCost(tensor);
-    return choice;
+    LayoutChoice following = descend();
+    for (size_t node = 0; node < chosen_.size(); ++node)
+      chosen_[node] = &*std::ranges::min_element(*candidates_[node], {}, &Candidate::costAlone);
+    LayoutChoice independent = descend();
+    return independent.cost < following.cost ? std::move(independent) : std::move(following);
   }
 
  private:
@@ -131,6 +126,8 @@ class LayoutSearch {
     std::vector<TypeId> operands;
     /// What does not depend on other kernels: compute, streams and working memory.
     double cost = 0;
+    /// The same if no neighbour suited it, so that every tile had to be moved.
+    double costAlone = 0;
   };
   struct Use {
     size_t node = 0;
@@ -157,8 +154,8 @@ class LayoutSearch {
     const Computation& work = node.work;
     const std::vector<Dims> subscripts = work.einsum.subscripts();
     Candidate candidate{.placement = placement, .cost = kernelCycles(options_.wafer, work, placement)};
-    // The tiles' bytes if the kernel is cut into the thinnest slices of each dimension in turn, or (last) not at all.
-    std::vector<int64_t> workingBytes(work.extents.size() + 1);
+    // What the tiles take beyond an even share, in the thinnest slices of each dimension in turn, or (last) unsliced.
+    std::vector<int64_t> surplusBytes(work.extents.size() + 1);
     for (size_t i = 0; i < subscripts.size(); ++i) {
       const Dataflow::Tensor& tensor = dataflow_.tensors[node.operands[i]];
       BufferType type = tensor.type;
@@ -167,17 +164,20 @@ class LayoutSearch {
       const TypeId id = candidate.operands.emplace_back(prices_.idOf(type));
       if (tensor.storage == Storage::Iota) continue;
       if (tensor.storage == Storage::External) candidate.cost += prices_.cycles(edges_[node.operands[i]].external, id);
-      for (const int dim : allDims(workingBytes.size()))
-        workingBytes[dim] +=
-            prices_.bytes(id) / (contains(subscripts[i], dim) && !placement.splits(dim) ? work.extents[dim] : 1);
+      const int64_t surplus = prices_.bytes(id) - type.tensorBytes() / rectangle_.peCount();
+      for (const int dim : allDims(surplusBytes.size()))
+        surplusBytes[dim] += surplus / (contains(subscripts[i], dim) && !placement.splits(dim) ? work.extents[dim] : 1);
     }
-    candidate.cost += sramCost(std::ranges::min(workingBytes), options_.wafer.usableSramBytes() / 2);
+    candidate.cost += excessCost(std::ranges::min(surplusBytes), options_.stagingBudgetBytes());
+    candidate.costAlone = candidate.cost + static_cast<double>(surplusBytes.back()) * kCyclesPerMovedByte;
     return candidate;
   }
 
-  double sramCost(int64_t bytes, int64_t limitBytes) const {
-    return static_cast<double>(bytes) * (options_.saveSram ? kCyclesPerHeldByteWhenSaving : kCyclesPerHeldByte) +
-           static_cast<double>(std::max<int64_t>(0, bytes - limitBytes)) * kCyclesPerExcessByte;
+  double restingCost(int64_t bytes, const Edge& edge) const {
+    const double shareOfStep =
+        static_cast<double>(edge.readers.back().node - edge.writer.node) / static_cast<double>(chosen_.size());
+    return static_cast<double>(bytes) * shareOfStep * options_.cyclesPerHeldByte() +
+           excessCost(bytes, options_.wafer.usableSramBytes() / 4);
   }
 
   TypeId typeAt(const Use& use) const {
@@ -193,7 +193,7 @@ class LayoutSearch {
     if (edge.readers.empty()) return cost;
 
     const TypeId resting = prices_.resting(produced, typeAt(edge.readers.front()));
-    cost += prices_.cycles(produced, resting) + sramCost(prices_.bytes(resting), options_.wafer.usableSramBytes() / 4);
+    cost += prices_.cycles(produced, resting) + restingCost(prices_.bytes(resting), edge);
     const Use* previous = nullptr;
     for (const Use& reader : edge.readers) {
       const TypeId needed = typeAt(reader);
@@ -227,6 +227,22 @@ class LayoutSearch {
     }
     chosen_[node] = best;
     return best != before;
+  }
+
+  LayoutChoice descend() {
+    bool moved = true;
+    for (int sweep = 0; moved && sweep < kMostSweeps; ++sweep) {
+      moved = false;
+      for (size_t node = 0; node < chosen_.size(); ++node)
+        moved |= improve(sweep % 2 == 0 ? node : chosen_.size() - 1 - node);
+    }
+    LayoutChoice choice;
+    for (const Candidate* candidate : chosen_) {
+      choice.placements.push_back(candidate->placement);
+      choice.cost += candidate->cost;
+    }
+    for (int tensor = 0; tensor < std::ssize(edges_); ++tensor) choice.cost += tensorCost(tensor);
+    return choice;
   }
 
   const Dataflow& dataflow_;

@@ -1,5 +1,5 @@
 // Gives each SRAM buffer an address, above the code, that no buffer alive at the same time on the same PEs uses.
-// The largest go first, each into the lowest gap that takes it.
+// Each goes into the lowest gap that takes it, in whichever of a few orders leaves the least waste.
 //
 // Needs:  grid programs with all their buffers.
 // Leaves: an address on every alloc, and each program's code size.
@@ -41,6 +41,7 @@ struct Tenant {
   int64_t address = 0;
 };
 
+/// From the largest.
 std::vector<Tenant> tenantsOf(Program& program) {
   std::vector<Tenant> tenants;
   for (auto [buffer, life] : llvm::zip(program.buffers, liveRanges(program)))
@@ -50,7 +51,9 @@ std::vector<Tenant> tenantsOf(Program& program) {
   return tenants;
 }
 
-void assignAddresses(std::vector<Tenant>& tenants, int64_t firstAddress) {
+/// Returns the end of the highest.
+int64_t placeInOrder(std::vector<Tenant>& tenants, int64_t firstAddress) {
+  int64_t end = firstAddress;
   std::vector<const Tenant*> byAddress;
   for (Tenant& tenant : tenants) {
     tenant.address = firstAddress;
@@ -60,7 +63,25 @@ void assignAddresses(std::vector<Tenant>& tenants, int64_t firstAddress) {
         tenant.address = std::max(tenant.address, other->address + other->bytes);
     }
     byAddress.insert(std::ranges::upper_bound(byAddress, tenant.address, {}, &Tenant::address), &tenant);
-    tenant.buffer->address = tenant.address;
+    end = std::max(end, tenant.address + tenant.bytes);
+  }
+  return end;
+}
+
+void assignAddresses(const std::vector<Tenant>& tenants, int64_t firstAddress) {
+  using Priority = int64_t (*)(const Tenant&);
+  // Longest-lived first stacks the tensors that are saved for the backward pass without gaps.
+  constexpr std::array<Priority, 3> kPriorities = {
+      [](const Tenant& tenant) { return tenant.bytes; }, [](const Tenant& tenant) { return tenant.life.size(); },
+      [](const Tenant& tenant) { return tenant.bytes * tenant.life.size(); }};
+  int64_t lowestEnd = std::numeric_limits<int64_t>::max();
+  for (const Priority priority : kPriorities) {
+    std::vector<Tenant> plan = tenants;
+    std::ranges::stable_sort(plan, std::greater(), priority);
+    const int64_t end = placeInOrder(plan, firstAddress);
+    if (end >= lowestEnd) continue;
+    lowestEnd = end;
+    for (const Tenant& tenant : plan) tenant.buffer->address = tenant.address;
   }
 }
 
@@ -95,13 +116,13 @@ void planSram(mlir::ModuleOp module, const CompileOptions& options) {
     grid::ExportedProgram exported = grid::exportProgram(op);
     Program& program = exported.program;
     program.codeBytes = codeBytesOf(program, options.wafer);
-    std::vector<Tenant> tenants = tenantsOf(program);
+    const std::vector<Tenant> tenants = tenantsOf(program);
     assignAddresses(tenants, program.codeBytes);
     if (program.peakSramBytes() > program.sramBytes) reportOverflow(program, tenants, options.wafer);
 
     op.setCodeBytes(program.codeBytes);
     for (const Tenant& tenant : tenants)
-      mlir::cast<grid::AllocOp>(exported.opAt(tenant.buffer->origin)).setAddress(tenant.address);
+      mlir::cast<grid::AllocOp>(exported.opAt(tenant.buffer->origin)).setAddress(tenant.buffer->address);
   }
 }
 
