@@ -33,4 +33,6 @@ add_subdirectory(frontend)
 add_subdirectory(trainer)
 add_subdirectory(zoo)
 add_subdirectory(tools)
+
+enable_testing()
 add_subdirectory(tests)

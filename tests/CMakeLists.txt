@@ -1,0 +1,30 @@
+find_package(GTest REQUIRED)
+find_program(LIT lit REQUIRED)
+
+# Two executables, one with libtorch and one without, since each costs its headers' compile time.
+function(waferloom_test_executable name room)
+  add_executable(${name} helpers/main.cpp ${ARGN})
+  waferloom_configure(${name})
+  target_link_libraries(${name} PRIVATE waferloom::${room} GTest::gmock)
+  target_compile_definitions(${name} PRIVATE WAFERLOOM_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  # The time goes into the code under test, so optimising the tests themselves would only slow the build.
+  target_compile_options(${name} PRIVATE -O0)
+endfunction()
+
+waferloom_test_executable(core-tests runtime
+  ir/executable_file_test.cpp ir/layout_test.cpp ir/wafer_test.cpp passes/cost_test.cpp simulator/engine_test.cpp
+  support/yaml_test.cpp)
+waferloom_test_executable(torch-tests zoo
+  frontend/lowering_test.cpp frontend/tracing_test.cpp trainer/matches_cpu_test.cpp trainer/placement_test.cpp
+  trainer/update_test.cpp zoo/data_test.cpp zoo/models_test.cpp)
+
+# Whole suites share a process, and so the kernels that it has compiled.
+add_test(NAME core COMMAND core-tests)
+add_test(NAME equivalence COMMAND torch-tests --gtest_filter=Equivalence*)
+add_test(NAME training COMMAND torch-tests --gtest_filter=-Equivalence*:LongSweep*)
+add_test(NAME sweeps COMMAND torch-tests --gtest_filter=LongSweep*)
+set_tests_properties(sweeps PROPERTIES LABELS long)
+# Tests run side by side, where OpenMP's spinning idle threads would starve the others.
+set_tests_properties(equivalence training sweeps PROPERTIES ENVIRONMENT OMP_NUM_THREADS=1)
+
+add_test(NAME lit COMMAND ${LIT} --verbose --workers 1 --param build=${PROJECT_BINARY_DIR} ${CMAKE_CURRENT_SOURCE_DIR})

@@ -1,0 +1,118 @@
+// Each lowering's value and gradients, on a grid that divides nothing evenly, against eager libtorch.
+#include "tests/helpers/formula_model.h"
+
+namespace waferloom::testing {
+namespace {
+
+using at::Tensor;
+
+struct OpCase {
+  const char* name;
+  /// Both are [4, 6]. `x` is any number, and `y` is positive.
+  Tensor (*apply)(const Tensor& x, const Tensor& y);
+};
+
+Tensor classesOf(const Tensor& like) { return at::arange(4, like.options().dtype(at::kLong)) + 1; }
+
+// The lambdas' parameters, of which some go unused.
+#define XY []([[maybe_unused]] const Tensor& x, [[maybe_unused]] const Tensor& y)->Tensor
+
+constexpr auto kOpCases = std::to_array<OpCase>({
+    {"arithmetic", XY { return x.add(y, 2).sub(y * x, 0.5) / y - (-x).abs();
+}  // namespace
+}  // namespace waferloom::testing
+, {"fused_arithmetic", XY{return x.addcmul(x, y, 0.5).addcdiv(x, y, -2);
+}
+}
+, {"powers", XY{return x.pow(3) + y.pow(-2) + y.pow(0.5) + y.rsqrt() + y.sqrt() + y.reciprocal();
+}
+}
+, {"transcendental", XY{return x.exp() + y.log() + x.sin() * x.cos() + x.erf();
+}
+}
+, {"inverse_erf", XY{return (x.tanh() * 0.9).erfinv();
+}
+}
+, {"extremes", XY{return at::maximum(x, y) + 2 * at::minimum(x, y) + x.clamp(-0.5, 0.7) + x.clamp_min(0.1);
+}
+}
+, {"activations", XY{return x.relu() + x.tanh() * y.sigmoid() + at::silu(x);
+}
+}
+, {"gelu", XY{return at::gelu(x) * y + at::gelu(x, "tanh");
+}
+}
+, {"selection", XY{return at::where((x > 0) & (y <= 1), x, y).masked_fill((x >= y) | (x < -1), 3) * (x != y);
+}
+}
+, {"triangles", XY{return x.tril(1) + y.triu(-1);
+}
+}
+, {"reductions", XY{return x.sum(0) + y.mean(1, true) + x.amax(1, true) + at::linalg_vector_norm(x);
+}
+}
+, {"argmax_takes_the_first", XY{return x * (x > 0).to(at::kFloat).argmax(1, true);
+}
+}
+, {"softmax", XY{return x.softmax(0) * y + x.log_softmax(1);
+}
+}
+, {"products", XY{return at::addmm(x, x.mm(y.t()), y, 0.5, 2);
+}
+}
+, {"batched_product", XY{return x.view({2, 2, 6}).matmul(y.view({2, 2, 6}).transpose(1, 2));
+}
+}
+, {"views", XY{return x.view({2, 2, 3, 2}).permute({2, 0, 3, 1}).reshape({3, 8}) * y.sum().expand({3, 8});
+}
+}
+, {"in_place_through_a_view", XY{return (x * 2).t().mul_(y.t()).t() + x;
+}
+}
+, {"layer_norm", XY{return at::layer_norm(x, {6}, y.mean(0), y.sum(0)) + at::layer_norm(y, {4, 6});
+}
+}
+, {"embedding_with_padding", XY{return at::embedding(x.t(), classesOf(x), /*padding_idx=*/2);
+}
+}
+, {"cross_entropy_with_an_ignored_class", XY{return at::cross_entropy_loss(x, classesOf(x), {}, at::Reduction::Mean, 3);
+}
+}
+, {"attention_with_an_empty_row", XY{const Tensor heads = x.view({1, 1, 4, 6});
+const Tensor earlierKeys = at::ones({4, 4}, x.options().dtype(at::kBool)).tril(-1);
+return at::scaled_dot_product_attention(heads, y.view({1, 1, 4, 6}), heads, earlierKeys);
+}
+}
+,
+});
+
+#undef XY
+
+class Lowering : public ::testing::TestWithParam<OpCase> {};
+
+TEST_P(Lowering, MatchesEager) {
+  at::manual_seed(0);
+  const Tensors parameters = {{"x", at::randn({4, 6})}, {"y", at::rand({4, 6}) + 0.5}};
+  const Tensors batch = {{"scale", at::tensor({1.5F})}};
+  const Task task = {FormulaModel::factory(parameters, [&](const Tensors& all) {
+    const Tensor result = GetParam().apply(all.at("x") * all.at("scale"), all.at("y"));
+    return Tensors{{"result", result}, {"loss", result.sin().sum()}};
+  })};
+  const auto run = [&](const BackendOptions& options) {
+    const std::unique_ptr<Backend> backend = makeBackend(recipeFor(task, kPlainSgd), options);
+    backend->prepareTraining(batch);
+    backend->prepareForward("eval", batch, {"result"});
+    backend->accumulate(batch);
+    Tensors tensors = backend->gradients();
+    tensors["result"] = backend->forward("eval", batch).at("result");
+    return tensors;
+  };
+  const ScratchFolder folder;
+  EXPECT_TRUE(areClose(run(onCsx(folder, GridSize{5, 3}, GridSize{1, 1})), run(onCpu()), 2e-5, 1e-6));
+}
+
+INSTANTIATE_TEST_SUITE_P(Ops, Lowering, ::testing::ValuesIn(kOpCases),
+                         [](const auto& info) { return info.param.name; });
+
+}  // namespace
+}  // namespace waferloom::testing

@@ -1,0 +1,109 @@
+// RUN: waferloom-opt %s --split-input-file --verify-diagnostics
+
+grid.program @gather_is_missing sram 1024 {
+  %x = grid.alloc <8x8xf32, 2x2 at (0, 0), x [1], y [0]>
+  %w = grid.alloc <8x8xf32, 2x2 at (0, 0), x [0], y []>
+  %y = grid.alloc <8x8xf32, 2x2 at (0, 0), x [1], y [0]>
+  // expected-error @below {{reads what its PEs do not hold: input 0 is <2x2 at (0, 0), x [1], y [0]>, but <2x2 at (0, 0), x [], y [0]> is needed}}
+  grid.product "ac,bc->ab" (%x, %w) -> (%y) on <2x2 at (0, 0), x [1], y [0]>
+}
+
+// -----
+
+grid.program @partial_sums_are_called_complete sram 1024 {
+  %x = grid.alloc <8xf32, 2x1 at (0, 0), x [0], y []>
+  %y = grid.alloc <f32, 2x1 at (0, 0), x [], y []>
+  // expected-error @below {{leaves output 0 as <2x1 at (0, 0), x [] partial sum, y []>}}
+  grid.product "a,a->." (%x, %x) -> (%y) on <2x1 at (0, 0), x [0], y []>
+}
+
+// -----
+
+grid.program @reduce_is_missing sram 1024 {
+  %partial = grid.alloc <8xf32, 2x1 at (0, 0), x [] partial sum, y []>
+  %split = grid.alloc <8xf32, 2x1 at (0, 0), x [0], y []>
+  // expected-error @below {{moves partial results; reduce them first}}
+  grid.reshard %partial -> %split
+}
+
+// -----
+
+grid.program @weights_are_not_streamed sram 1024 {
+  %w = grid.external "w" <8xf32>
+  %y = grid.alloc <f32, 1x1 at (0, 0), x [], y []>
+  // expected-error @below {{reads 'w' (8xf32), which no PE holds; stream it first}}
+  grid.product "a,a->." (%w, %w) -> (%y) on <1x1 at (0, 0), x [], y []>
+}
+
+// -----
+
+grid.program @never_written sram 1024 {
+  %y = grid.external "y" <8xf32>
+  %a = grid.alloc <8xf32, 2x1 at (0, 0), x [0], y []>
+  // expected-error @below {{reads a 8xf32 buffer where nothing has put the values it needs}}
+  grid.spill %a -> %y
+}
+
+// -----
+
+grid.program @wait_is_missing sram 1024 {
+  %x = grid.external "x" <8xf32>
+  %y = grid.external "y" <8xf32>
+  %a = grid.alloc <8xf32, 2x1 at (0, 0), x [0], y []>
+  grid.stream async %x -> %a
+  // expected-error @below {{while it is still arriving; wait for it first}}
+  grid.spill %a -> %y
+}
+
+// -----
+
+grid.program @live_buffers_overlap sram 1024 {
+  %x = grid.external "x" <8xf32>
+  %y = grid.external "y" <8xf32>
+  // expected-note @below {{that one is declared here}}
+  %a = grid.alloc "a" <8xf32, 2x1 at (0, 0), x [0], y []> at 0
+  // expected-error @below {{takes bytes 12 to 44, while 'a' (8xf32) is live at 0 to 16}}
+  %b = grid.alloc <8xf32, 2x1 at (0, 0), x [], y []> at 12
+  grid.stream %x -> %a
+  grid.gather %a -> %b
+  grid.spill %b -> %y
+}
+
+// -----
+
+grid.program @both_slots_count sram 63 {
+  // expected-error @below {{overflows SRAM: it ends at byte 64, but a PE has 63}}
+  %a = grid.alloc <100xf32, 1x1 at (0, 0), x [], y [], window dim 0 size 8 slots 2> at 0
+}
+
+// -----
+
+grid.program @buffer_lies_on_code sram 1024 code 128 {
+  // expected-error @below {{starts at byte 64, but code takes the first 128}}
+  %a = grid.alloc <8xf32, 1x1 at (0, 0), x [], y []> at 64
+}
+
+// -----
+
+grid.program @loop_stops_early sram 1024 {
+  %x = grid.external "x" <10xf32>
+  %a = grid.alloc <10xf32, 1x1 at (0, 0), x [], y []>
+  grid.loop 3 {
+    // expected-error @below {{has 4 slices, but its loop counts 3}}
+    grid.stream %x -> %a slice <dim 0 size 3>
+  }
+}
+
+// -----
+
+grid.program @regions_share_pes sram 1024 {
+  %x = grid.external "x" <8xf32>
+  %a = grid.alloc <8xf32, 2x2 at (0, 0), x [0], y []>
+  %b = grid.alloc <8xf32, 2x2 at (1, 1), x [0], y []>
+  // expected-error @below {{has regions whose rectangles overlap}}
+  grid.parallel {
+    grid.stream %x -> %a
+  }, {
+    grid.stream %x -> %b
+  }
+}
