@@ -29,7 +29,7 @@ Shape commonShape(const Shape& left, const Shape& right) {
   return {common.begin(), common.end()};
 }
 
-const Expr& requireFloat(const Expr& operand) {
+Expr requireFloat(const Expr& operand) {
   if (operand.element() != ElementType::Float32) fail(Status::Unsupported, "it is implemented only for float32");
   return operand;
 }

@@ -22,15 +22,15 @@ class Expr {
 
   /// A scalar of this tensor's element type.
   Expr scalar(double number) const;
-  Expr to(ElementType element) const;
+  Expr to(ElementType target) const;
 
-  Expr reshape(const Shape& shape) const;
-  /// Dimension i becomes dimension `dims[i]` of `shape`; the others repeat it.
-  Expr broadcast(const Shape& shape, const Dims& dims) const;
+  Expr reshape(const Shape& target) const;
+  /// Dimension i becomes dimension `dims[i]` of `target`; the others repeat it.
+  Expr broadcast(const Shape& target, const Dims& dims) const;
   /// Broadcasts as NumPy does.
-  Expr expand(const Shape& shape) const;
-  /// Gives a reduction's result back the dimensions, `dims` of `shape`, that it lost.
-  Expr restore(const Shape& shape, const Dims& dims) const;
+  Expr expand(const Shape& target) const;
+  /// Gives a reduction's result back the dimensions, `dims` of `target`, that it lost.
+  Expr restore(const Shape& target, const Dims& dims) const;
 
   Expr sum(const Dims& dims) const;
   Expr mean(const Dims& dims) const;

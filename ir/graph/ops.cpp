@@ -20,7 +20,7 @@ llvm::SmallVector<mlir::Type> scalarTypesOf(mlir::TypeRange tensors) {
 
 mlir::LogicalResult verifyEinsum(StructuredOp op) {
   const std::optional<Einsum> einsum = Einsum::parse(op.getEinsum());
-  if (!einsum) return op.emitOpError("needs an einsum such as \"ac,cb->ab\", not \"") << op.getEinsum() << '"';
+  if (!einsum) return op.emitOpError("needs an einsum such as 'ac,cb->ab', not '") << op.getEinsum() << "'";
   if (einsum->inputs.size() != op->getNumOperands())
     return op.emitOpError() << "has " << op->getNumOperands() << " inputs, but its einsum has "
                             << einsum->inputs.size();

@@ -17,6 +17,8 @@ using Dims = std::vector<int>;
 
 /// The most dimensions that a placed tensor or an iteration space may have.
 inline constexpr int kMaxRank = 8;
+/// Far above any real tensor, and low enough that no count of bytes overflows.
+inline constexpr int64_t kMostElements = int64_t{1} << 40;
 
 int64_t elementCount(const Shape& shape);
 /// The extents of `dims`, in their order.

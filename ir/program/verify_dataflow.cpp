@@ -8,6 +8,7 @@
 #include <deque>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "ir/program/verify.h"
 #include "support/arithmetic.h"
@@ -26,6 +27,10 @@ struct Piece {
 std::optional<Piece> pieceAt(const std::optional<Slice>& slice, int64_t iteration) {
   if (!slice) return std::nullopt;
   return Piece{slice->dim, slice->size, iteration + slice->ahead};
+}
+
+bool areCutAlike(const std::optional<Piece>& first, const std::optional<Piece>& second) {
+  return first && second && first->dim == second->dim && first->size == second->size;
 }
 
 /// The PEs and external tensors that one concurrent region uses.
@@ -57,6 +62,11 @@ class DataflowChecker {
     BufferId source;
     const Origin* origin;
   };
+  struct Write {
+    const Loop* loop = nullptr;
+    const Origin* origin = nullptr;
+    std::optional<Piece> piece;
+  };
   struct State {
     bool whole = false;
     std::set<Piece> valid;
@@ -64,6 +74,10 @@ class DataflowChecker {
     int departing = 0;
     /// The last loop in which it was read whole, or in slices that the loop had not written.
     const Loop* readDuring = nullptr;
+    Write lastWrite;
+    int64_t writeCount = 0;
+    /// For a window: the tensor that its first slice was streamed from, and that tensor's `writeCount` then.
+    std::pair<BufferId, int64_t> streamedFrom = {-1, 0};
   };
 
   State& stateOf(BufferId id) { return states_[memoryOf_[id]]; }
@@ -74,7 +88,7 @@ class DataflowChecker {
 
   /// Whether two pieces of a buffer occupy the same memory.
   bool collide(BufferId id, const std::optional<Piece>& first, const std::optional<Piece>& second) const {
-    if (!first || !second || first->dim != second->dim || first->size != second->size) return true;
+    if (!areCutAlike(first, second)) return true;
     const std::optional<Window>& window = program_.buffers[id].type.window;
     return window ? (first->number - second->number) % window->slots == 0 : first->number == second->number;
   }
@@ -96,6 +110,10 @@ class DataflowChecker {
     State& state = stateOf(id);
     if (isArriving(id, piece) || state.departing > 0) complain("overwrites", id, "while it is in flight; wait first");
     if (loop_ != nullptr && state.readDuring == loop_) complain("overwrites", id, "which its loop has already read");
+    const Write earlier = std::exchange(state.lastWrite, {loop_, origin_, piece});
+    if (loop_ != nullptr && earlier.loop == loop_ && earlier.origin != origin_ && !areCutAlike(earlier.piece, piece))
+      complain("writes", id, "which its loop also writes, and not in the same slices");
+    ++state.writeCount;
     if (state.whole || !piece) state.valid.clear();
     state.whole = false;
     if (program_.buffers[id].type.window)
@@ -126,17 +144,30 @@ class DataflowChecker {
     if (movement.slice && movement.slice->range(shape, iteration_).empty()) return;
     const std::optional<Piece> piece = pieceAt(movement.slice, iteration_);
     read(movement.source, piece);
+    const std::pair contents(memoryOf_[movement.source], stateOf(movement.source).writeCount);
+    std::pair<BufferId, int64_t>& streamedFrom = stateOf(movement.destination).streamedFrom;
+    if (!piece || movement.slice->ahead == 0) {
+      streamedFrom = contents;
+    } else if (streamedFrom != contents) {
+      complain("runs ahead into", movement.destination, "with other contents than its first slice came from");
+    }
     if (movement.add && !program_.buffers[movement.destination].isPersistent())
       complain("adds to", movement.destination, "which has no name, and so no value to start from");
     beginWrite(movement.destination, piece);
-    if (!movement.async) return endWrite(movement.destination, piece);
+    if (!movement.async) {
+      endWrite(movement.destination, piece);
+      return;
+    }
     stateOf(movement.destination).arriving.push_back({piece, movement.source, origin_});
     ++stateOf(movement.source).departing;
   }
 
   void run(const Wait& wait) {
     std::deque<Transfer>& arriving = stateOf(wait.buffer).arriving;
-    if (arriving.empty()) return complain("waits for", wait.buffer, "but nothing is on its way there");
+    if (arriving.empty()) {
+      complain("waits for", wait.buffer, "but nothing is on its way there");
+      return;
+    }
     endWrite(wait.buffer, arriving.front().piece);
     --stateOf(arriving.front().source).departing;
     arriving.pop_front();

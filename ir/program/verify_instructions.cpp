@@ -11,6 +11,8 @@
 namespace waferloom {
 namespace {
 
+constexpr int64_t kMostSlots = 1024;
+
 bool isDimOf(const Shape& shape, int dim) { return dim >= 0 && dim < std::ssize(shape); }
 
 std::string checkLayout(const Layout& layout, const Shape& shape) {
@@ -31,13 +33,17 @@ std::string checkLayout(const Layout& layout, const Shape& shape) {
 std::string checkBuffer(const Buffer& buffer) {
   const BufferType& type = buffer.type;
   if (type.shape.size() > kMaxRank) return fmt::format("has more than {} dimensions", kMaxRank);
-  if (std::ranges::any_of(type.shape, [](int64_t extent) { return extent < 1; })) return "has no elements";
+  double elements = 1;
+  for (const int64_t extent : type.shape) elements *= static_cast<double>(std::max<int64_t>(extent, 0));
+  if (elements < 1 || elements > kMostElements) return "must have between 1 and 2^40 elements";
   if (buffer.storage == Storage::Iota && type.element != ElementType::Int64) return "must count in i64";
   if (buffer.storage != Storage::Sram) return type.layout || type.window ? "is off the wafer, but has a layout" : "";
   if (!type.layout) return "is in SRAM, but has no layout";
   if (type.layout->partial() && type.element != ElementType::Float32) return "is partial, which only f32 can be";
   if (const std::optional<Window>& window = type.window) {
-    if (!isDimOf(type.shape, window->dim) || window->size < 1 || window->slots < 1) return "has an impossible window";
+    if (!isDimOf(type.shape, window->dim) || window->size < 1 || window->size > type.shape[window->dim] ||
+        window->slots < 1 || window->slots > kMostSlots)
+      return "has an impossible window";
     if (type.layout->splits(window->dim)) return "has a window on a dimension that is split";
   }
   return checkLayout(*type.layout, type.shape);
@@ -161,10 +167,14 @@ class InstructionChecker {
     const Dims& subscripts = work.einsum.outputs[output];
     const bool isPointwise = work.kind == KernelKind::Map && !work.einsum.combines(output);
     if (!isPointwise && buffer.type.element != ElementType::Float32) return "can combine only f32";
+    const auto isSameMemory = [&](BufferId id) {
+      const Buffer& other = program_.buffers[id];
+      return &other == &buffer || (buffer.isPersistent() && other.isPersistent() && other.name == buffer.name);
+    };
+    if (std::ranges::count_if(kernel.outputs, isSameMemory) > 1)
+      return fmt::format("writes {} twice", describe(buffer));
     for (size_t input = 0; input < kernel.inputs.size(); ++input) {
-      const Buffer& read = program_.buffers[kernel.inputs[input]];
-      const bool same = &read == &buffer || (buffer.isPersistent() && read.isPersistent() && read.name == buffer.name);
-      if (same && !(isPointwise && work.einsum.inputs[input] == subscripts))
+      if (isSameMemory(kernel.inputs[input]) && !(isPointwise && work.einsum.inputs[input] == subscripts))
         return fmt::format("overwrites {} while still reading it", describe(buffer));
     }
     if (!kernel.placement)

@@ -34,6 +34,11 @@ std::optional<Fault> verifySram(const Program& program) {
   for (size_t id = 0; id < program.buffers.size(); ++id) {
     const Buffer& buffer = program.buffers[id];
     if (!buffer.address || !buffer.type.layout) continue;
+    if (*buffer.address > program.sramBytes)
+      return Fault{
+          buffer.origin,
+          fmt::format("overflows SRAM: it starts at byte {}, but a PE has {}", *buffer.address, program.sramBytes),
+          {}};
     const Interval addresses = {*buffer.address, *buffer.address + buffer.type.bytesPerPe()};
     occupants.push_back({&buffer, buffer.type.layout->rectangle, addresses, lives[id]});
   }
@@ -43,6 +48,7 @@ std::optional<Fault> verifySram(const Program& program) {
   for (const Occupant& occupant : occupants) {
     if (std::string complaint = checkBounds(occupant, program); !complaint.empty())
       return Fault{occupant.buffer->origin, std::move(complaint), {}};
+    if (occupant.life.empty()) continue;
     std::erase_if(live, [&](const Occupant& other) { return !overlap(other.life, occupant.life); });
     for (const Occupant& other : live)
       if (overlap(other.addresses, occupant.addresses) && other.rectangle.overlaps(occupant.rectangle))

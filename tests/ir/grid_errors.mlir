@@ -62,6 +62,7 @@ grid.program @live_buffers_overlap sram 1024 {
   %y = grid.external "y" <8xf32>
   // expected-note @below {{that one is declared here}}
   %a = grid.alloc "a" <8xf32, 2x1 at (0, 0), x [0], y []> at 0
+  %unused = grid.alloc <8xf32, 2x1 at (0, 0), x [0], y []> at 512
   // expected-error @below {{takes bytes 12 to 44, while 'a' (8xf32) is live at 0 to 16}}
   %b = grid.alloc <8xf32, 2x1 at (0, 0), x [], y []> at 12
   grid.stream %x -> %a
@@ -105,5 +106,52 @@ grid.program @regions_share_pes sram 1024 {
     grid.stream %x -> %a
   }, {
     grid.stream %x -> %b
+  }
+}
+
+// -----
+
+grid.program @address_would_wrap_round sram 1024 {
+  // expected-error @below {{overflows SRAM: it starts at byte 9223372036854775804}}
+  %a = grid.alloc <8xf32, 1x1 at (0, 0), x [], y []> at 9223372036854775804
+}
+
+// -----
+
+grid.program @one_buffer_as_two_outputs sram 1024 {
+  %x = grid.external "x" <8xf32>
+  %y = grid.external "y" <8xf32>
+  // expected-error @below {{writes 'y' (8xf32) twice}}
+  grid.map "a->a,a" (%x) -> (%y, %y) {
+  ^bb0(%value: f32):
+    graph.yield %value, %value : f32, f32
+  }
+}
+
+// -----
+
+// Joining the loops of the next two programs would change their results.
+grid.program @slices_come_from_two_tensors sram 1024 {
+  %v = grid.external "v" <8xf32>
+  %w = grid.external "w" <8xf32>
+  %a = grid.alloc <8xf32, 1x1 at (0, 0), x [], y [], window dim 0 size 4 slots 2>
+  grid.stream %w -> %a slice <dim 0 size 4>
+  grid.loop 2 {
+    // expected-error @below {{with other contents than its first slice came from}}
+    grid.stream %v -> %a slice <dim 0 size 4 ahead 1>
+  }
+}
+
+// -----
+
+grid.program @one_loop_writes_rows_and_columns sram 1024 {
+  %x = grid.external "x" <4x4xf32>
+  %y = grid.external "y" <4x4xf32>
+  %a = grid.alloc <4x4xf32, 1x1 at (0, 0), x [], y []>
+  grid.stream %x -> %a
+  grid.loop 2 {
+    grid.spill %a -> %y slice <dim 0 size 2>
+    // expected-error @below {{which its loop also writes, and not in the same slices}}
+    grid.spill add %a -> %y slice <dim 1 size 2>
   }
 }

@@ -22,9 +22,9 @@ TEST(Layout, AnOperandFollowsTheLeadingDimensionsOfASplit) {
 }
 
 TEST(Layout, EachPeHoldsWhatItsShareOfAKernelReadsAndNoMoreThanIsPlanned) {
-  std::mt19937 generator(1);
-  const auto upTo = [&](int64_t highest) { return std::uniform_int_distribution<int64_t>(1, highest)(generator); };
-  for (int trial = 0; trial < 2000; ++trial) {
+  for (int seed = 0; seed < 2000; ++seed) {
+    std::mt19937 generator(seed);
+    const auto upTo = [&](int64_t highest) { return std::uniform_int_distribution<int64_t>(1, highest)(generator); };
     const Shape extents = {upTo(12), upTo(12)};
     const int64_t peCount = upTo(40);
     const AxisLayout work = {.dims = {0, 1}};
