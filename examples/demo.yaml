@@ -23,12 +23,12 @@ trainer:
       - SequentialLR:
           schedulers:
             - LinearLR: {initial_learning_rate: 0.0, end_learning_rate: 2.0e-3, total_iters: 50}
-            - CosineDecayLR: {initial_learning_rate: 2.0e-3, end_learning_rate: 2.0e-4, total_iters: 550}
+            - CosineDecayLR: {initial_learning_rate: 2.0e-3, end_learning_rate: 2.0e-4, total_iters: 450}
     precision:
       enabled: false
       max_gradient_norm: 1.0
     loop:
-      max_steps: 600
+      max_steps: 500
     logging:
       log_steps: 50
     callbacks:

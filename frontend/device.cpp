@@ -71,12 +71,13 @@ at::Tensor emptyDense(at::IntArrayRef sizes, std::optional<at::ScalarType> dtype
 
 /// Ops that fill an `out` tensor start from an empty one.
 const at::Tensor& resize(const at::Tensor& tensor, at::IntArrayRef sizes, std::optional<at::MemoryFormat> /*format*/) {
-  if (tensor.sizes() == sizes) return tensor;
-  if (tensor.numel() != 0) fail(Status::Unsupported, "a csx tensor that has elements cannot be resized");
-  tensor.unsafeGetTensorImpl()->set_storage_keep_dtype(
-      emptyDense(sizes, tensor.scalar_type(), {}, {}, {}, {}).storage());
-  tensor.unsafeGetTensorImpl()->set_sizes_contiguous(sizes);
-  return tensor;
+  if (tensor.sizes() != sizes) {
+    if (tensor.numel() != 0) fail(Status::Unsupported, "a csx tensor that has elements cannot be resized");
+    tensor.unsafeGetTensorImpl()->set_storage_keep_dtype(
+        emptyDense(sizes, tensor.scalar_type(), {}, {}, {}, {}).storage());
+    tensor.unsafeGetTensorImpl()->set_sizes_contiguous(sizes);
+  }
+  return tensor;  // NOLINT(bugprone-return-const-ref-from-parameter): the op's schema requires it.
 }
 
 [[noreturn]] void refuseToRead() {

@@ -27,6 +27,10 @@ void EntryPoint::keep(const std::string& name, const at::Tensor& tensor, const s
   recorder_.declareState(name, tensor, module);
 }
 
+bool isKeptAs(const at::Tensor& tensor, const std::string& name) {
+  return tensor.is_privateuseone() && cellOf(tensor)->stateName == name;
+}
+
 Graph::Graph() : context_(makeContext()), module_(mlir::ModuleOp::create(mlir::UnknownLoc::get(context_.get()))) {}
 
 Graph::~Graph() { module_->erase(); }

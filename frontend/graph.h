@@ -38,6 +38,9 @@ class EntryPoint {
   Recorder& recorder_;
 };
 
+/// Whether `tensor` still is the state `name`. `set_data` gives it other storage, which no entry point would store.
+bool isKeptAs(const at::Tensor& tensor, const std::string& name);
+
 /// What must be put into external memory for a graph's entry points to run, apart from state and the batch.
 struct HostInputs {
   /// Host tensors that the traced code used.

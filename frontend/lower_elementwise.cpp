@@ -33,6 +33,10 @@ Lowering promoted(Function function) {
   };
 }
 
+Lowering comparing(Comparison comparison) {
+  return promoted([=](const Expr& left, const Expr& right) { return compare(left, comparison, right); });
+}
+
 /// Argument 1 times `alpha`, as `add` and `sub` take it.
 Expr scaledOther(const Call& call) {
   const Expr other = call.value(1, call.common({0, 1}));
@@ -166,12 +170,12 @@ void addArithmetic(Lowerings& ops) {
 }
 
 void addLogic(Lowerings& ops) {
-  for (const auto& [name, comparison] :
-       {std::pair("eq", Comparison::Equal), std::pair("ne", Comparison::NotEqual), std::pair("lt", Comparison::Less),
-        std::pair("le", Comparison::LessOrEqual), std::pair("gt", Comparison::Greater),
-        std::pair("ge", Comparison::GreaterOrEqual)})
-    ops[name] =
-        promoted([comparison](const Expr& left, const Expr& right) { return compare(left, comparison, right); });
+  ops["eq"] = comparing(Comparison::Equal);
+  ops["ne"] = comparing(Comparison::NotEqual);
+  ops["lt"] = comparing(Comparison::Less);
+  ops["le"] = comparing(Comparison::LessOrEqual);
+  ops["gt"] = comparing(Comparison::Greater);
+  ops["ge"] = comparing(Comparison::GreaterOrEqual);
   ops["bitwise_and"] = promoted(std::bit_and<>());
   ops["bitwise_or"] = promoted(std::bit_or<>());
   ops["logical_not"] = [](const Call& call) { return 1 - call.value(0, ElementType::Bool); };

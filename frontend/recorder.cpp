@@ -14,8 +14,6 @@ std::atomic<Recorder*> activeRecorder = nullptr;
 std::atomic<int64_t> recordingCount = 0;
 
 void requireUsableSize(const at::Tensor& tensor) {
-  // Far above any real tensor, and low enough that no count of bytes or multiply-adds overflows.
-  constexpr int64_t kMostElements = int64_t{1} << 40;
   if (tensor.numel() == 0 || tensor.numel() > kMostElements)
     fail(Status::Unsupported, "a tensor on the wafer has between 1 and 2^40 elements, which {} does not",
          tensor.sizes().vec());

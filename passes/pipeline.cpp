@@ -118,7 +118,9 @@ void registerPasses(const std::function<CompileOptions()>& options) {
                                              });
 }
 
-void validateGraph(mlir::ModuleOp graph) { lowerGraph(graph, std::nullopt); }
+void validateGraph(mlir::ModuleOp graph, const std::optional<std::filesystem::path>& dumpFolder) {
+  lowerGraph(graph, dumpFolder);
+}
 
 Executable compile(mlir::ModuleOp graph, const CompileOptions& options,
                    const std::optional<std::filesystem::path>& dumpFolder) {
@@ -129,7 +131,10 @@ Executable compile(mlir::ModuleOp graph, const CompileOptions& options,
     try {
       return grid::exportExecutable(*runStages(*lowered, kGridStages, kGraphStages.size() + 1, attempt, dumpFolder));
     } catch (const SramOverflow& overflow) {
-      if (!nearest || overflow.neededBytesPerPe() < nearest->neededBytesPerPe()) nearest = overflow;
+      if (!nearest || overflow.neededBytesPerPe() <= nearest->neededBytesPerPe()) nearest = overflow;
+      // Other layouts and thinner slices save a part of the memory, never most of it.
+      constexpr int64_t kHopelessExcess = 16;
+      if (overflow.neededBytesPerPe() > kHopelessExcess * options.wafer.usableSramBytes()) break;
     }
   }
   throw SramOverflow(nearest.value());

@@ -17,7 +17,7 @@ namespace waferloom {
 void registerPasses(const std::function<CompileOptions()>& options);
 
 /// Checks a graph module, and that the passes can lower every op in it, without placing anything.
-void validateGraph(mlir::ModuleOp graph);
+void validateGraph(mlir::ModuleOp graph, const std::optional<std::filesystem::path>& dumpFolder);
 
 /// Runs all passes on a copy of a graph module. With `dumpFolder`, writes the IR there after each one.
 Executable compile(mlir::ModuleOp graph, const CompileOptions& options,

@@ -16,8 +16,7 @@ namespace {
 
 Executable compileWithinMemory(mlir::ModuleOp graph, const CompileJob& job) {
   const Wafer& wafer = job.options.wafer;
-  Executable executable =
-      compile(graph, job.options, job.dumpIr ? std::optional(job.modelDir / "ir" / job.name) : std::nullopt);
+  Executable executable = compile(graph, job.options, job.dumpFolder());
   if (const double bytes = externalBytes(executable); bytes > wafer.externalCapacityBytes)
     fail(Status::DoesNotFit,
          "the model does not fit: its weights, gradients and optimizer state need {} of external memory, and {} has {}",
@@ -28,6 +27,7 @@ Executable compileWithinMemory(mlir::ModuleOp graph, const CompileJob& job) {
 }  // namespace
 
 Compiled compileToFiles(mlir::ModuleOp graph, const CompileJob& job) {
+  spdlog::info("Compiling the {} graph", job.name);
   const spdlog::stopwatch clock;
   const std::filesystem::path reportPath = job.modelDir / "report" / (job.name + ".json");
   const std::filesystem::path executablePath = job.modelDir / "compile" / (job.name + ".wlx");
@@ -49,10 +49,10 @@ Compiled compileToFiles(mlir::ModuleOp graph, const CompileJob& job) {
   const nlohmann::ordered_json report = makeReport(executable, job.options.wafer, job.batchSize);
   save(report);
 
-  spdlog::info("Compiled the {} graph in {} of host time; report in {}", job.name,
-               formatSeconds(clock.elapsed().count()), reportPath.string());
+  spdlog::info("  Compiled   in {} of host time; report in {}", formatSeconds(clock.elapsed().count()),
+               reportPath.string());
   for (const std::string& line : summarize(report)) spdlog::info("  {}", line);
-  if (job.dumpIr) spdlog::info("  The IR after each pass is in {}", (job.modelDir / "ir" / job.name).string());
+  if (const auto folder = job.dumpFolder()) spdlog::info("  The IR after each pass is in {}", folder->string());
   return {executablePath, report["estimate"]["samples_per_second"]};
 }
 

@@ -14,6 +14,10 @@ struct CompileJob {
   CompileOptions options;
   std::filesystem::path modelDir;
   bool dumpIr = false;
+
+  std::optional<std::filesystem::path> dumpFolder() const {
+    return dumpIr ? std::optional(modelDir / "ir" / name) : std::nullopt;
+  }
 };
 
 struct Compiled {

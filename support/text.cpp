@@ -45,8 +45,8 @@ std::string formatBytes(double bytes) {
   constexpr std::array kUnits = {"KiB", "MiB", "GiB", "TiB", "PiB"};
   if (bytes < 1024) return fmt::format("{:.0f} B", bytes);
   size_t unit = 0;
-  for (bytes /= 1024; bytes >= 1024 && unit + 1 < kUnits.size(); bytes /= 1024) ++unit;
-  return fmt::format("{:.1f} {}", bytes, kUnits[unit]);
+  for (; unit + 1 < kUnits.size() && bytes >= 1024 * 1024; ++unit) bytes /= 1024;
+  return fmt::format("{:.1f} {}", bytes / 1024, kUnits[unit]);
 }
 
 std::string formatSeconds(double seconds) {

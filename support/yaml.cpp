@@ -36,6 +36,16 @@ bool meansTheSame(std::string_view left, std::string_view right) {
   return lowerCase(left) == lowerCase(right);
 }
 
+/// What editors and web pages put into a file unseen, and the parser's own message does not name.
+std::string_view likelyCauseOfSyntaxError(std::string_view text) {
+  if (text.find("\n\t") != std::string_view::npos) return "; indent with spaces, not tabs";
+  if (text.find("\u00A0") != std::string_view::npos) return "; replace the no-break spaces with plain ones";
+  if (text.starts_with("```")) return "; remove the Markdown fence around it";
+  if (text.find('\r') != std::string_view::npos && text.find('\n') == std::string_view::npos)
+    return "; save it with LF or CRLF line ends";
+  return "";
+}
+
 }  // namespace
 
 YamlValue::YamlValue(const YAML::Node& node, std::string fileName, std::string path, int line)
@@ -55,7 +65,8 @@ YamlValue YamlValue::parse(const std::string& text, const std::string& fileName)
     const auto filled = std::ranges::find_if(documents, isFilled);
     return {filled == documents.end() ? YAML::Node() : *filled, fileName, "", 1};
   } catch (const YAML::Exception& error) {
-    fail(Status::InvalidInput, "{}:{}: not valid YAML: {}", fileName, error.mark.line + 1, error.msg);
+    fail(Status::InvalidInput, "{}:{}: not valid YAML: {}{}", fileName, error.mark.line + 1, error.msg,
+         likelyCauseOfSyntaxError(text));
   }
 }
 
@@ -102,6 +113,7 @@ int64_t YamlValue::integer(int64_t lowest, int64_t highest) const {
 double YamlValue::number(const Bounds& bounds) const {
   const std::optional<double> value = parseNumber(scalar("a number"));
   if (!value || !std::isfinite(*value)) invalid(fmt::format("expected a number, found '{}'", text()));
+  if (std::abs(*value) > std::numeric_limits<float>::max()) invalid(fmt::format("{} is too large for float32", text()));
   if (*value < bounds.lowest || (bounds.lowestExcluded && *value == bounds.lowest))
     invalid(
         fmt::format("must be {} {}, found {}", bounds.lowestExcluded ? "above" : "at least", bounds.lowest, text()));
@@ -235,9 +247,9 @@ void YamlMap::refuseUnless(const std::string& key, std::string_view supported) {
     value->unsupported(fmt::format("waferloom supports only {} here, not {}", supported, value->text()));
 }
 
-void YamlMap::acceptWithoutEffect(const std::vector<std::string>& keys) {
+void YamlMap::acceptWithoutEffect(const std::vector<std::string>& keys, std::string_view when) {
   for (const std::string& key : keys)
-    if (const std::optional<YamlValue> value = find(key)) spdlog::info("{}: has no effect here", value->place());
+    if (const std::optional<YamlValue> value = find(key)) spdlog::info("{}: has no effect {}", value->place(), when);
 }
 
 void YamlMap::finish() const {

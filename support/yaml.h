@@ -105,7 +105,7 @@ class YamlMap {
   /// A valid key of which only the value `supported` is implemented.
   void refuseUnless(const std::string& key, std::string_view supported);
   /// Keys that are accepted, with a notice that they change nothing.
-  void acceptWithoutEffect(const std::vector<std::string>& keys);
+  void acceptWithoutEffect(const std::vector<std::string>& keys, std::string_view when = "here");
   void finish() const;
 
   const YamlValue& value() const { return value_; }

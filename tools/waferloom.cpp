@@ -111,14 +111,16 @@ int report(Status status, const char* message) {
 int main(int argc, char** argv) {
   using waferloom::report;
   using waferloom::Status;
+  constexpr const char* kOutOfMemory = "the host is out of memory; try a smaller model or batch, or --compile_only";
   try {
     return static_cast<int>(waferloom::runCommand(std::span(argv, argc).subspan(1)));
   } catch (const waferloom::Error& error) {
     return report(error.status(), error.what());
   } catch (const c10::Error& error) {
-    return report(Status::RunFailed, error.what_without_backtrace());
+    const bool ranOut = error.msg().find("DefaultCPUAllocator") != std::string::npos;
+    return report(Status::RunFailed, ranOut ? kOutOfMemory : error.what_without_backtrace());
   } catch (const std::bad_alloc&) {
-    return report(Status::RunFailed, "the host is out of memory; try a smaller model or batch, or --compile_only");
+    return report(Status::RunFailed, kOutOfMemory);
   } catch (const std::exception& error) {
     return report(Status::RunFailed, error.what());
   }

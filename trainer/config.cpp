@@ -54,7 +54,7 @@ Goal readGoal(YamlMap& backend, DeviceKind device) {
 
 void readCluster(YamlMap cluster, const Overrides& overrides) {
   applyOverrides(cluster, overrides, {"num_csx"});
-  cluster.refuseUnless("num_csx", "1");
+  if (cluster.integer("num_csx", 1) > 1) cluster.refuseUnless("num_csx", "1");
   cluster.acceptWithoutEffect({"mgmt_address", "mgmt_namespace", "credentials_path", "mount_dirs", "python_paths",
                                "cbcore_image", "job_labels", "job_priority", "job_time_sec", "disable_version_check",
                                "num_workers_per_csx", "max_wgt_servers", "max_act_per_csx"});
@@ -91,7 +91,11 @@ BackendOptions readBackendOptions(YamlMap& init, const Overrides& overrides) {
                   "execution_strategy", "dump_ir"});
   BackendOptions options{.device = readDevice(init, backend)};
   options.goal = readGoal(backend, options.device);
-  if (const std::optional<YamlValue> folder = init.find("model_dir")) options.modelDir = folder->text();
+  if (const std::optional<YamlValue> folder = init.find("model_dir")) {
+    options.modelDir = folder->text();
+    if (std::error_code ignored; is_regular_file(options.modelDir, ignored))
+      folder->invalid("is a file; a folder is needed");
+  }
   if (const std::optional<YamlValue> threads = backend.find("threads"))
     options.engine.threads = threads->integer(1, kMostThreads);
 
@@ -104,7 +108,8 @@ BackendOptions readBackendOptions(YamlMap& init, const Overrides& overrides) {
   if (const std::optional<YamlValue> strategy = backend.find("execution_strategy"))
     strategy->nameAmong(strategy->text(), {"weight_streaming"}, {"pipeline", "auto"});
   if (options.device == DeviceKind::Cpu)
-    backend.acceptWithoutEffect({"wafer", "grid", "block", "engine", "execution_strategy", "dump_ir"});
+    backend.acceptWithoutEffect({"wafer", "grid", "block", "engine", "execution_strategy", "dump_ir"}, "on the CPU");
+  if (options.goal != Goal::Run) backend.acceptWithoutEffect({"block", "threads"}, "when nothing is run");
   backend.refuse({"compile_dir"});
   readCluster(backend.section("cluster_config"), overrides);
   backend.finish();
@@ -123,6 +128,7 @@ TrainingLoop readTrainingLoop(YamlMap& init, const Overrides& overrides) {
     if (loop.numEpochs) section.value().invalid("give num_steps or num_epochs, not both");
     loop.maxSteps = std::min(*steps, loop.maxSteps.value_or(*steps));
   }
+  if (loop.maxSteps && !loop.numEpochs) section.acceptWithoutEffect({"steps_per_epoch"}, "without num_epochs");
   readEvalFrequency(section, loop);
   section.refuseUnless("grad_accum_steps", "1");
   section.finish();
@@ -141,7 +147,11 @@ Recipe readRecipe(YamlMap& init) {
   if (const std::optional<YamlValue> schedulers = init.find("schedulers")) {
     const std::vector<YamlValue> list = schedulers->items();
     if (list.size() > 1) list[1].unsupported("only one scheduler is supported; put several in a SequentialLR");
-    if (!list.empty()) recipe.schedule = readSchedule(list.front());
+    if (!list.empty()) {
+      recipe.schedule = readSchedule(list.front());
+      YamlMap(init.require("optimizer").onlyEntry().second)
+          .acceptWithoutEffect({"lr", "learning_rate"}, "beside a scheduler");
+    }
   }
 
   YamlMap precision = init.section("precision");

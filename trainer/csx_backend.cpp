@@ -139,16 +139,20 @@ class CsxBackend final : public Backend {
   }
 
   void build(const csx::Graph& graph, const std::string& name, const Tensors& example) {
+    for (const auto& [state, tensor] : learner_->state())
+      if (!csx::isKeptAs(tensor, state))
+        fail(Status::Unsupported, "the step gives '{}' new storage; change it in place instead, as with copy_", state);
+    const CompileJob job = {.name = name,
+                            .batchSize = example.begin()->second.size(0),
+                            .options = options_.compile,
+                            .modelDir = options_.modelDir,
+                            .dumpIr = options_.dumpIr};
     if (options_.goal == Goal::Validate) {
-      validateGraph(graph.module());
+      validateGraph(graph.module(), job.dumpFolder());
       spdlog::info("Traced and verified the {} graph", name);
       return;
     }
-    const Compiled compiled = compileToFiles(graph.module(), {.name = name,
-                                                              .batchSize = example.begin()->second.size(0),
-                                                              .options = options_.compile,
-                                                              .modelDir = options_.modelDir,
-                                                              .dumpIr = options_.dumpIr});
+    const Compiled compiled = compileToFiles(graph.module(), job);
     simulatedRates_[name] = compiled.samplesPerSecond;
     if (options_.goal == Goal::Compile) return;
     wafer_.load(loadExecutable(compiled.executable));
@@ -159,7 +163,7 @@ class CsxBackend final : public Backend {
 
   /// A host tensor over the bytes of one in external memory.
   at::Tensor external(const std::string& name, const at::Tensor& like) {
-    const std::span<std::byte> bytes = wafer_.memory().tensor(name, like.numel() * like.itemsize());
+    const std::span<std::byte> bytes = wafer_.memory().tensor(name, like.numel() * like.element_size());
     return at::from_blob(bytes.data(), like.sizes(), at::dtype(like.scalar_type()));
   }
 

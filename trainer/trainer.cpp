@@ -54,23 +54,29 @@ void Trainer::fit(DataLoader training, const std::vector<DataLoader>& validation
       loop_.evalEverySteps || loop_.evalEveryFraction ? validation : std::vector<DataLoader>();
   const int64_t total = totalSteps(training);
   const int64_t stageSteps = loaders.empty() ? total : stepsBetweenValidations(total);
+  if (loop_.evalSteps && loaders.empty()) spdlog::info("eval_steps has no effect, since nothing is validated");
   prepare(training, loaders);
-  if (options_.goal != Goal::Run)
-    return spdlog::info(options_.goal == Goal::Validate ? "Compile validated locally"
-                                                        : "Compile completed successfully!");
+  if (options_.goal != Goal::Run) {
+    spdlog::info(options_.goal == Goal::Validate ? "Compile validated locally" : "Compile completed successfully!");
+    return;
+  }
 
   RateMeter meter(backend_->simulatedSamplesPerSecond("train"));
   for (int64_t step = 0; step < total;) {
     const int64_t last = std::min(total, step + stageSteps);
-    spdlog::info("Starting train loop {} of {}, from global step {} to {} ({} steps)", step / stageSteps + 1,
-                 ceilDiv(total, stageSteps), step + 1, last, last - step);
+    spdlog::info(
+        "Starting train loop {} of {}, from global step {} to {} "
+        "({} steps)",
+        step / stageSteps + 1, ceilDiv(total, stageSteps), step + 1, last, last - step);
     meter.resume();
     while (step < last) {
       const float loss = backend_->accumulate(training.next());
       ++step;
       if (!std::isfinite(loss))
-        fail(Status::RunFailed, "the loss is {} at step {}; try a lower learning rate, or max_gradient_norm", loss,
-             step);
+        fail(Status::RunFailed,
+             "the loss is {} at step {}; try a lower learning "
+             "rate, or max_gradient_norm",
+             loss, step);
       backend_->update();
       meter.add(training.batchSize());
       if (step % loop_.logSteps == 0 || step == total)
@@ -91,6 +97,9 @@ void Trainer::validate(const std::string& pass, DataLoader loader, int64_t globa
   if (const int64_t rest = loader.sampleCount() % loader.batchSize(); rest != 0 && !loop_.evalSteps)
     spdlog::info("Validating on {} of {} samples; the last {} do not fill a batch", loader.sampleCount() - rest,
                  loader.sampleCount(), rest);
+  if (batches > loader.batchesPerEpoch())
+    spdlog::warn("eval_steps is {}, but the data has {} batches; some samples count more than once", batches,
+                 loader.batchesPerEpoch());
 
   RateMeter meter(backend_->simulatedSamplesPerSecond(pass));
   std::map<std::string, double> sums;

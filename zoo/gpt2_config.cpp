@@ -72,7 +72,7 @@ Gpt2Config Gpt2Config::read(YamlMap& model) {
   if (scaling && scaling->oneOf({"num_tokens", "batch_size"}) == "batch_size") {
     config.lossWeightPerSample = model.number("loss_weight", 1, Bounds::positive());
   } else {
-    model.acceptWithoutEffect({"loss_weight"});
+    model.acceptWithoutEffect({"loss_weight"}, "without loss_scaling: batch_size");
   }
   refuseOtherDecoders(model);
   return config;

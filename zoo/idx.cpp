@@ -51,7 +51,7 @@ IdxArray readIdx(const std::filesystem::path& path) {
 
   IdxArray array;
   double expected = 1;
-  for (int dim = 0; dim < magic[3]; ++dim) {
+  for (uint8_t dim = 0; dim < magic[3]; ++dim) {
     const std::vector<uint8_t> bigEndian = file.read(4);
     if (bigEndian.size() < 4)
       fail(Status::InvalidInput, "{} ends within its header; fetch the file again", path.string());

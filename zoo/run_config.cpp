@@ -70,6 +70,7 @@ DataLoader readLoader(const YamlValue& config, const ZooModel& model) {
   const bool shuffles = loader.boolean("shuffle", /*fallback=*/!model.text);
   const auto seed = static_cast<uint32_t>(loader.integer("shuffle_seed", 0, 0, std::numeric_limits<uint32_t>::max()));
   const std::optional<YamlValue> dropLast = loader.find("drop_last", "drop_last_batch");
+  loader.refuse({"micro_batch_size"});
   loader.acceptWithoutEffect({"num_workers", "prefetch_factor", "persistent_workers", "use_worker_cache", "repeat"});
 
   const std::shared_ptr<const Dataset> dataset = model.text ? readTextData(loader, *model.text) : readMnistData(loader);

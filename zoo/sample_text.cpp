@@ -6,6 +6,7 @@
 
 #include <sstream>
 
+#include "support/error.h"
 #include "support/random.h"
 
 namespace waferloom::zoo {
@@ -19,11 +20,12 @@ class SampleText final : public Callback {
       : shape_(shape),
         seed_(seed),
         length_(arguments.integer("length", 200)),
-        temperature_(arguments.number("temperature", 0.8, Bounds::positive())) {
+        temperature_(arguments.number("temperature", 0.8, Bounds::nonNegative())) {
     const std::optional<YamlValue> prompt = arguments.find("prompt");
     if (!prompt) return;
     prompt_ = prompt->text();
-    if (prompt_.empty() || std::ranges::any_of(prompt_, [&](unsigned char byte) { return byte >= shape.vocabSize; }))
+    if (prompt_.empty() ||
+        std::ranges::any_of(prompt_, [&](unsigned char byte) { return std::cmp_greater_equal(byte, shape.vocabSize); }))
       prompt->invalid(fmt::format("needs at least one byte, and none above {}", shape.vocabSize - 1));
   }
 
@@ -56,7 +58,11 @@ class SampleText final : public Callback {
 
   char draw(const at::Tensor& logits, float uniform) const {
     constexpr int64_t kByteValues = 256;
-    const at::Tensor cumulative = (logits.slice(0, 0, kByteValues) / temperature_).softmax(0).cumsum(0);
+    const at::Tensor scores = logits.slice(0, 0, kByteValues).to(at::kDouble);
+    if (!scores.isfinite().all().item<bool>())
+      fail(Status::RunFailed, "the trained model's logits are not finite; try a lower learning rate");
+    if (temperature_ == 0) return static_cast<char>(scores.argmax().item<int64_t>());
+    const at::Tensor cumulative = ((scores - scores.max()) / temperature_).softmax(0).cumsum(0);
     return static_cast<char>(std::min((cumulative < uniform).sum().item<int64_t>(), cumulative.size(0) - 1));
   }
 

@@ -43,7 +43,8 @@ std::string readText(const YamlValue& dataDir, int64_t vocabSize) {
   for (const YamlValue& place : dataDir.items())
     for (const fs::path& file : filesAt(place)) {
       const std::string bytes = readFile(file);
-      const auto tooLarge = std::ranges::find_if(bytes, [&](unsigned char byte) { return byte >= vocabSize; });
+      const auto tooLarge =
+          std::ranges::find_if(bytes, [&](unsigned char byte) { return std::cmp_greater_equal(byte, vocabSize); });
       if (tooLarge != bytes.end())
         place.invalid(fmt::format("byte {} of {} is {}, but vocab_size is {}; any text fits a vocab_size of 256",
                                   tooLarge - bytes.begin(), file.string(), static_cast<unsigned char>(*tooLarge),

@@ -67,9 +67,15 @@ class Timeline {
     estimate_.instructionCycles[origin.index] += cycles;
     // Streams and spills share the ports. Contention between them and collectives is not modelled.
     const bool queues = movement.async || !source.layout || !destination.layout;
-    if (!queues) return spend(cycles, categoryOf(movement));
+    if (!queues) {
+      spend(cycles, categoryOf(movement));
+      return;
+    }
     transfersEnd_ = std::max(transfersEnd_, estimate_.cycles) + cycles;
-    if (!movement.async) return spend(transfersEnd_ - estimate_.cycles, categoryOf(movement));
+    if (!movement.async) {
+      spend(transfersEnd_ - estimate_.cycles, categoryOf(movement));
+      return;
+    }
     arrivals_[movement.destination].emplace_back(transfersEnd_, &movement);
   }
 

@@ -149,29 +149,37 @@ class Fusion {
   std::set<Combine> combines_;
 };
 
+/// The ops before the one in hand. Asking the block instead would renumber it after every fusion.
+using EarlierOps = llvm::DenseSet<mlir::Operation*>;
+
 /// Joining moves the producer down to the consumer, which must therefore be its first user.
-bool canJoin(mlir::OpOperand& use) {
+bool canJoin(mlir::OpOperand& use, const EarlierOps& earlier) {
   const auto result = mlir::cast<mlir::OpResult>(use.get());
   const auto producer = mlir::cast<MapOp>(result.getOwner());
   const auto consumer = mlir::cast<MapOp>(use.getOwner());
   return !einsumOf(producer).combines(result.getResultNumber()) &&
          einsumOf(producer).rank() == einsumOf(consumer).rank() &&
-         llvm::none_of(producer->getUsers(), [&](mlir::Operation* user) { return user->isBeforeInBlock(consumer); });
+         llvm::none_of(producer->getUsers(),
+                       [&](mlir::Operation* user) { return user != consumer && earlier.contains(user); });
 }
 
 /// Returns the map that replaces `consumer`, or null if no producer could be taken in.
-MapOp absorbOneProducer(MapOp consumer, bool repeat) {
+MapOp absorbOneProducer(MapOp consumer, bool repeat, const EarlierOps& earlier) {
   for (mlir::OpOperand& use : consumer->getOpOperands()) {
     auto producer = use.get().getDefiningOp<MapOp>();
-    if (!producer || !(repeat ? isFreeToRepeat(producer) : canJoin(use))) continue;
+    if (!producer || !(repeat ? isFreeToRepeat(producer) : canJoin(use, earlier))) continue;
     if (Fusion fusion(use, repeat); fusion.isPossible()) return fusion.apply();
   }
   return {};
 }
 
 void absorbProducers(mlir::func::FuncOp function, bool repeat) {
-  for (MapOp map : llvm::make_early_inc_range(function.getOps<MapOp>()))
-    while (map) map = absorbOneProducer(map, repeat);
+  EarlierOps earlier;
+  for (mlir::Operation& op : llvm::make_early_inc_range(function.getOps())) {
+    mlir::Operation* finished = &op;
+    for (auto map = mlir::dyn_cast<MapOp>(op); map; map = absorbOneProducer(map, repeat, earlier)) finished = map;
+    earlier.insert(finished);
+  }
 }
 
 void readThroughTransposes(StructuredOp op) {
@@ -208,8 +216,8 @@ void followStorageOrder(MapOp map) {
   const auto tensors = llvm::concat<Dims>(einsum.outputs, einsum.inputs);
   const auto largest = llvm::find_if(tensors, [&](const Dims& subscripts) { return subscripts.size() == dims.size(); });
   if (largest == tensors.end()) return;
-  const Dims order = *largest;
-  for (Dims& subscripts : tensors) subscripts = translate(subscripts, order, dims);
+  const Dims letters = translate(dims, *largest, dims);
+  for (Dims& subscripts : tensors) subscripts = translate(subscripts, dims, letters);
   StructuredOp(map).setRelation(einsum);
 }
 

@@ -40,6 +40,7 @@ class DimRefiner {
       changed = false;
       for (const graph::ReshapeOp reshape : function_.getOps<graph::ReshapeOp>()) changed |= shareCuts(reshape);
     }
+    for (graph::LookupOp lookup : function_.getOps<graph::LookupOp>()) markIndexed(lookup);
     rewrite();
   }
 
@@ -55,6 +56,7 @@ class DimRefiner {
   Shape factorsOf(mlir::Value tensor, size_t dim) {
     const Cuts& cuts = cutsOf(tensor, dim);
     Shape factors;
+    if (cuts.size() == 1 && indexed_.contains(&cuts)) return {1};
     for (auto cut = cuts.rbegin(); *cut > 1; ++cut) factors.push_back(*cut / *std::next(cut));
     return factors;
   }
@@ -67,6 +69,13 @@ class DimRefiner {
         const unsigned node = firstDim_[tensor] + dim;
         classes_.join(node, firstWithSubscript.try_emplace(subscript, node).first->second);
       }
+  }
+
+  void markIndexed(graph::LookupOp lookup) {
+    for (const auto [tensor, subscripts] :
+         llvm::zip(tensorsOf(lookup), graph::StructuredOp(lookup).relation().subscripts()))
+      if (const std::optional<int> dim = positionOf(subscripts, static_cast<int>(lookup.getDim())))
+        indexed_.insert(&cutsOf(tensor, *dim));
   }
 
   /// Calls `visit` with the cuts and the stride of each dimension.
@@ -116,7 +125,7 @@ class DimRefiner {
     op.setRelation(einsum);
     if (auto lookup = mlir::dyn_cast<graph::LookupOp>(op.getOperation())) {
       const Dims& indexed = factors[lookup.getDim()];
-      if (indexed.size() != 1) refuse(op, "indexes a dimension that has one entry or is reshaped elsewhere");
+      if (indexed.size() != 1) refuse(op, "indexes a dimension that a reshape splits");
       lookup.setDim(indexed.front());
     }
   }
@@ -129,6 +138,7 @@ class DimRefiner {
       tensor.setType(mlir::cast<mlir::RankedTensorType>(tensor.getType()).clone(refined));
     }
     for (graph::ReshapeOp reshape : llvm::make_early_inc_range(function_.getOps<graph::ReshapeOp>())) {
+      if (reshape.getInput().getType() != reshape.getType()) refuse(reshape, "reshapes a table that has one row");
       reshape.replaceAllUsesWith(reshape.getInput());
       reshape.erase();
     }
@@ -143,6 +153,8 @@ class DimRefiner {
   llvm::IntEqClasses classes_;
   /// Only the entry of each class's leader is used.
   std::vector<Cuts> cuts_;
+  /// Those that a lookup indexes, which must stay even with an extent of 1.
+  std::set<const Cuts*> indexed_;
 };
 
 }  // namespace

@@ -85,7 +85,7 @@ class PriceList {
   }
 
  private:
-  static uint64_t pairOf(TypeId first, TypeId second) { return uint64_t{first} << 32U | second; }
+  static uint64_t pairOf(TypeId high, TypeId low) { return uint64_t{high} << 32U | low; }
 
   const Wafer& wafer_;
   std::map<BufferType, TypeId> ids_;
@@ -142,6 +142,7 @@ class LayoutSearch {
   /// Repeated layers have equal kernels, which share their candidates.
   const std::vector<Candidate>& candidatesFor(const Dataflow::Node& node) {
     std::vector<std::pair<Storage, TypeId>> operands;
+    operands.reserve(node.operands.size());
     for (const int tensor : node.operands)
       operands.emplace_back(dataflow_.tensors[tensor].storage, edges_[tensor].external);
     const auto [entry, isNew] = candidatesByKernel_.try_emplace({node.work, node.sampleDims, operands});

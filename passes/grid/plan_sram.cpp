@@ -98,14 +98,16 @@ void assignAddresses(const std::vector<Tenant>& tenants, int64_t firstAddress) {
   const auto alive = std::ranges::find_if(tenants, isAlive);
   const Tenant& largest = alive != tenants.end() ? *alive : tenants.front();
   const GridSize& size = largest.rectangle.size;
+  const std::string advice = program.codeBytes >= program.sramBytes ? "a wafer with more SRAM"
+                             : size == wafer.size ? "a smaller batch, sequence or model"
+                                                  : "a larger grid, or a smaller batch, sequence or model";
   throw SramOverflow(
       fmt::format("the model does not fit on a {} grid of {}: '{}' needs {} bytes per PE, and {} are available. The "
-                  "largest of the {} tensors alive at that point is {}{}, with {} bytes per PE. Try {}a smaller batch "
-                  "or a shorter sequence",
+                  "largest of the {} tensors alive at that point is {}{}, with {} bytes per PE; code takes {}. Try {}",
                   toString(size), wafer.name, program.name, withCommas(program.peakSramBytes()),
                   withCommas(program.sramBytes), std::ranges::count_if(tenants, isAlive), describe(*largest.buffer),
                   graph::inModule(largest.buffer->origin), withCommas(largest.buffer->type.bytesPerPe()),
-                  size == wafer.size ? "" : "a larger grid, "),
+                  withCommas(program.codeBytes), advice),
       program.peakSramBytes());
 }
 

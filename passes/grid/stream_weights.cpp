@@ -31,6 +31,11 @@ struct StagedTile {
   bool isInput() const { return movement->getOperand(1) == buffer; }
 };
 
+llvm::StringRef externalName(mlir::Value buffer) {
+  auto external = buffer.getDefiningOp<grid::ExternalOp>();
+  return external ? external.getName().value_or("") : "";
+}
+
 /// Whether `movement` follows `kernel` with no other kernel in between.
 bool followsDirectly(mlir::Operation* movement, mlir::Operation* kernel) {
   for (mlir::Operation* op = kernel->getNextNode(); op != nullptr && !grid::isKernel(op); op = op->getNextNode())
@@ -50,6 +55,13 @@ std::vector<StagedTile> stagedTilesOf(mlir::Operation* kernel, const Einsum& ein
       if (stages) tiles.push_back({buffer, user, subscripts});
     }
   }
+  // A tensor that is streaming in cannot be spilled over until the loop has ended.
+  llvm::StringSet<> streamed;
+  for (const StagedTile& tile : tiles)
+    if (tile.isStreamed()) streamed.insert(externalName(tile.movement->getOperand(0)));
+  std::erase_if(tiles, [&](const StagedTile& tile) {
+    return mlir::isa<grid::SpillOp>(tile.movement) && streamed.contains(externalName(tile.movement->getOperand(1)));
+  });
   return tiles;
 }
 
@@ -112,11 +124,6 @@ grid::LoopOp sliceKernel(mlir::Operation* op, const Kernel& kernel, const std::v
     }
   }
   return loop;
-}
-
-llvm::StringRef externalName(mlir::Value buffer) {
-  auto external = buffer.getDefiningOp<grid::ExternalOp>();
-  return external ? external.getName().value_or("") : "";
 }
 
 void streamProgram(grid::ProgramOp program, int64_t budgetBytes) {

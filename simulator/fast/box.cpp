@@ -10,7 +10,10 @@ namespace {
 /// A run is at most a partial first row, some whole rows and a partial last row, and so on inwards.
 void appendBoxes(const Shape& shape, std::span<const int> dims, Interval run, Box box, std::vector<Box>& boxes) {
   if (run.empty()) return;
-  if (dims.empty()) return boxes.push_back(box);
+  if (dims.empty()) {
+    boxes.push_back(box);
+    return;
+  }
   const std::span<const int> inner = dims.subspan(1);
   int64_t rowLength = 1;
   for (const int dim : inner) rowLength *= shape[dim];

@@ -21,10 +21,9 @@
 namespace waferloom {
 namespace {
 
-const Program& requireWellFormed(const Program& program) {
+void requireWellFormed(const Program& program) {
   if (const std::optional<Fault> fault = verifyInstructions(program))
     fail(Status::InvalidInput, "op {} of '{}' {}", fault->origin.index, program.name, fault->message);
-  return program;
 }
 
 /// By name. Unnamed ones all count as one.
@@ -59,7 +58,7 @@ class FastEngine::Interpreter {
  public:
   Interpreter(const Program& program, std::vector<RoutineFunction> routines, ExternalMemory& external,
               const EngineOptions& options)
-      : program_(requireWellFormed(program)),
+      : program_(program),
         routines_(std::move(routines)),
         changing_(writtenExternals(program)),
         blockSize_(options.block.value_or(defaultBlockSize(program))),
@@ -187,12 +186,15 @@ class FastEngine::Interpreter {
     step.tasks->forEachBox(block, clip(work.extents, kernel.slice, iteration), [&](const Box& box) {
       switch (work.kind) {
         case KernelKind::Map:
-          return runMap(work, box, views, routines_.at(kernel.routine));
+          runMap(work, box, views, routines_.at(kernel.routine));
+          break;
         case KernelKind::Lookup:
-          return runLookup(work, box, views, origin);
+          runLookup(work, box, views, origin);
+          break;
         case KernelKind::Product:
           if (kernel.placement && store_.isPerPe()) multiplyAddsOf(kernel.placement->rectangle, block) += box.volume();
-          return runProduct(box, views);
+          runProduct(box, views);
+          break;
       }
     });
   }
@@ -207,7 +209,10 @@ class FastEngine::Interpreter {
                                                                   : movement.slice->ahead > 0);
     if (isPastTheEnd) return;
     if (store_.isPerPe() && movement.kind == MovementKind::Stream && movement.slice) ++streamedSlices_;
-    if (!movement.async || !store_.isPerPe()) return apply(&MovementStep::deliver, {&movement, iteration});
+    if (!movement.async || !store_.isPerPe()) {
+      apply(&MovementStep::deliver, {&movement, iteration});
+      return;
+    }
     apply(&MovementStep::poisonDestination, {&movement, iteration});
     arriving_[movement.destination].push_back({&movement, iteration});
     ++transfersInFlight_;
@@ -264,8 +269,10 @@ class FastEngine::Interpreter {
 };
 
 FastEngine::FastEngine(const Program& program, std::vector<RoutineFunction> routines, ExternalMemory& external,
-                       const EngineOptions& options)
-    : interpreter_(std::make_unique<Interpreter>(program, std::move(routines), external, options)) {}
+                       const EngineOptions& options) {
+  requireWellFormed(program);
+  interpreter_ = std::make_unique<Interpreter>(program, std::move(routines), external, options);
+}
 
 FastEngine::~FastEngine() = default;
 

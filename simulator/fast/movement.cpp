@@ -36,8 +36,10 @@ std::optional<BlockIndex> MovementStep::blockThatHoldsAll(const Tiling& source, 
 void MovementStep::deliver(TileStore& store, const BlockIndex& task, const Box& clip, int64_t slice) const {
   if (tasks_.elementCount(task) == 0) return;
   const Tiling& source = store.tilingOf(movement_.source);
-  if (const std::optional<BlockIndex> holder = mayShare_ ? blockThatHoldsAll(source, task, clip) : std::nullopt)
-    return store.share(movement_.source, *holder, movement_.destination, task);
+  if (const std::optional<BlockIndex> holder = mayShare_ ? blockThatHoldsAll(source, task, clip) : std::nullopt) {
+    store.share(movement_.source, *holder, movement_.destination, task);
+    return;
+  }
 
   const View destination = store.write(movement_.destination, leavesTheWafer_ ? BlockIndex{0, 0} : task, slice);
   const std::optional<Combine> combine = movement_.add ? Combine::Sum : source.layout().partial();

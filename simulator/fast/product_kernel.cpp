@@ -76,8 +76,10 @@ MKL_INT toBlasInt(int64_t count) {
 }
 
 void multiplyAdd(const Matrix& left, const Matrix& right, const Matrix& result) {
-  if (!result.isRowMajor() && result.transposed().isRowMajor())
-    return multiplyAdd(right.transposed(), left.transposed(), result.transposed());
+  if (!result.isRowMajor() && result.transposed().isRowMajor()) {
+    multiplyAdd(right.transposed(), left.transposed(), result.transposed());
+    return;
+  }
   const Packed a(left, /*mayBeTransposed=*/true);
   const Packed b(right, /*mayBeTransposed=*/true);
   const Packed c(result, /*mayBeTransposed=*/false);

@@ -21,11 +21,7 @@ TileStore::TileStore(const Program& program, const GridSize& blockSize, External
     if (isPerPe() && buffer.type.layout && buffer.address.value_or(-1) < 0)
       fail(Status::InvalidInput, "{} in '{}' has no SRAM address; plan SRAM first", describe(buffer), program.name);
   }
-  if (const int64_t needed = peakHostBytes(); needed > hostBytes)
-    fail(Status::Unsupported,
-         "simulating '{}' in blocks of {} PEs needs {} of host memory, and the host has {}; use {}", program.name,
-         toString(blockSize), formatBytes(static_cast<double>(needed)), formatBytes(static_cast<double>(hostBytes)),
-         "a larger --block, a smaller batch, or --compile_only");
+  requireHostMemory(hostBytes);
 
   for (BufferId id = 0; id < std::ssize(program.buffers); ++id) {
     const Buffer& buffer = program.buffers[id];
@@ -43,7 +39,7 @@ TileStore::TileStore(const Program& program, const GridSize& blockSize, External
   if (!sram_) throw std::bad_alloc();
 }
 
-int64_t TileStore::peakHostBytes() const {
+void TileStore::requireHostMemory(int64_t hostBytes) const {
   std::map<std::string, int64_t> persistent;
   std::vector<int64_t> transient(program_.buffers.size());
   int64_t bytes = isPerPe() ? footprint_.peCount() * bytesPerPe_ : 0;
@@ -59,8 +55,21 @@ int64_t TileStore::peakHostBytes() const {
     if (const auto* movement = std::get_if<Movement>(&instruction.action))
       if (movement->kind == MovementKind::Stream) transient[movement->destination] = 0;
   });
-  for (const auto& [name, tensorBytes] : persistent) bytes += tensorBytes;
-  return bytes + findPeak(liveRanges(program_), transient).bytes;
+  int64_t externalBytes = 0;
+  for (const auto& [name, tensorBytes] : persistent) externalBytes += tensorBytes;
+  bytes += externalBytes + findPeak(liveRanges(program_), transient).bytes;
+
+  const auto text = [](int64_t count) { return formatBytes(static_cast<double>(count)); };
+  if (externalBytes > hostBytes)
+    fail(Status::Unsupported,
+         "the model's weights and state need {} of host memory, and the host has {}; use a smaller model, or "
+         "--compile_only",
+         text(externalBytes), text(hostBytes));
+  if (bytes > hostBytes)
+    fail(Status::Unsupported,
+         "simulating '{}' in blocks of {} PEs needs {} of host memory, and the host has {}; use a larger --block, a "
+         "smaller batch, or --compile_only",
+         program_.name, toString(blockSize_), text(bytes), text(hostBytes));
 }
 
 const Tiling& TileStore::tilingFor(const Shape& shape, const Layout& layout, const GridSize& blockSize) {

@@ -44,7 +44,7 @@ class TileStore {
     bool isWritten = false;
   };
 
-  int64_t peakHostBytes() const;
+  void requireHostMemory(int64_t hostBytes) const;
   bool hasPlannedAddress(BufferId buffer) const { return isPerPe() && program_.buffers[buffer].type.layout; }
   View plannedView(BufferId id, const BlockIndex& pe, int64_t slice) const;
   Tile& tileOf(BufferId buffer, const BlockIndex& block) { return tiles_[buffer][tilingOf(buffer).numberOf(block)]; }

@@ -67,7 +67,10 @@ void copy(const Box& box, const View& source, const View& destination, ElementTy
 }
 
 void combineInto(const Box& box, const View& source, const View& destination, Combine combine) {
-  if (combine == Combine::Sum) return transform<float>(box, source, destination, std::plus<>());
+  if (combine == Combine::Sum) {
+    transform<float>(box, source, destination, std::plus<>());
+    return;
+  }
   transform<float>(box, source, destination,
                    [](float held, float arriving) { return held > arriving || std::isnan(held) ? held : arriving; });
 }

@@ -80,6 +80,17 @@ TEST(Tracing, WhatCannotGoOnTheWaferIsNamedWithItsModule) {
   EXPECT_THAT(training([](const at::Tensor& x) { return x.mm(x.new_zeros({6, 0})); }), isRefused("2^40 elements"));
 }
 
+TEST(Tracing, StateThatIsGivenNewStorageIsRefusedRatherThanFrozen) {
+  const ScratchFolder folder;
+  Task task = taskOf(std::identity());
+  task.model = FormulaModel::factory({{"w", at::ones({4, 6})}, {"average", at::ones({6})}}, [](const Tensors& all) {
+    all.at("average").set_data(all.at("average").detach() * 0.5);
+    return Tensors{{"loss", (all.at("w") * all.at("x")).sum()}};
+  });
+  EXPECT_THAT([&] { train(recipeFor(task, kPlainSgd), task, onCsx(folder), 1); },
+              failsWith(Status::Unsupported, "gives 'model.average' new storage"));
+}
+
 TEST(Tracing, TheStepIsTracedOnceAndBackwardOpsKeepTheirModule) {
   const ScratchFolder folder;
   int calls = 0;

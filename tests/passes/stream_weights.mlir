@@ -18,3 +18,12 @@ func.func @main(%x: tensor<2x16xf32> {graph.name = "x", graph.batch}, %small: te
   %1 = graph.product "ac,bc->ab" (%0, %large) {grid.placement = #one_pe} : (tensor<2x16xf32>, tensor<1024x16xf32>) -> tensor<2x1024xf32>
   return %1 : tensor<2x1024xf32>
 }
+
+// CHECK-LABEL: grid.program @state_is_stored_after_the_loop_that_streams_it
+// CHECK: grid.loop
+// CHECK: grid.spill %{{[0-9]+}} -> %{{[0-9]+$}}
+func.func @state_is_stored_after_the_loop_that_streams_it(%m: tensor<1024x16xf32> {graph.name = "m"})
+    -> (tensor<1024x16xf32> {graph.name = "m"}) {
+  %0 = graph.product "ab,ab->ab" (%m, %m) {grid.placement = #one_pe} : (tensor<1024x16xf32>, tensor<1024x16xf32>) -> tensor<1024x16xf32>
+  return %0 : tensor<1024x16xf32>
+}

@@ -36,6 +36,12 @@ TEST(Yaml, AnUnknownKeyGetsItsLineAndTheNearestName) {
                         "f.yaml:3: model.number_hidden_layers: unknown key; did you mean 'num_hidden_layers'?"));
 }
 
+TEST(Yaml, ASyntaxErrorNamesAnInvisibleCause) {
+  EXPECT_THAT([] { mapOf("a:\n\tb:\n\t\tc: 1"); }, failsWith(Status::InvalidInput, "not tabs"));
+  EXPECT_THAT([] { mapOf("a:\u00A01\nb: 2"); }, failsWith(Status::InvalidInput, "no-break spaces"));
+  EXPECT_THAT([] { mapOf("a: 1\rb: 2\r"); }, failsWith(Status::InvalidInput, "line ends"));
+}
+
 TEST(Yaml, ARepeatedKeyGivesBothLines) {
   EXPECT_THAT([] { mapOf("max_steps: 5\nseed: 1\nmax_steps: 500"); }, failsWith(Status::InvalidInput, "lines 1 and 3"));
 }

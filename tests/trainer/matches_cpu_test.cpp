@@ -39,6 +39,16 @@ TEST(Equivalence, AGptSlicedToFitSmallSramMatchesCpu) {
   }
 }
 
+TEST(Equivalence, AGptWithOneSampleHeadAndPositionMatchesCpu) {
+  const ScratchFolder folder;
+  zoo::Gpt2Config config = tinyGptConfig();
+  config.numHeads = 1;
+  config.maxPositionEmbeddings = 1;
+  Task task = gptTask(config, 1);
+  task.batch = [](int step) { return zoo::nextTokenBatch(at::arange(step, step + 2, at::kInt).view({1, 2})); };
+  expectMatchesCpu(task, onCsx(folder, GridSize{3, 3}, GridSize{1, 1}), 2);
+}
+
 void expectSameBits(const History& actual, const History& expected) {
   EXPECT_EQ(actual.losses, expected.losses);
   EXPECT_TRUE(areClose(actual.firstGradients, expected.firstGradients, 0, 0));

@@ -35,7 +35,7 @@ class CompiledStep {
     SimulatedWafer wafer({.block = GridSize{1, 1}});
     wafer.load({{program}});
     const auto external = [&](const std::string& name, const at::Tensor& like) {
-      return at::from_blob(wafer.memory().tensor(name, like.numel() * like.itemsize()).data(), like.sizes(),
+      return at::from_blob(wafer.memory().tensor(name, like.numel() * like.element_size()).data(), like.sizes(),
                            like.options());
     };
     for (const auto& [name, tensor] : weights_) external(name, tensor).copy_(tensor);

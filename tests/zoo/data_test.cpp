@@ -34,7 +34,7 @@ TEST(TextData, SubsetsSelectFractionsAndLeftoversOpenTheNextEpoch) {
   EXPECT_EQ(asText(loader.next().at("input_ids")), "00001111");
   EXPECT_EQ(asText(loader.next().at("input_ids")), "99990000");
   for (const std::string subset : {"0.5", "0.5-0.2", "0-2", "0-0.5,0.4-1", "a-b"})
-    EXPECT_THAT([&] { textData(file + "\ndata_subset: " + subset); },
+    EXPECT_THAT([&] { textData(fmt::format("{}\ndata_subset: {}", file, subset)); },
                 failsWith(Status::InvalidInput, "rising fractions"));
 }
 

@@ -36,7 +36,7 @@ void expectModelZoosResults(const std::string& name,
   const Tensors weights = under("model.", readSafetensors(folder + "/weights.safetensors"));
   const Tensors expected = readSafetensors(folder + "/expected.safetensors");
   const Task task = {[&](c10::Device, uint64_t seed) {
-    const std::shared_ptr<Model> model = make(config, at::kCPU, seed);
+    std::shared_ptr<Model> model = make(config, at::kCPU, seed);
     const auto parameters = model->named_parameters();
     EXPECT_THAT(parameters.keys(), ::testing::SizeIs(weights.size()));
     for (const auto& parameter : parameters) parameter.value().detach().copy_(weights.at(parameter.key()));

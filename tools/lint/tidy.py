@@ -50,7 +50,7 @@ def check(unit: Unit, build: Path, cache: Path) -> bool:
     sysroot = next(toolchain.glob("*-conda-linux-gnu/sysroot"))
     flags = [f"--gcc-toolchain={toolchain}", f"--sysroot={sysroot}", f"--target={sysroot.parent.name}"]
     result = subprocess.run(
-        ["clang-tidy", "--quiet", f"--config-file={CONFIG}", f"-p={build}", unit.source]
+        ["clang-tidy", "--quiet", f"--config-file={CONFIG}", f"-p={build}", str(unit.source)]
         + [f"--extra-arg={flag}" for flag in flags],
         capture_output=True,
         text=True,
