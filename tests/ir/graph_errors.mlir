@@ -1,4 +1,4 @@
-// RUN: waferloom-opt %s --split-input-file --verify-diagnostics
+// RUN: waferloom-opt "%s" --split-input-file --verify-diagnostics
 
 func.func @extents_disagree(%a: tensor<2x3xf32>, %b: tensor<4x5xf32>) {
   // expected-error @below {{dimension 'c' is both 3 and 4 long}}

@@ -1,4 +1,4 @@
-// RUN: waferloom-opt %s --split-input-file --verify-diagnostics
+// RUN: waferloom-opt "%s" --split-input-file --verify-diagnostics
 
 grid.program @gather_is_missing sram 1024 {
   %x = grid.alloc <8x8xf32, 2x2 at (0, 0), x [1], y [0]>

@@ -1,4 +1,4 @@
-// RUN: waferloom-opt %s --wl-choose-layouts --grid 8x4 --mlir-print-local-scope | FileCheck %s
+// RUN: waferloom-opt "%s" --wl-choose-layouts --grid 8x4 --mlir-print-local-scope | FileCheck "%s"
 
 // Splitting the outputs would send every column all 512 inputs; splitting the inputs only sums 8 outputs.
 // CHECK-LABEL: func @a_narrowing_product_splits_its_inputs

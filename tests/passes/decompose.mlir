@@ -1,4 +1,4 @@
-// RUN: waferloom-opt %s --wl-decompose --split-input-file --verify-diagnostics | FileCheck %s
+// RUN: waferloom-opt "%s" --wl-decompose --split-input-file --verify-diagnostics | FileCheck "%s"
 
 // CHECK-LABEL: func @softmax_subtracts_the_maximum
 // CHECK: graph.map max "ab->a"

@@ -1,4 +1,4 @@
-// RUN: waferloom-opt %s --wl-decompose --wl-refine-dims --wl-fuse | FileCheck %s
+// RUN: waferloom-opt "%s" --wl-decompose --wl-refine-dims --wl-fuse | FileCheck "%s"
 
 // CHECK-LABEL: func @a_linear_layer_is_two_kernels
 // CHECK-NEXT: %[[PRODUCT:.*]] = graph.product "ac,bc->ab" (%arg0, %arg1)

@@ -1,4 +1,4 @@
-// RUN: waferloom-opt %s --wl-insert-collectives | FileCheck %s
+// RUN: waferloom-opt "%s" --wl-insert-collectives | FileCheck "%s"
 
 #outputs = #grid.layout<4x2 at (0, 0), x [1], y [0]>
 #inputs = #grid.layout<4x2 at (0, 0), x [2], y [0]>

@@ -1,4 +1,4 @@
-// RUN: waferloom-opt %s --wl-plan-sram --split-input-file --verify-diagnostics | FileCheck %s
+// RUN: waferloom-opt "%s" --wl-plan-sram --split-input-file --verify-diagnostics | FileCheck "%s"
 
 // The third buffer takes the place of the first, which is dead by then. Two buffers are all that fits.
 // CHECK: grid.alloc "a" {{.*}} at 0{{$}}

@@ -1,4 +1,4 @@
-// RUN: waferloom-opt %s --wl-refine-dims | FileCheck %s
+// RUN: waferloom-opt "%s" --wl-refine-dims | FileCheck "%s"
 
 // The heads reach back through the product into the weight, and the batch forward into its result.
 // CHECK-LABEL: func @heads

@@ -1,4 +1,4 @@
-// RUN: waferloom-opt %s --wl-insert-collectives --wl-stream-weights | FileCheck %s
+// RUN: waferloom-opt "%s" --wl-insert-collectives --wl-stream-weights | FileCheck "%s"
 
 #one_pe = #grid.layout<1x1 at (0, 0), x [], y []>
 

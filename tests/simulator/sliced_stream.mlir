@@ -1,4 +1,4 @@
-// RUN: waferloom-opt %s | waferloom-opt | FileCheck %s
+// RUN: waferloom-opt "%s" | waferloom-opt | FileCheck "%s"
 // y = x w^T. The ten rows of w arrive three at a time, each slice while the one before it is multiplied.
 
 // CHECK: grid.alloc <10x6xf32, 2x3 at (0, 0), x [1], y [], window dim 0 size 3 slots 2> at 64

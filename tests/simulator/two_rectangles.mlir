@@ -1,4 +1,4 @@
-// RUN: waferloom-opt %s | waferloom-opt | FileCheck %s
+// RUN: waferloom-opt "%s" | waferloom-opt | FileCheck "%s"
 // y = x w^T + x x. The product runs on one rectangle while the squares are taken on another, at the same addresses.
 
 // CHECK: grid.parallel {
