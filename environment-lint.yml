@@ -2,7 +2,6 @@
 name: waferloom-lint
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - clang-tools=22.1.0
   - clang-22=22.1.5 # the built-in headers that clang-tidy needs

@@ -2,7 +2,6 @@
 name: waferloom
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   # Frameworks
   - libtorch=2.13.0=cpu_mkl*
