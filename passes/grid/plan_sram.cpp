@@ -98,9 +98,9 @@ void assignAddresses(const std::vector<Tenant>& tenants, int64_t firstAddress) {
   const auto alive = std::ranges::find_if(tenants, isAlive);
   const Tenant& largest = alive != tenants.end() ? *alive : tenants.front();
   const GridSize& size = largest.rectangle.size;
-  const std::string advice = program.codeBytes >= program.sramBytes ? "a wafer with more SRAM"
-                             : size == wafer.size ? "a smaller batch, sequence or model"
-                                                  : "a larger grid, or a smaller batch, sequence or model";
+  std::string advice = "a smaller batch, sequence or model";
+  if (size != wafer.size) advice = "a larger grid, or " + advice;
+  if (program.codeBytes >= program.sramBytes) advice = "a wafer with more SRAM";
   throw SramOverflow(
       fmt::format("the model does not fit on a {} grid of {}: '{}' needs {} bytes per PE, and {} are available. The "
                   "largest of the {} tensors alive at that point is {}{}, with {} bytes per PE; code takes {}. Try {}",
