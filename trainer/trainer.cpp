@@ -64,19 +64,15 @@ void Trainer::fit(DataLoader training, const std::vector<DataLoader>& validation
   RateMeter meter(backend_->simulatedSamplesPerSecond("train"));
   for (int64_t step = 0; step < total;) {
     const int64_t last = std::min(total, step + stageSteps);
-    spdlog::info(
-        "Starting train loop {} of {}, from global step {} to {} "
-        "({} steps)",
-        step / stageSteps + 1, ceilDiv(total, stageSteps), step + 1, last, last - step);
+    spdlog::info("Starting train loop {} of {}, from global step {} to {} ({} steps)", step / stageSteps + 1,
+                 ceilDiv(total, stageSteps), step + 1, last, last - step);
     meter.resume();
     while (step < last) {
       const float loss = backend_->accumulate(training.next());
       ++step;
       if (!std::isfinite(loss))
-        fail(Status::RunFailed,
-             "the loss is {} at step {}; try a lower learning "
-             "rate, or max_gradient_norm",
-             loss, step);
+        fail(Status::RunFailed, "the loss is {} at step {}; try a lower learning rate, or max_gradient_norm", loss,
+             step);
       backend_->update();
       meter.add(training.batchSize());
       if (step % loop_.logSteps == 0 || step == total)
