@@ -14,79 +14,59 @@ struct OpCase {
 
 Tensor classesOf(const Tensor& like) { return at::arange(4, like.options().dtype(at::kLong)) + 1; }
 
-// The lambdas' parameters, of which some go unused.
-#define XY []([[maybe_unused]] const Tensor& x, [[maybe_unused]] const Tensor& y)->Tensor
-
-constexpr auto kOpCases = std::to_array<OpCase>({
-    {"arithmetic", XY { return x.add(y, 2).sub(y * x, 0.5) / y - (-x).abs();
-}  // namespace
-}  // namespace waferloom::testing
-, {"fused_arithmetic", XY{return x.addcmul(x, y, 0.5).addcdiv(x, y, -2);
+std::vector<OpCase> opCases() {
+  std::vector<OpCase> cases;
+  cases.emplace_back("arithmetic",
+                     [](const Tensor& x, const Tensor& y) { return x.add(y, 2).sub(y * x, 0.5) / y - (-x).abs(); });
+  cases.emplace_back("fused_arithmetic",
+                     [](const Tensor& x, const Tensor& y) { return x.addcmul(x, y, 0.5).addcdiv(x, y, -2); });
+  cases.emplace_back("powers", [](const Tensor& x, const Tensor& y) {
+    return x.pow(3) + y.pow(-2) + y.pow(0.5) + y.rsqrt() + y.sqrt() + y.reciprocal();
+  });
+  cases.emplace_back("transcendental",
+                     [](const Tensor& x, const Tensor& y) { return x.exp() + y.log() + x.sin() * x.cos() + x.erf(); });
+  cases.emplace_back("inverse_erf", [](const Tensor& x, const Tensor& /*y*/) { return (x.tanh() * 0.9).erfinv(); });
+  cases.emplace_back("extremes", [](const Tensor& x, const Tensor& y) {
+    return at::maximum(x, y) + 2 * at::minimum(x, y) + x.clamp(-0.5, 0.7) + x.clamp_min(0.1);
+  });
+  cases.emplace_back("activations",
+                     [](const Tensor& x, const Tensor& y) { return x.relu() + x.tanh() * y.sigmoid() + at::silu(x); });
+  cases.emplace_back("gelu", [](const Tensor& x, const Tensor& y) { return at::gelu(x) * y + at::gelu(x, "tanh"); });
+  cases.emplace_back("selection", [](const Tensor& x, const Tensor& y) {
+    return at::where((x > 0) & (y <= 1), x, y).masked_fill((x >= y) | (x < -1), 3) * (x != y);
+  });
+  cases.emplace_back("triangles", [](const Tensor& x, const Tensor& y) { return x.tril(1) + y.triu(-1); });
+  cases.emplace_back("reductions", [](const Tensor& x, const Tensor& y) {
+    return x.sum(0) + y.mean(1, true) + x.amax(1, true) + at::linalg_vector_norm(x);
+  });
+  cases.emplace_back("argmax_takes_the_first",
+                     [](const Tensor& x, const Tensor& /*y*/) { return x * (x > 0).to(at::kFloat).argmax(1, true); });
+  cases.emplace_back("softmax", [](const Tensor& x, const Tensor& y) { return x.softmax(0) * y + x.log_softmax(1); });
+  cases.emplace_back("products", [](const Tensor& x, const Tensor& y) { return at::addmm(x, x.mm(y.t()), y, 0.5, 2); });
+  cases.emplace_back("batched_product", [](const Tensor& x, const Tensor& y) {
+    return x.view({2, 2, 6}).matmul(y.view({2, 2, 6}).transpose(1, 2));
+  });
+  cases.emplace_back("views", [](const Tensor& x, const Tensor& y) {
+    return x.view({2, 2, 3, 2}).permute({2, 0, 3, 1}).reshape({3, 8}) * y.sum().expand({3, 8});
+  });
+  cases.emplace_back("in_place_through_a_view",
+                     [](const Tensor& x, const Tensor& y) { return (x * 2).t().mul_(y.t()).t() + x; });
+  cases.emplace_back("layer_norm", [](const Tensor& x, const Tensor& y) {
+    return at::layer_norm(x, {6}, y.mean(0), y.sum(0)) + at::layer_norm(y, {4, 6});
+  });
+  cases.emplace_back("embedding_with_padding", [](const Tensor& x, const Tensor& /*y*/) {
+    return at::embedding(x.t(), classesOf(x), /*padding_idx=*/2);
+  });
+  cases.emplace_back("cross_entropy_with_an_ignored_class", [](const Tensor& x, const Tensor& /*y*/) {
+    return at::cross_entropy_loss(x, classesOf(x), {}, at::Reduction::Mean, 3);
+  });
+  cases.emplace_back("attention_with_an_empty_row", [](const Tensor& x, const Tensor& y) {
+    const Tensor heads = x.view({1, 1, 4, 6});
+    const Tensor earlierKeys = at::ones({4, 4}, x.options().dtype(at::kBool)).tril(-1);
+    return at::scaled_dot_product_attention(heads, y.view({1, 1, 4, 6}), heads, earlierKeys);
+  });
+  return cases;
 }
-}
-, {"powers", XY{return x.pow(3) + y.pow(-2) + y.pow(0.5) + y.rsqrt() + y.sqrt() + y.reciprocal();
-}
-}
-, {"transcendental", XY{return x.exp() + y.log() + x.sin() * x.cos() + x.erf();
-}
-}
-, {"inverse_erf", XY{return (x.tanh() * 0.9).erfinv();
-}
-}
-, {"extremes", XY{return at::maximum(x, y) + 2 * at::minimum(x, y) + x.clamp(-0.5, 0.7) + x.clamp_min(0.1);
-}
-}
-, {"activations", XY{return x.relu() + x.tanh() * y.sigmoid() + at::silu(x);
-}
-}
-, {"gelu", XY{return at::gelu(x) * y + at::gelu(x, "tanh");
-}
-}
-, {"selection", XY{return at::where((x > 0) & (y <= 1), x, y).masked_fill((x >= y) | (x < -1), 3) * (x != y);
-}
-}
-, {"triangles", XY{return x.tril(1) + y.triu(-1);
-}
-}
-, {"reductions", XY{return x.sum(0) + y.mean(1, true) + x.amax(1, true) + at::linalg_vector_norm(x);
-}
-}
-, {"argmax_takes_the_first", XY{return x * (x > 0).to(at::kFloat).argmax(1, true);
-}
-}
-, {"softmax", XY{return x.softmax(0) * y + x.log_softmax(1);
-}
-}
-, {"products", XY{return at::addmm(x, x.mm(y.t()), y, 0.5, 2);
-}
-}
-, {"batched_product", XY{return x.view({2, 2, 6}).matmul(y.view({2, 2, 6}).transpose(1, 2));
-}
-}
-, {"views", XY{return x.view({2, 2, 3, 2}).permute({2, 0, 3, 1}).reshape({3, 8}) * y.sum().expand({3, 8});
-}
-}
-, {"in_place_through_a_view", XY{return (x * 2).t().mul_(y.t()).t() + x;
-}
-}
-, {"layer_norm", XY{return at::layer_norm(x, {6}, y.mean(0), y.sum(0)) + at::layer_norm(y, {4, 6});
-}
-}
-, {"embedding_with_padding", XY{return at::embedding(x.t(), classesOf(x), /*padding_idx=*/2);
-}
-}
-, {"cross_entropy_with_an_ignored_class", XY{return at::cross_entropy_loss(x, classesOf(x), {}, at::Reduction::Mean, 3);
-}
-}
-, {"attention_with_an_empty_row", XY{const Tensor heads = x.view({1, 1, 4, 6});
-const Tensor earlierKeys = at::ones({4, 4}, x.options().dtype(at::kBool)).tril(-1);
-return at::scaled_dot_product_attention(heads, y.view({1, 1, 4, 6}), heads, earlierKeys);
-}
-}
-,
-});
-
-#undef XY
 
 class Lowering : public ::testing::TestWithParam<OpCase> {};
 
@@ -111,7 +91,7 @@ TEST_P(Lowering, MatchesEager) {
   EXPECT_TRUE(areClose(run(onCsx(folder, GridSize{5, 3}, GridSize{1, 1})), run(onCpu()), 2e-5, 1e-6));
 }
 
-INSTANTIATE_TEST_SUITE_P(Ops, Lowering, ::testing::ValuesIn(kOpCases),
+INSTANTIATE_TEST_SUITE_P(Ops, Lowering, ::testing::ValuesIn(opCases()),
                          [](const auto& info) { return info.param.name; });
 
 }  // namespace
