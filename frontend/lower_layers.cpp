@@ -41,10 +41,8 @@ Lowering reduction(size_t dimsArgument, const std::function<Expr(const Call&, co
 }
 
 Expr sum(const Call& call, const Dims& dims) {
-  // Sums are taken in float32, which counts exactly up to here.
-  constexpr int64_t kExactCount = 1 << 24;
   const bool counts =
-      call.element(0) == ElementType::Bool && elementCount(extentsOf(call.shape(0), dims)) <= kExactCount;
+      call.element(0) == ElementType::Bool && elementCount(extentsOf(call.shape(0), dims)) <= kLargestExactFloat;
   const bool givesFloat = call.element(call.size() - 1) == ElementType::Float32;
   if (!counts && !givesFloat) fail(Status::Unsupported, "it sums integers; convert them to float32 first");
   return call.real(0).sum(dims);

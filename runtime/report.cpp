@@ -24,8 +24,6 @@ Json toJson(const Rectangle& rectangle) {
           {"height", rectangle.size[kY]}};
 }
 
-std::string lettersOf(const Dims& dims) { return dims.empty() ? "" : Einsum{{}, {dims}}.toString().substr(2); }
-
 Json commonFields(const Wafer& wafer, int64_t batchSize, bool fits) {
   return {{"version", kReportVersion},
           {"fits", fits},

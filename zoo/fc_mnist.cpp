@@ -18,7 +18,7 @@ class FcMnist final : public Model {
       const at::Tensor weight = initializer.uniform({outputs, std::exchange(inputs, outputs)}, bound);
       return std::make_shared<Linear>(weight, config_.useBias ? initializer.uniform({outputs}, bound) : at::Tensor());
     };
-    const std::shared_ptr<Group> layers = register_module("fc_layers", std::make_shared<Group>());
+    const std::shared_ptr<Group> layers = addGroup(*this, "fc_layers");
     for (const int64_t width : config_.hiddenSizes)
       hidden_.push_back(layers->register_module(std::to_string(hidden_.size()), nextLayer(width)));
     last_ = register_module("last_layer", nextLayer(kMnistClasses));
@@ -52,8 +52,6 @@ class FcMnist final : public Model {
 }  // namespace
 
 FcMnistConfig FcMnistConfig::read(YamlMap& model) {
-  constexpr int64_t kLargestWidth = 1 << 20;
-  constexpr int64_t kMostLayers = 1024;
   FcMnistConfig config;
   if (const std::optional<YamlValue> sizes = model.find("hidden_sizes")) {
     for (const YamlValue& size : sizes->items()) config.hiddenSizes.push_back(size.integer(1, kLargestWidth));

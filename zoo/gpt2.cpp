@@ -40,10 +40,6 @@ class GptInitializer : public Initializer {
   const Gpt2Config& config_;
 };
 
-std::shared_ptr<Group> addGroup(torch::nn::Module& parent, const std::string& name) {
-  return parent.register_module(name, std::make_shared<Group>());
-}
-
 class SelfAttention : public torch::nn::Module {
  public:
   SelfAttention(const Gpt2Config& config, GptInitializer& make) : config_(config) {

@@ -32,8 +32,6 @@ void refuseOtherDecoders(YamlMap& model) {
 
 Gpt2Config Gpt2Config::read(YamlMap& model) {
   constexpr int64_t kLargestVocabulary = 512000;
-  constexpr int64_t kLargestWidth = 1 << 20;
-  constexpr int64_t kMostLayers = 1024;
   Gpt2Config config;
   const auto count = [&](const std::string& key, int64_t& field, int64_t highest, int64_t lowest = 1) {
     field = model.integer(key, field, lowest, highest);

@@ -9,6 +9,10 @@
 
 namespace waferloom::zoo {
 
+/// Limits for every model's config, far above real use.
+inline constexpr int64_t kLargestWidth = 1 << 20;
+inline constexpr int64_t kMostLayers = 1024;
+
 /// Draws initial weights. The same seed gives the same weights, to rounding, on every device.
 class Initializer {
  public:
@@ -27,6 +31,10 @@ class Initializer {
 
 /// Only a name in the state dict.
 using Group = torch::nn::Module;
+
+inline std::shared_ptr<Group> addGroup(torch::nn::Module& parent, const std::string& name) {
+  return parent.register_module(name, std::make_shared<Group>());
+}
 
 class Linear : public torch::nn::Module {
  public:

@@ -139,19 +139,7 @@ void StructuredOp::setRelation(const Einsum& einsum) {
   getOperation()->setAttr("einsum", mlir::StringAttr::get(getContext(), einsum.toString()));
 }
 
-Computation StructuredOp::computation() {
-  Computation work{.kind = KernelKind::Product, .einsum = relation()};
-  work.extents = work.einsum.extents(shapesOf(*this));
-  if (auto lookup = mlir::dyn_cast<LookupOp>(getOperation())) {
-    work.kind = KernelKind::Lookup;
-    work.indexedDim = static_cast<int>(lookup.getDim());
-  } else if (auto map = mlir::dyn_cast<MapOp>(getOperation())) {
-    work.kind = KernelKind::Map;
-    work.combine = map.getTakesMax() ? Combine::Max : Combine::Sum;
-    work.ops = countOps(*map.getBody());
-  }
-  return work;
-}
+Computation StructuredOp::computation() { return computationOf<MapOp, LookupOp>(*this, relation(), shapesOf(*this)); }
 
 mlir::LogicalResult MapOp::verify() {
   if (failed(verifyEinsum(*this))) return mlir::failure();

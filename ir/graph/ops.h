@@ -36,6 +36,21 @@ ElementType elementTypeOf(mlir::Value tensor);
 mlir::LogicalResult verifyScalarBody(mlir::Operation* op, mlir::TypeRange inputs, mlir::TypeRange outputs);
 OpCounts countOps(mlir::Block& scalarBody);
 
+/// The work of a kernel op, given its dialect's map and lookup ops. Any other op is a product.
+template <typename Map, typename Lookup>
+Computation computationOf(mlir::Operation* op, const Einsum& einsum, const std::vector<Shape>& shapes) {
+  Computation work{.kind = KernelKind::Product, .einsum = einsum, .extents = einsum.extents(shapes)};
+  if (auto lookup = mlir::dyn_cast<Lookup>(op)) {
+    work.kind = KernelKind::Lookup;
+    work.indexedDim = static_cast<int>(lookup.getDim());
+  } else if (auto map = mlir::dyn_cast<Map>(op)) {
+    work.kind = KernelKind::Map;
+    work.combine = map.getTakesMax() ? Combine::Max : Combine::Sum;
+    work.ops = countOps(*map.getBody());
+  }
+  return work;
+}
+
 /// Fills a scalar body: takes its arguments and returns what it yields.
 using BodyBuilder = llvm::function_ref<llvm::SmallVector<mlir::Value>(mlir::OpBuilder&, mlir::ValueRange)>;
 void buildScalarBody(mlir::Region& region, mlir::TypeRange arguments, BodyBuilder build);

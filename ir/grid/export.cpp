@@ -182,17 +182,7 @@ Executable exportExecutable(mlir::ModuleOp module) {
 }
 
 Kernel describeKernel(mlir::Operation* kernel) {
-  Computation work{.kind = KernelKind::Product, .einsum = einsumOf(kernel).value()};
-  work.extents = work.einsum.extents(bufferShapes(kernel));
-  if (auto lookup = mlir::dyn_cast<LookupOp>(kernel)) {
-    work.kind = KernelKind::Lookup;
-    work.indexedDim = static_cast<int>(lookup.getDim());
-  } else if (auto map = mlir::dyn_cast<MapOp>(kernel)) {
-    work.kind = KernelKind::Map;
-    work.combine = map.getTakesMax() ? Combine::Max : Combine::Sum;
-    work.ops = graph::countOps(*map.getBody());
-  }
-  return {.computation = std::move(work),
+  return {.computation = graph::computationOf<MapOp, LookupOp>(kernel, einsumOf(kernel).value(), bufferShapes(kernel)),
           .placement = optionalValue<LayoutAttr>(kernel, "placement"),
           .slice = optionalValue<SliceAttr>(kernel, "slice")};
 }

@@ -31,12 +31,18 @@ std::string printSide(const std::vector<Dims>& tensors) {
   for (const Dims& dims : tensors) {
     if (!text.empty()) text += ',';
     if (dims.empty()) text += kScalarMark;
-    for (const int dim : dims) text += letterOf(dim);
+    text += lettersOf(dims);
   }
   return text;
 }
 
 }  // namespace
+
+std::string lettersOf(const Dims& dims) {
+  std::string letters;
+  for (const int dim : dims) letters += letterOf(dim);
+  return letters;
+}
 
 std::optional<Einsum> Einsum::parse(std::string_view text) {
   const size_t arrow = text.find("->");

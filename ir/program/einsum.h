@@ -34,4 +34,7 @@ struct Einsum {
   auto operator<=>(const Einsum&) const = default;
 };
 
+/// "ac" for dimensions 0 and 2.
+std::string lettersOf(const Dims& dims);
+
 }  // namespace waferloom

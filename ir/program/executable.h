@@ -18,6 +18,9 @@ namespace waferloom {
 enum class ElementType : unsigned char { Float32, Int32, Int64, Bool };
 int64_t byteSize(ElementType type);
 
+/// Kernels combine in float32, which holds every whole number up to this one.
+inline constexpr int64_t kLargestExactFloat = 1 << 24;
+
 /// Makes a buffer hold only `slots` slices of dimension `dim` at a time. Slice n goes into slot n % slots.
 struct Window {
   int dim = 0;
@@ -131,6 +134,8 @@ struct Computation {
   /// For a map.
   OpCounts ops;
 
+  /// Whether each element of an output is written once, at its own point. Any other is combined from an identity.
+  bool isPointwise(size_t output) const { return kind == KernelKind::Map && !einsum.combines(output); }
   auto operator<=>(const Computation&) const = default;
 };
 

@@ -165,7 +165,7 @@ class InstructionChecker {
     const Computation& work = kernel.computation;
     const Buffer& buffer = program_.buffers[kernel.outputs[output]];
     const Dims& subscripts = work.einsum.outputs[output];
-    const bool isPointwise = work.kind == KernelKind::Map && !work.einsum.combines(output);
+    const bool isPointwise = work.isPointwise(output);
     if (!isPointwise && buffer.type.element != ElementType::Float32) return "can combine only f32";
     const auto isSameMemory = [&](BufferId id) {
       const Buffer& other = program_.buffers[id];

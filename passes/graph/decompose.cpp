@@ -45,8 +45,7 @@ Expr expand(graph::Builder& builder, graph::SoftmaxGradOp op) {
 Expr expand(graph::Builder& builder, graph::ArgmaxOp op) {
   const Expr input(builder, op.getInput());
   const int dim = static_cast<int>(op.getDim());
-  if (constexpr int64_t kExactInFloat = 1 << 24; input.shape()[dim] > kExactInFloat)
-    refuse(op, "has more than 2^24 positions to choose from");
+  if (input.shape()[dim] > kLargestExactFloat) refuse(op, "has more than 2^24 positions to choose from");
   const Expr isTop = compare(input, graph::Comparison::Equal, input.max({dim}).restore(input.shape(), {dim}));
   const Expr isNan = compare(input, graph::Comparison::NotEqual, input);
   const Expr negated = -graph::positions(builder, input.shape(), dim).to(ElementType::Float32);

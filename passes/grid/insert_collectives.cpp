@@ -163,7 +163,7 @@ class ProgramBuilder {
 
   /// Off the wafer a result goes straight to its target where that is safe, and else to a temporary.
   mlir::Value externalOutput(mlir::OpResult result, const Computation& work) {
-    const bool isPointwise = work.kind == KernelKind::Map && !work.einsum.combines(result.getResultNumber());
+    const bool isPointwise = work.isPointwise(result.getResultNumber());
     for (const Target& target : targets_[result])
       if (!target.add && !isStillRead(target, result, isPointwise ? std::optional(work.einsum) : std::nullopt))
         return target.buffer;

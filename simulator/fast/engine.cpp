@@ -113,7 +113,7 @@ class FastEngine::Interpreter {
     step.tasks = &store_.tilingFor(work.extents, placement, block);
     for (size_t i = 0; i < kernel.outputs.size(); ++i) {
       const Dims& subscripts = work.einsum.outputs[i];
-      const bool combines = work.kind != KernelKind::Map || work.einsum.combines(i);
+      const bool combines = !work.isPointwise(i);
       step.combinedOutputs.push_back(
           combines ? &store_.tilingFor(extentsOf(work.extents, subscripts),
                                        resultLayout(placement, work.extents, subscripts, work.combine), block)
