@@ -1,7 +1,11 @@
 add_subdirectory(program)
 
 waferloom_room(ir
-  SOURCES context.cpp graph/expr.cpp graph/location.cpp graph/ops.cpp grid/attributes.cpp grid/export.cpp grid/ops.cpp
+  SOURCES
+    context.cpp
+    graph/expr.cpp graph/location.cpp graph/ops.cpp
+    grid/attributes.cpp grid/export.cpp grid/ops.cpp
+    pe/export.cpp pe/import.cpp pe/ops.cpp pe/syntax.cpp
   USES program
   LIBRARIES MLIR LLVM
   HEADERS_FROM mlir llvm)
@@ -24,3 +28,11 @@ waferloom_tablegen(waferloom_ir grid/grid.td
   grid_types.cpp.inc -gen-typedef-defs
   grid_ops.h.inc -gen-op-decls
   grid_ops.cpp.inc -gen-op-defs)
+
+waferloom_tablegen(waferloom_ir pe/pe.td
+  pe_dialect.h.inc -gen-dialect-decls
+  pe_dialect.cpp.inc -gen-dialect-defs
+  pe_attributes.h.inc -gen-attrdef-decls
+  pe_attributes.cpp.inc -gen-attrdef-defs
+  pe_ops.h.inc -gen-op-decls
+  pe_ops.cpp.inc -gen-op-defs)

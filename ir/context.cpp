@@ -4,12 +4,12 @@
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/Dialect/Math/IR/Math.h>
 
-#include "ir/grid/ops.h"
+#include "ir/pe/ops.h"
 
 namespace waferloom {
 
 void registerDialects(mlir::DialectRegistry& registry) {
-  registry.insert<graph::GraphDialect, grid::GridDialect, mlir::arith::ArithDialect, mlir::func::FuncDialect,
+  registry.insert<graph::GraphDialect, grid::GridDialect, pe::PeDialect, mlir::arith::ArithDialect, mlir::func::FuncDialect,
                   mlir::math::MathDialect>();
 }
 

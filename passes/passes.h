@@ -1,4 +1,4 @@
-// The passes from graph to grid, in order. Each source file opens with what its pass needs and leaves.
+// The passes from graph to pe, in order. Each source file opens with what its pass needs and leaves.
 // A pass that meets a program it cannot compile throws `Error`.
 #pragma once
 
@@ -15,5 +15,7 @@ void chooseLayouts(mlir::ModuleOp module, const CompileOptions& options);
 void insertCollectives(mlir::ModuleOp module, const CompileOptions& options);
 void streamWeights(mlir::ModuleOp module, const CompileOptions& options);
 void planSram(mlir::ModuleOp module, const CompileOptions& options);
+void lowerToPe(mlir::ModuleOp module, const CompileOptions& options);
+void verifyPe(mlir::ModuleOp module, const CompileOptions& options);
 
 }  // namespace waferloom

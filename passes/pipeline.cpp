@@ -8,6 +8,7 @@
 #include <span>
 
 #include "ir/grid/export.h"
+#include "ir/pe/ops.h"
 #include "passes/grid/sram_overflow.h"
 #include "passes/passes.h"
 #include "support/error.h"
@@ -37,6 +38,12 @@ constexpr std::array kGridStages = {
     Stage{"wl-plan-sram", "Give each buffer an address, by liveness", planSram},
 };
 
+// Only the cycle engine needs these. It takes the same steps on the saved executable, without MLIR in between.
+constexpr std::array kPeStages = {
+    Stage{"wl-lower-to-pe", "Turn grid programs into each PE's code and each router's routes", lowerToPe},
+    Stage{"wl-verify-pe", "Check pe programs against the wafer: routes, colours, queues and SRAM", verifyPe},
+};
+
 class StagePass : public mlir::PassWrapper<StagePass, mlir::OperationPass<mlir::ModuleOp>> {
  public:
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(StagePass)
@@ -49,7 +56,7 @@ class StagePass : public mlir::PassWrapper<StagePass, mlir::OperationPass<mlir::
   llvm::StringRef getDescription() const override { return stage_.summary; }
 
   void getDependentDialects(mlir::DialectRegistry& registry) const override {
-    registry.insert<graph::GraphDialect, grid::GridDialect>();
+    registry.insert<graph::GraphDialect, grid::GridDialect, pe::PeDialect>();
   }
 
  protected:
@@ -110,7 +117,8 @@ mlir::OwningOpRef<mlir::ModuleOp> lowerGraph(mlir::ModuleOp graph,
 void registerPasses(const std::function<CompileOptions()>& options) {
   std::vector<Stage> stages(kGraphStages.begin(), kGraphStages.end());
   stages.insert(stages.end(), kGridStages.begin(), kGridStages.end());
-  for (const Stage& stage : stages) mlir::registerPass([=] { return std::make_unique<StagePass>(stage, options); });
+  for (const Stage& stage : llvm::concat<const Stage>(std::as_const(stages), kPeStages))
+    mlir::registerPass([=] { return std::make_unique<StagePass>(stage, options); });
   const mlir::PassPipelineRegistration<> all("wl-compile", "Run every pass from graph to grid",
                                              [=](mlir::OpPassManager& manager) {
                                                for (const Stage& stage : stages)

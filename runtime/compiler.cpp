@@ -6,7 +6,10 @@
 
 #include <nlohmann/json.hpp>
 
+#include "ir/pe/text.h"
 #include "ir/program/executable_file.h"
+#include "passes/pe/lowering.h"
+#include "runtime/host_cost.h"
 #include "runtime/report.h"
 #include "support/files.h"
 #include "support/text.h"
@@ -22,6 +25,15 @@ Executable compileWithinMemory(mlir::ModuleOp graph, const CompileJob& job) {
          "the model does not fit: its weights, gradients and optimizer state need {} of external memory, and {} has {}",
          formatBytes(bytes), wafer.name, formatBytes(wafer.externalCapacityBytes));
   return executable;
+}
+
+void dumpPe(const Executable& executable, const CompileJob& job, const std::filesystem::path& folder) {
+  std::string text;
+  for (const Program& program : executable.programs) {
+    requireRoomToLower(program, job.engine);
+    text += pe::toText(pe::lower(program, job.options.wafer));
+  }
+  writeFile(folder / "08-wl-lower-to-pe.mlir", text);
 }
 
 }  // namespace
@@ -52,7 +64,10 @@ Compiled compileToFiles(mlir::ModuleOp graph, const CompileJob& job) {
   spdlog::info("  Compiled   in {} of host time; report in {}", formatSeconds(clock.elapsed().count()),
                reportPath.string());
   for (const std::string& line : summarize(report)) spdlog::info("  {}", line);
-  if (const auto folder = job.dumpFolder()) spdlog::info("  The IR after each pass is in {}", folder->string());
+  if (const auto folder = job.dumpFolder()) {
+    if (job.engine.kind == EngineKind::Cycle) dumpPe(executable, job, *folder);
+    spdlog::info("  The IR after each pass is in {}", folder->string());
+  }
   return {executablePath, report["estimate"]["samples_per_second"]};
 }
 

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "passes/pipeline.h"
+#include "simulator/engine_options.h"
 
 namespace waferloom {
 
@@ -14,6 +15,8 @@ struct CompileJob {
   CompileOptions options;
   std::filesystem::path modelDir;
   bool dumpIr = false;
+  /// The one that will run it. Only the cycle engine has a `pe` program to dump.
+  EngineOptions engine;
 
   std::optional<std::filesystem::path> dumpFolder() const {
     return dumpIr ? std::optional(modelDir / "ir" / name) : std::nullopt;

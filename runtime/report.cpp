@@ -139,7 +139,7 @@ Json makeReport(const Executable& executable, const Wafer& wafer, int64_t batchS
     step.append(cost);
     if (program.footprint()) placed = &program;
   }
-  const double stepSeconds = step.cycles / wafer.clockHz + wafer.stepOverheadSeconds;
+  const double stepSeconds = wafer.stepSeconds(step.cycles);
 
   Json report = commonFields(wafer, batchSize, /*fits=*/true);
   report["rectangle"] = toJson(placed->footprint().value_or(Rectangle{.size = {0, 0}}));

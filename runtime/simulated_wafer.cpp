@@ -1,9 +1,13 @@
 #include "runtime/simulated_wafer.h"
 
 #include <oneapi/tbb/task_arena.h>
+#include <spdlog/spdlog.h>
 
+#include "passes/pe/lowering.h"
+#include "runtime/host_cost.h"
 #include "runtime/routine_compiler.h"
 #include "support/error.h"
+#include "support/text.h"
 
 namespace waferloom {
 
@@ -13,16 +17,52 @@ void SimulatedWafer::load(Executable executable) {
   for (Program& source : executable.programs) {
     auto loaded = std::make_unique<Loaded>(std::move(source));
     const Program& program = loaded->program;
-    loaded->engine = std::make_unique<FastEngine>(
-        program, compilers.execute([&] { return compileRoutines(program.routines); }), memory_, options_);
+    if (options_.kind == EngineKind::Cycle) requireRoomToLower(program, options_);
+    loaded->routines = compilers.execute([&] { return compileRoutines(program.routines); });
+    if (options_.kind == EngineKind::Fast)
+      loaded->fast = std::make_unique<FastEngine>(program, loaded->routines, memory_, options_);
     programs_[program.name] = std::move(loaded);
   }
 }
 
-FastEngine& SimulatedWafer::engine(const std::string& program) {
+void SimulatedWafer::announce(const std::map<std::string, int64_t>& runs) {
+  if (options_.kind != EngineKind::Cycle) return;
+  double cycles = 0;
+  double seconds = 0;
+  for (const auto& [name, count] : runs) {
+    const Program& program = find(name).program;
+    const Estimate cost = estimate(program, wafer_);
+    const HostSeconds host = expectedHostSeconds(program, cost);
+    cycles += static_cast<double>(count) * cost.cycles;
+    seconds += host.toLower + static_cast<double>(count) * host.toRun;
+  }
+  spdlog::info("The cycle engine has about {} cycles to simulate, and expects to take roughly {} of host time",
+               withCommas(std::llround(cycles)), formatRoughly(seconds));
+  progress_ = CycleProgress(cycles);
+}
+
+void SimulatedWafer::run(const std::string& program) {
+  Loaded& loaded = find(program);
+  loaded.fast ? loaded.fast->run() : runCycleByCycle(loaded);
+}
+
+void SimulatedWafer::runCycleByCycle(Loaded& loaded) {
+  if (!loaded.cycle) {
+    loaded.lowered = pe::lower(loaded.program, wafer_);
+    loaded.cycle = std::make_unique<CycleEngine>(loaded.lowered, wafer_, loaded.routines, memory_, options_);
+  }
+  const int64_t cycles = loaded.cycle->run([&](int64_t cycle) { progress_.reach(cycle); }).cycles;
+  progress_.endRun(cycles);
+  if (std::exchange(loaded.countedCycles, cycles) || !loaded.program.footprint()) return;
+  const double estimated = estimate(loaded.program, wafer_).cycles;
+  spdlog::info("'{}' took {} simulated cycles; the cost model estimated {} ({:+.1f}%)", loaded.program.name,
+               withCommas(cycles), withCommas(std::llround(estimated)), 100 * (estimated / static_cast<double>(cycles) - 1));
+}
+
+SimulatedWafer::Loaded& SimulatedWafer::find(const std::string& program) const {
   const auto loaded = programs_.find(program);
   if (loaded == programs_.end()) fail(Status::InvalidInput, "no program named '{}' is loaded", program);
-  return *loaded->second->engine;
+  return *loaded->second;
 }
 
 }  // namespace waferloom

@@ -4,6 +4,8 @@
 #include <memory>
 #include <string>
 
+#include "runtime/cycle_progress.h"
+#include "simulator/cycle/engine.h"
 #include "simulator/fast/engine.h"
 
 namespace waferloom {
@@ -11,24 +13,40 @@ namespace waferloom {
 /// One system: its external memory, and the programs that are loaded to run against it.
 class SimulatedWafer {
  public:
-  explicit SimulatedWafer(const EngineOptions& options = {}) : options_(options) {}
+  explicit SimulatedWafer(const EngineOptions& options = {}, Wafer wafer = loadWafer())
+      : options_(options), wafer_(std::move(wafer)) {}
 
   /// Compiles the programs' routines for this host. A program replaces any earlier one of its name.
   void load(Executable executable);
-  void run(const std::string& program) { engine(program).run(); }
+  /// On the cycle engine: logs how long this many runs of each program should take, and from then on their progress.
+  void announce(const std::map<std::string, int64_t>& runs);
+  void run(const std::string& program);
 
-  FastEngine& engine(const std::string& program);
+  /// For the fast engine only.
+  FastEngine& engine(const std::string& program) { return *find(program).fast; }
+  /// Of the program's last run on the cycle engine, if there was one.
+  std::optional<int64_t> countedCycles(const std::string& program) const { return find(program).countedCycles; }
   ExternalMemory& memory() { return memory_; }
 
  private:
   struct Loaded {
     Program program;
-    std::unique_ptr<FastEngine> engine;
+    std::vector<RoutineFunction> routines;
+    std::unique_ptr<FastEngine> fast;
+    /// Lowering takes a while, so it waits until the first run.
+    pe::Program lowered;
+    std::unique_ptr<CycleEngine> cycle;
+    std::optional<int64_t> countedCycles;
   };
 
+  Loaded& find(const std::string& program) const;
+  void runCycleByCycle(Loaded& loaded);
+
   EngineOptions options_;
+  Wafer wafer_;
   ExternalMemory memory_;
   std::map<std::string, std::unique_ptr<Loaded>> programs_;
+  CycleProgress progress_;
 };
 
 }  // namespace waferloom

@@ -7,9 +7,11 @@ endforeach()
 
 waferloom_room(simulator
   SOURCES
-    external_memory.cpp
-    fast/block_size.cpp fast/box.cpp fast/engine.cpp fast/lookup_kernel.cpp fast/map_kernel.cpp fast/movement.cpp
-    fast/product_kernel.cpp fast/tile_store.cpp fast/tiling.cpp fast/transfer.cpp
+    engine_options.cpp external_memory.cpp
+    cycle/cores.cpp cycle/deadlock.cpp cycle/engine.cpp cycle/machine.cpp
+    fast/block_size.cpp fast/engine.cpp fast/movement.cpp
+    tiles/kernel_step.cpp tiles/lookup_kernel.cpp tiles/map_kernel.cpp tiles/product_kernel.cpp tiles/tile_store.cpp
+    tiles/transfer.cpp
   USES program
   LIBRARIES ${mkl_libraries} OpenMP::OpenMP_CXX TBB::tbb TBB::tbbmalloc)
 # The loops that copy and add tiles are vectorised only at this level.

@@ -28,4 +28,16 @@ std::span<std::byte> ExternalMemory::tensor(const std::string& name, int64_t byt
   return {tensor.data.get(), static_cast<size_t>(bytes)};
 }
 
+void ExternalMemory::store(const std::string& name, const std::vector<float>& values) {
+  const std::span<const std::byte> bytes = std::as_bytes(std::span(values));
+  std::ranges::copy(bytes, tensor(name, std::ssize(bytes)).begin());
+}
+
+std::vector<float> ExternalMemory::floats(const std::string& name, int64_t count) {
+  std::vector<float> values(count);
+  const std::span<std::byte> bytes = std::as_writable_bytes(std::span(values));
+  std::ranges::copy(tensor(name, std::ssize(bytes)), bytes.begin());
+  return values;
+}
+
 }  // namespace waferloom

@@ -6,6 +6,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 namespace waferloom {
 
@@ -17,6 +18,9 @@ class ExternalMemory {
  public:
   /// Zero-filled on first use. The bytes stay where they are for the life of this object.
   std::span<std::byte> tensor(const std::string& name, int64_t bytes);
+
+  void store(const std::string& name, const std::vector<float>& values);
+  std::vector<float> floats(const std::string& name, int64_t count);
 
  private:
   struct Tensor {

@@ -15,6 +15,8 @@ std::string withCommas(int64_t number);
 std::string formatBytes(double bytes);
 /// 0.0123 -> "12.3 ms".
 std::string formatSeconds(double seconds);
+/// For a guess: 12.3 -> "13 s", 4000 -> "67 min".
+std::string formatRoughly(double seconds);
 
 std::string lowerCase(std::string_view text);
 std::string_view trimmed(std::string_view text);

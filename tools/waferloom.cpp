@@ -6,6 +6,7 @@
 #include <CLI/CLI.hpp>
 
 #include "support/error.h"
+#include "tools/bench_command.h"
 #include "zoo/run_config.h"
 
 namespace waferloom {
@@ -50,7 +51,7 @@ void addFitFlags(CLI::App& command, Overrides& overrides) {
       {"grid", "WxH", "Spread over exactly this rectangle of PEs (default: chosen by cost)"},
       {"block", "WxH", "PEs to a host task; 1x1 runs each PE on its planned SRAM (default: by the program)"},
       {"threads", "N", "Host threads; results on CSX do not depend on it (default: all cores)"},
-      {"engine", "fast", "The simulator's engine"},
+      {"engine", "fast|cycle", "Estimate simulated time, or count it wavelet by wavelet (default: fast)"},
       {"execution_strategy", "weight_streaming", "How the model is laid on the wafer"},
       {"num_csx", "1", "The number of wafers"},
       {"dump_ir", "", "Write the IR after each pass to MODEL_DIR/ir"},
@@ -88,12 +89,14 @@ Status runCommand(std::span<char*> arguments) {
   fit.add_option("params", params, "A config in Model Zoo's `trainer:` layout")->type_name("PARAMS.yaml")->required();
   Overrides overrides;
   addFitFlags(fit, overrides);
+  BenchCommand bench(app);
   try {
     app.parse(withUnderscores(arguments));
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? Status::Done : Status::InvalidInput;
   }
 
+  if (!fit.parsed()) return bench.run();
   setUpLogging();
   const zoo::RunConfig run = zoo::readRunConfig(YamlValue::load(params), overrides);
   Trainer(run.recipe, run.backend, run.loop, run.callbacks).fit(run.training, run.validation);

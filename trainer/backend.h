@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -33,7 +34,9 @@ class Backend {
   virtual Tensors gradients() = 0;
 
   virtual const Learner& learner() const = 0;
-  /// For "train" or a forward pass. Absent on the CPU.
+  /// Tells the backend how often "train" and each forward pass will run, so that a slow one can say how long it will take.
+  virtual void announce(const std::map<std::string, int64_t>& /*runs*/) {}
+  /// For "train" or a forward pass: estimated, or once the cycle engine has run it, counted. Absent on the CPU.
   virtual std::optional<double> simulatedSamplesPerSecond(const std::string& /*name*/) const { return std::nullopt; }
 };
 

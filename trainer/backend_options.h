@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "passes/options.h"
-#include "simulator/fast/engine.h"
+#include "simulator/engine_options.h"
 
 namespace waferloom {
 

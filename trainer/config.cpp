@@ -9,7 +9,6 @@
 namespace waferloom {
 namespace {
 
-constexpr int64_t kMostThreads = 1024;
 
 void applyOverrides(YamlMap& section, const Overrides& overrides, const std::vector<std::string>& keys) {
   for (const std::string& key : keys)
@@ -97,19 +96,20 @@ BackendOptions readBackendOptions(YamlMap& init, const Overrides& overrides) {
       folder->invalid("is a file; a folder is needed");
   }
   if (const std::optional<YamlValue> threads = backend.find("threads"))
-    options.engine.threads = threads->integer(1, kMostThreads);
+    options.engine.threads = threads->integer(1, EngineOptions::kMostThreads);
 
   const std::optional<YamlValue> wafer = backend.find("wafer");
   options.compile = {.wafer = wafer ? loadWafer(wafer->text()) : loadWafer(), .grid = findGridSize(backend, "grid")};
   options.engine.block = findGridSize(backend, "block");
   options.dumpIr = backend.boolean("dump_ir", false);
   if (const std::optional<YamlValue> engine = backend.find("engine"))
-    engine->nameAmong(engine->text(), {"fast"}, {"cycle"});
+    options.engine.kind = engine->oneOf({"fast", "cycle"}) == "cycle" ? EngineKind::Cycle : EngineKind::Fast;
   if (const std::optional<YamlValue> strategy = backend.find("execution_strategy"))
     strategy->nameAmong(strategy->text(), {"weight_streaming"}, {"pipeline", "auto"});
   if (options.device == DeviceKind::Cpu)
     backend.acceptWithoutEffect({"wafer", "grid", "block", "engine", "execution_strategy", "dump_ir"}, "on the CPU");
   if (options.goal != Goal::Run) backend.acceptWithoutEffect({"block", "threads"}, "when nothing is run");
+  if (options.engine.kind == EngineKind::Cycle) backend.acceptWithoutEffect({"block"}, "on the cycle engine");
   backend.refuse({"compile_dir"});
   readCluster(backend.section("cluster_config"), overrides);
   backend.finish();

@@ -27,10 +27,14 @@ std::string moduleOf(const std::string& stateName) {
   return stateName.starts_with("model.") ? stateName.substr(0, stateName.rfind('.')) : "";
 }
 
+std::vector<std::string> programsOf(const std::string& step) {
+  return step == "train" ? std::vector<std::string>{"accumulate", "update"} : std::vector{step};
+}
+
 class CsxBackend final : public Backend {
  public:
   CsxBackend(const Recipe& recipe, BackendOptions options)
-      : options_(std::move(options)), seed_(recipe.seed), wafer_(options_.engine) {
+      : options_(std::move(options)), seed_(recipe.seed), wafer_(options_.engine, options_.compile.wafer) {
     requireGridOnWafer(options_.compile);
     training_.record(std::string(kInitProgram), [&](csx::EntryPoint& entry) {
       learner_ = std::make_unique<Learner>(recipe, csx::device());
@@ -114,8 +118,22 @@ class CsxBackend final : public Backend {
 
   const Learner& learner() const override { return *learner_; }
 
+  void announce(const std::map<std::string, int64_t>& runs) override {
+    std::map<std::string, int64_t> programRuns = {{std::string(kInitProgram), 1}};
+    for (const auto& [name, count] : runs)
+      for (const std::string& program : programsOf(name)) programRuns[program] = count;
+    wafer_.announce(programRuns);
+  }
+
   std::optional<double> simulatedSamplesPerSecond(const std::string& name) const override {
-    return simulatedRates_.at(name);
+    const auto& [batchSize, estimatedRate] = steps_.at(name);
+    double cycles = 0;
+    for (const std::string& program : programsOf(name)) {
+      const std::optional<int64_t> counted = wafer_.countedCycles(program);
+      if (!counted) return estimatedRate;
+      cycles += static_cast<double>(*counted);
+    }
+    return static_cast<double>(batchSize) / options_.compile.wafer.stepSeconds(cycles);
   }
 
  private:
@@ -124,6 +142,11 @@ class CsxBackend final : public Backend {
     Tensors inputs;
     Tensors outputs;
     int64_t runs = 0;
+  };
+
+  struct Step {
+    int64_t batchSize = 0;
+    double estimatedSamplesPerSecond = 0;
   };
 
   Tensors declareInputs(csx::EntryPoint& entry, const std::string& program, const Tensors& example) {
@@ -146,14 +169,15 @@ class CsxBackend final : public Backend {
                             .batchSize = example.begin()->second.size(0),
                             .options = options_.compile,
                             .modelDir = options_.modelDir,
-                            .dumpIr = options_.dumpIr};
+                            .dumpIr = options_.dumpIr,
+.engine = options_.engine};
     if (options_.goal == Goal::Validate) {
       validateGraph(graph.module(), job.dumpFolder());
       spdlog::info("Traced and verified the {} graph", name);
       return;
     }
     const Compiled compiled = compileToFiles(graph.module(), job);
-    simulatedRates_[name] = compiled.samplesPerSecond;
+    steps_[name] = {job.batchSize, compiled.samplesPerSecond};
     if (options_.goal == Goal::Compile) return;
     wafer_.load(loadExecutable(compiled.executable));
     const csx::HostInputs& inputs = graph.hostInputs();
@@ -191,7 +215,7 @@ class CsxBackend final : public Backend {
   Tensors gradients_;
   std::map<std::string, Signature> signatures_;
   std::map<std::string, std::vector<std::string>> randomKeys_;
-  std::map<std::string, double> simulatedRates_;
+  std::map<std::string, Step> steps_;
   SimulatedWafer wafer_;
   bool isStarted_ = false;
 };

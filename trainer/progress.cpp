@@ -20,13 +20,13 @@ void RateMeter::add(int64_t samples) {
   }
 }
 
-std::string RateMeter::report() {
+std::string RateMeter::report(std::optional<double> simulatedRate) {
   constexpr double kWeightOfLatest = 0.6;
   const double latest = std::exchange(sinceReport_, {}).rate();
   const double smoothed = kWeightOfLatest * latest + (1 - kWeightOfLatest) * smoothedRate_.value_or(latest);
   smoothedRate_ = smoothed;
   std::string text = fmt::format("Rate={}, GlobalRate={}", formatRate(smoothed), formatRate(total_.rate()));
-  if (simulatedRate_) text += ", SimRate=" + formatRate(*simulatedRate_);
+  if (simulatedRate) text += ", SimRate=" + formatRate(*simulatedRate);
   return text;
 }
 

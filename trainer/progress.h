@@ -10,13 +10,11 @@ namespace waferloom {
 /// Measures samples per second of host time, for Model Zoo's progress lines. Time while paused does not count.
 class RateMeter {
  public:
-  explicit RateMeter(std::optional<double> simulatedRate) : simulatedRate_(simulatedRate) {}
-
   void resume() { lastTick_ = Clock::now(); }
   void add(int64_t samples);
 
   /// "Rate=... samples/sec, GlobalRate=... samples/sec", and on CSX "SimRate=...".
-  std::string report();
+  std::string report(std::optional<double> simulatedRate);
 
   int64_t samples() const { return total_.samples; }
   double seconds() const { return total_.seconds; }
@@ -29,7 +27,6 @@ class RateMeter {
     double rate() const { return static_cast<double>(samples) / seconds; }
   };
 
-  std::optional<double> simulatedRate_;
   Clock::time_point lastTick_ = Clock::now();
   Tally total_;
   Tally sinceReport_;

@@ -61,7 +61,12 @@ void Trainer::fit(DataLoader training, const std::vector<DataLoader>& validation
     return;
   }
 
-  RateMeter meter(backend_->simulatedSamplesPerSecond("train"));
+  std::map<std::string, int64_t> runs = {{"train", total}};
+  for (size_t i = 0; i < loaders.size(); ++i)
+    runs[validationPass(i)] = ceilDiv(total, stageSteps) * loop_.evalSteps.value_or(loaders[i].batchesPerEpoch());
+  backend_->announce(runs);
+
+  RateMeter meter;
   for (int64_t step = 0; step < total;) {
     const int64_t last = std::min(total, step + stageSteps);
     spdlog::info("Starting train loop {} of {}, from global step {} to {} ({} steps)", step / stageSteps + 1,
@@ -77,7 +82,7 @@ void Trainer::fit(DataLoader training, const std::vector<DataLoader>& validation
       meter.add(training.batchSize());
       if (step % loop_.logSteps == 0 || step == total)
         spdlog::info("| Train Device={}, Step={}, Loss={:.5f}, {}", deviceLabel(options_.device), step, loss,
-                     meter.report());
+                     meter.report(backend_->simulatedSamplesPerSecond("train")));
     }
     spdlog::info("Training completed successfully!");
     for (size_t i = 0; i < loaders.size(); ++i) validate(validationPass(i), loaders[i], step);
@@ -97,7 +102,7 @@ void Trainer::validate(const std::string& pass, DataLoader loader, int64_t globa
     spdlog::warn("eval_steps is {}, but the data has {} batches; some samples count more than once", batches,
                  loader.batchesPerEpoch());
 
-  RateMeter meter(backend_->simulatedSamplesPerSecond(pass));
+  RateMeter meter;
   std::map<std::string, double> sums;
   for (int64_t batch = 1; batch <= batches; ++batch) {
     const Tensors outputs = backend_->forward(pass, loader.next());
@@ -107,7 +112,7 @@ void Trainer::validate(const std::string& pass, DataLoader loader, int64_t globa
     const double loss =
         batch == batches ? sums["loss"] / static_cast<double>(batches) : outputs.at("loss").item<double>();
     spdlog::info("| Eval Device={}, GlobalStep={}, Batch={}, Loss={:.5f}, {}", deviceLabel(options_.device), globalStep,
-                 batch, loss, meter.report());
+                 batch, loss, meter.report(backend_->simulatedSamplesPerSecond(pass)));
   }
   if (!std::isfinite(sums["loss"]))
     fail(Status::RunFailed, "the validation loss is {} after step {}; try a lower learning rate", sums["loss"],

@@ -17,13 +17,18 @@ hop_cycles: 1 # ROC
 ramp_cycles: 2 # assumed
 cycles_per_wavelet: 1 # assumed
 colors: 24 # assumed
+router_buffer_words: 2 # assumed; not published
 input_queue_words: [6, 6, 4, 4, 2, 2, 2, 2] # assumed
 output_queue_words: [2, 2, 6, 6, 2, 2] # assumed
 
 vector_setup_cycles: 32 # assumed
+fabric_setup_cycles: 8 # assumed to be that of wse3
+task_switch_cycles: 6 # assumed: a taken branch in FAB; not published
 fp32_multiply_adds_per_cycle: 0.5 # assumed
 fp32_simple_ops_per_cycle: 2 # assumed
 fp32_special_ops_per_cycle: 0.0625 # assumed
+fp16_multiply_adds_per_cycle: 4 # ROC: the lanes
+fp16_simple_ops_per_cycle: 4 # assumed to be that of wse2
 
 external_capacity_bytes: 12.0e+12 # assumed
 external_link_bytes_per_second: 150.0e+9 # assumed

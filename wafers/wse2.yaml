@@ -15,13 +15,18 @@ hop_cycles: 1 # WP
 ramp_cycles: 2 # RED
 cycles_per_wavelet: 1 # WLLM
 colors: 24 # ZHA
+router_buffer_words: 2 # assumed; not published
 input_queue_words: [6, 6, 4, 4, 2, 2, 2, 2] # SDK
 output_queue_words: [2, 2, 6, 6, 2, 2] # SDK
 
 vector_setup_cycles: 32 # derived from SPMM as 25 to 40, loop included
+fabric_setup_cycles: 8 # assumed to be that of wse3
+task_switch_cycles: 6 # assumed: a taken branch in FAB; not published
 fp32_multiply_adds_per_cycle: 0.5 # SPMM, measured with strided operands
 fp32_simple_ops_per_cycle: 2 # SDK: the lanes of an add or a move
 fp32_special_ops_per_cycle: 0.0625 # assumed: eight multiply-adds for a division, root or exponential
+fp16_multiply_adds_per_cycle: 4 # SDK: the lanes
+fp16_simple_ops_per_cycle: 4 # assumed: twice the fp32 rate, as on wse3
 
 external_capacity_bytes: 12.0e+12 # assumed, within the 4 TB to 2.4 PB of LIE
 external_link_bytes_per_second: 150.0e+9 # FFT: 1.2 Tb/s

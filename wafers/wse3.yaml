@@ -15,13 +15,18 @@ hop_cycles: 2 # FAB and EDI, measured; 1 is documented
 ramp_cycles: 5 # TUT
 cycles_per_wavelet: 1.125 # EDI and HLRS, measured
 colors: 24 # TUT
+router_buffer_words: 2 # assumed; not published
 input_queue_words: [8, 8, 4, 4, 4, 4, 4, 4] # SDK
 output_queue_words: [8, 8, 8, 8, 8, 8, 8, 8] # SDK
 
 vector_setup_cycles: 16 # FAB, measured as 15 to 17
+fabric_setup_cycles: 8 # fitted to EDI: a multicast takes 19 cycles beyond its hops and wavelets, 11 of them in ramps
+task_switch_cycles: 6 # assumed: a taken branch in FAB; not published
 fp32_multiply_adds_per_cycle: 0.5 # FAB, measured
 fp32_simple_ops_per_cycle: 2.44 # FAB, measured for a copy; assumed for other element-wise ops
 fp32_special_ops_per_cycle: 0.0625 # assumed: eight multiply-adds for a division, root or exponential
+fp16_multiply_adds_per_cycle: 2.92 # FAB, measured
+fp16_simple_ops_per_cycle: 4.82 # FAB, measured for a copy; assumed for other element-wise ops
 
 external_capacity_bytes: 12.0e+12 # assumed, within the 4 TB to 2.4 PB of LIE
 external_link_bytes_per_second: 150.0e+9 # HLRS: 12 links of 100 Gb/s

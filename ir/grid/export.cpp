@@ -10,8 +10,6 @@
 namespace waferloom::grid {
 namespace {
 
-bool declaresBuffer(mlir::Operation* op) { return mlir::isa_and_present<AllocOp, ExternalOp, IotaOp>(op); }
-
 template <typename Attr>
 auto optionalValue(mlir::Operation* op, llvm::StringRef name) {
   const auto attribute = op->getAttrOfType<Attr>(name);
@@ -30,26 +28,6 @@ size_t inputCount(mlir::Operation* kernel) {
 
 std::optional<Einsum> einsumOf(mlir::Operation* kernel) {
   return Einsum::parse(kernel->getAttrOfType<mlir::StringAttr>("einsum").getValue());
-}
-
-mlir::LogicalResult verifyExportableOp(mlir::Operation* op) {
-  if (!mlir::isa_and_present<GridDialect>(op->getDialect()) || mlir::isa<ProgramOp>(op))
-    return op->emitOpError("cannot be in a grid program");
-  for (const mlir::Value buffer : op->getOperands())
-    if (!declaresBuffer(buffer.getDefiningOp())) return op->emitOpError("must use buffers that the program declares");
-  if (!isKernel(op)) return mlir::success();
-  const std::optional<Einsum> einsum = einsumOf(op);
-  if (!einsum || einsum->inputs.size() != inputCount(op))
-    return op->emitOpError("needs an einsum with one set of subscripts for each input and output");
-  if (const std::string mismatch = einsum->mismatch(bufferShapes(op)); !mismatch.empty())
-    return op->emitOpError(mismatch);
-  auto map = mlir::dyn_cast<MapOp>(op);
-  if (!map) return mlir::success();
-  const auto scalarOf = [&](mlir::Value buffer) {
-    return graph::toScalarType(op->getContext(), typeOf(buffer).element);
-  };
-  return graph::verifyScalarBody(op, llvm::map_to_vector(map.getInputs(), scalarOf),
-                                 llvm::map_to_vector(map.getOutputs(), scalarOf));
 }
 
 std::string printAsFunction(mlir::Block& body) {
@@ -75,19 +53,19 @@ class Exporter {
  public:
   explicit Exporter(Routines routines) : routines_(routines) {}
 
-  ExportedProgram run(ProgramOp op) && {
-    Program& program = exported_.program;
-    program.name = op.getSymName().str();
-    program.sramBytes = static_cast<int64_t>(op.getSramBytes());
-    program.codeBytes = static_cast<int64_t>(op.getCodeBytes());
-    program.body = exportBlock(*op.getBody());
+  template <typename Ops>
+  ExportedProgram run(const Ops& ops) && {
+    exported_.program.body = exportSequence(ops);
     return std::move(exported_);
   }
 
  private:
-  Sequence exportBlock(mlir::Block& block) {
+  Sequence exportBlock(mlir::Block& block) { return exportSequence(llvm::make_pointer_range(block)); }
+
+  template <typename Ops>
+  Sequence exportSequence(const Ops& ops) {
     Sequence sequence;
-    for (mlir::Operation& op : block) {
+    for (mlir::Operation& op : llvm::make_pointee_range(ops)) {
       Origin origin = graph::originOf(op.getLoc());
       origin.index = static_cast<int>(exported_.ops.size());
       exported_.ops.push_back(&op);
@@ -164,6 +142,26 @@ class Exporter {
 
 }  // namespace
 
+mlir::LogicalResult verifyExportableOp(mlir::Operation* op) {
+  if (!mlir::isa_and_present<GridDialect>(op->getDialect()) || mlir::isa<ProgramOp>(op))
+    return op->emitOpError("cannot be in a grid program");
+  for (const mlir::Value buffer : op->getOperands())
+    if (!declaresBuffer(buffer.getDefiningOp())) return op->emitOpError("must use buffers that the program declares");
+  if (!isKernel(op)) return mlir::success();
+  const std::optional<Einsum> einsum = einsumOf(op);
+  if (!einsum || einsum->inputs.size() != inputCount(op))
+    return op->emitOpError("needs an einsum with one set of subscripts for each input and output");
+  if (const std::string mismatch = einsum->mismatch(bufferShapes(op)); !mismatch.empty())
+    return op->emitOpError(mismatch);
+  auto map = mlir::dyn_cast<MapOp>(op);
+  if (!map) return mlir::success();
+  const auto scalarOf = [&](mlir::Value buffer) {
+    return graph::toScalarType(op->getContext(), typeOf(buffer).element);
+  };
+  return graph::verifyScalarBody(op, llvm::map_to_vector(map.getInputs(), scalarOf),
+                                 llvm::map_to_vector(map.getOutputs(), scalarOf));
+}
+
 mlir::LogicalResult verifyExportable(ProgramOp program) {
   const mlir::WalkResult result = program.getBody()->walk<mlir::WalkOrder::PreOrder>([](mlir::Operation* op) {
     if (failed(verifyExportableOp(op))) return mlir::WalkResult::interrupt();
@@ -172,7 +170,15 @@ mlir::LogicalResult verifyExportable(ProgramOp program) {
   return mlir::failure(result.wasInterrupted());
 }
 
-ExportedProgram exportProgram(ProgramOp program, Routines routines) { return Exporter(routines).run(program); }
+ExportedProgram exportProgram(ProgramOp program, Routines routines) {
+  ExportedProgram exported = Exporter(routines).run(llvm::make_pointer_range(*program.getBody()));
+  exported.program.name = program.getSymName().str();
+  exported.program.sramBytes = static_cast<int64_t>(program.getSramBytes());
+  exported.program.codeBytes = static_cast<int64_t>(program.getCodeBytes());
+  return exported;
+}
+
+ExportedProgram exportOps(llvm::ArrayRef<mlir::Operation*> ops) { return Exporter(Routines::WithSource).run(ops); }
 
 Executable exportExecutable(mlir::ModuleOp module) {
   Executable executable;

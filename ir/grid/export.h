@@ -20,8 +20,11 @@ enum class Routines : unsigned char { WithSource, SignaturesOnly };
 
 /// Checks what the functions below rely on. It is the first step of a program's verifier.
 mlir::LogicalResult verifyExportable(ProgramOp program);
+mlir::LogicalResult verifyExportableOp(mlir::Operation* op);
 
 ExportedProgram exportProgram(ProgramOp program, Routines routines = Routines::WithSource);
+/// As the body of a program without a name.
+ExportedProgram exportOps(llvm::ArrayRef<mlir::Operation*> ops);
 Executable exportExecutable(mlir::ModuleOp module);
 
 /// A kernel op's work and placement. Its buffers and routine are left for the caller to number.

@@ -57,6 +57,21 @@ std::optional<MovementKind> movementKindOf(mlir::Operation* op) {
 
 bool isKernel(mlir::Operation* op) { return mlir::isa<MapOp, ProductOp, LookupOp>(op); }
 
+bool declaresBuffer(mlir::Operation* op) { return mlir::isa_and_present<AllocOp, ExternalOp, IotaOp>(op); }
+
+mlir::Operation* createKernel(mlir::OpBuilder& builder, mlir::Location location, const Kernel& kernel,
+                              mlir::ValueRange inputs, mlir::ValueRange outputs) {
+  const Computation& work = kernel.computation;
+  const std::string einsum = work.einsum.toString();
+  const LayoutAttr placement = kernel.placement ? LayoutAttr::get(builder.getContext(), *kernel.placement) : nullptr;
+  const SliceAttr slice = kernel.slice ? SliceAttr::get(builder.getContext(), *kernel.slice) : nullptr;
+  if (work.kind == KernelKind::Map)
+    return MapOp::create(builder, location, einsum, inputs, outputs, placement, slice, work.combine == Combine::Max);
+  if (work.kind == KernelKind::Lookup)
+    return LookupOp::create(builder, location, einsum, inputs, outputs, placement, slice, work.indexedDim);
+  return ProductOp::create(builder, location, einsum, inputs, outputs, placement, slice);
+}
+
 mlir::Operation* createMovement(mlir::OpBuilder& builder, mlir::Location location, MovementKind kind,
                                 mlir::Value source, mlir::Value destination, const MovementOptions& options) {
   // All movement ops have the same operands and attributes.

@@ -23,6 +23,12 @@ BufferType typeOf(mlir::Value buffer);
 /// Absent if `op` is no movement.
 std::optional<MovementKind> movementKindOf(mlir::Operation* op);
 bool isKernel(mlir::Operation* op);
+/// `op` may be null.
+bool declaresBuffer(mlir::Operation* op);
+
+/// On these buffers, not the kernel's own. A map's body is left for the caller to fill.
+mlir::Operation* createKernel(mlir::OpBuilder& builder, mlir::Location location, const Kernel& kernel,
+                              mlir::ValueRange inputs, mlir::ValueRange outputs);
 
 struct MovementOptions {
   std::optional<Slice> slice;

@@ -62,6 +62,12 @@ std::optional<Slice> Kernel::sliceOf(const Dims& subscripts) const {
   return Slice{*dim, slice->size, slice->ahead};
 }
 
+Shape Kernel::extentsOfSlice(int64_t iteration) const {
+  Shape extents = computation.extents;
+  if (slice) extents[slice->dim] = slice->range(extents, iteration).size();
+  return extents;
+}
+
 void walk(const Sequence& sequence, const std::function<void(const Instruction&)>& visit) {
   for (const Instruction& instruction : sequence) {
     visit(instruction);
@@ -87,18 +93,11 @@ int64_t Program::peakSramBytes() const {
 }
 
 std::optional<Rectangle> Program::footprint() const {
-  std::optional<Rectangle> around;
-  for (const Buffer& buffer : buffers) {
-    if (!buffer.type.layout) continue;
-    const Rectangle& added = buffer.type.layout->rectangle;
-    if (!around) around = added;
-    for (const int axis : kAxes) {
-      const int64_t end = std::max(around->end(axis), added.end(axis));
-      around->origin[axis] = std::min(around->origin[axis], added.origin[axis]);
-      around->size[axis] = end - around->origin[axis];
-    }
-  }
-  return around;
+  std::optional<Rectangle> bounds;
+  for (const Buffer& buffer : buffers)
+    if (const std::optional<Layout>& layout = buffer.type.layout)
+      bounds = bounds.value_or(layout->rectangle).around(layout->rectangle);
+  return bounds;
 }
 
 }  // namespace waferloom

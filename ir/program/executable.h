@@ -153,6 +153,8 @@ struct Kernel {
   std::vector<BufferId> operands() const;
   /// The slice as it falls on a tensor with these subscripts; absent if the tensor is not cut by it.
   std::optional<Slice> sliceOf(const Dims& subscripts) const;
+  /// The iteration space, with the sliced dimension as long as it is in this iteration.
+  Shape extentsOfSlice(int64_t iteration) const;
 };
 
 enum class MovementKind : unsigned char { Stream, Spill, Broadcast, Gather, Reduce, Reshard };

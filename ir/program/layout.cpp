@@ -81,6 +81,15 @@ bool Rectangle::encloses(const Rectangle& other) const {
       kAxes, [&](int axis) { return origin[axis] <= other.origin[axis] && other.end(axis) <= end(axis); });
 }
 
+Rectangle Rectangle::around(const Rectangle& other) const {
+  Rectangle both;
+  for (const int axis : kAxes) {
+    both.origin[axis] = std::min(origin[axis], other.origin[axis]);
+    both.size[axis] = std::max(end(axis), other.end(axis)) - both.origin[axis];
+  }
+  return both;
+}
+
 int64_t AxisLayout::extent(const Shape& shape) const {
   int64_t product = 1;
   for (const int dim : dims) product *= shape[dim];

@@ -50,6 +50,8 @@ struct Rectangle {
   int64_t end(int axis) const { return origin[axis] + size[axis]; }
   bool overlaps(const Rectangle& other) const;
   bool encloses(const Rectangle& other) const;
+  /// The smallest rectangle that encloses both.
+  Rectangle around(const Rectangle& other) const;
   /// Counting this rectangle's PEs row by row, the number of the one at `offset` within `inner`.
   int64_t indexOf(const Rectangle& inner, const std::array<int64_t, 2>& offset) const {
     return (inner.origin[kY] + offset[kY] - origin[kY]) * size[kX] + inner.origin[kX] + offset[kX] - origin[kX];

@@ -25,4 +25,7 @@ std::optional<Fault> verifyDataflow(const Program& program);
 /// Buffers with an address lie between the code and the end of SRAM, and live ones do not overlap.
 std::optional<Fault> verifySram(const Program& program);
 
+/// Why a buffer's type makes no sense. Empty if it does.
+std::string checkBuffer(const Buffer& buffer);
+
 }  // namespace waferloom

@@ -30,25 +30,6 @@ std::string checkLayout(const Layout& layout, const Shape& shape) {
   return {};
 }
 
-std::string checkBuffer(const Buffer& buffer) {
-  const BufferType& type = buffer.type;
-  if (type.shape.size() > kMaxRank) return fmt::format("has more than {} dimensions", kMaxRank);
-  double elements = 1;
-  for (const int64_t extent : type.shape) elements *= static_cast<double>(std::max<int64_t>(extent, 0));
-  if (elements < 1 || elements > kMostElements) return "must have between 1 and 2^40 elements";
-  if (buffer.storage == Storage::Iota && type.element != ElementType::Int64) return "must count in i64";
-  if (buffer.storage != Storage::Sram) return type.layout || type.window ? "is off the wafer, but has a layout" : "";
-  if (!type.layout) return "is in SRAM, but has no layout";
-  if (type.layout->partial() && type.element != ElementType::Float32) return "is partial, which only f32 can be";
-  if (const std::optional<Window>& window = type.window) {
-    if (!isDimOf(type.shape, window->dim) || window->size < 1 || window->size > type.shape[window->dim] ||
-        window->slots < 1 || window->slots > kMostSlots)
-      return "has an impossible window";
-    if (type.layout->splits(window->dim)) return "has a window on a dimension that is split";
-  }
-  return checkLayout(*type.layout, type.shape);
-}
-
 /// `loopCount` is absent outside loops.
 std::string checkSlice(const std::optional<Slice>& slice, const Shape& extents, std::optional<int64_t> loopCount) {
   if (!slice) return loopCount ? "is in a loop, so it needs a slice" : "";
@@ -238,6 +219,25 @@ class InstructionChecker {
 };
 
 }  // namespace
+
+std::string checkBuffer(const Buffer& buffer) {
+  const BufferType& type = buffer.type;
+  if (type.shape.size() > kMaxRank) return fmt::format("has more than {} dimensions", kMaxRank);
+  double elements = 1;
+  for (const int64_t extent : type.shape) elements *= static_cast<double>(std::max<int64_t>(extent, 0));
+  if (elements < 1 || elements > kMostElements) return "must have between 1 and 2^40 elements";
+  if (buffer.storage == Storage::Iota && type.element != ElementType::Int64) return "must count in i64";
+  if (buffer.storage != Storage::Sram) return type.layout || type.window ? "is off the wafer, but has a layout" : "";
+  if (!type.layout) return "is in SRAM, but has no layout";
+  if (type.layout->partial() && type.element != ElementType::Float32) return "is partial, which only f32 can be";
+  if (const std::optional<Window>& window = type.window) {
+    if (!isDimOf(type.shape, window->dim) || window->size < 1 || window->size > type.shape[window->dim] ||
+        window->slots < 1 || window->slots > kMostSlots)
+      return "has an impossible window";
+    if (type.layout->splits(window->dim)) return "has a window on a dimension that is split";
+  }
+  return checkLayout(*type.layout, type.shape);
+}
 
 std::optional<Fault> verifyInstructions(const Program& program) {
   for (const Buffer& buffer : program.buffers)

@@ -14,6 +14,8 @@ namespace {
 
 constexpr int64_t kWaferFileVersion = 1;
 constexpr int64_t kLongestSide = 1 << 14;
+constexpr int64_t kMostColors = 1 << 10;
+constexpr int64_t kDeepestQueueWords = 1 << 10;
 
 const std::map<std::string, std::string, std::less<>>& shippedWafers() {
   static const std::map<std::string, std::string, std::less<>> kFiles = {
@@ -41,7 +43,7 @@ class WaferReader {
   void read(const std::string& key, std::vector<int64_t>& field) {
     if (const std::optional<YamlValue> value = find(key)) {
       field.clear();
-      for (const YamlValue& item : value->items()) field.push_back(item.integer());
+      for (const YamlValue& item : value->items()) field.push_back(item.integer(1, kDeepestQueueWords));
     }
   }
 
@@ -72,13 +74,18 @@ Wafer readWafer(const YamlValue& root) {
   reader.read("hop_cycles", wafer.hopCycles);
   reader.read("ramp_cycles", wafer.rampCycles, Bounds::nonNegative());
   reader.read("cycles_per_wavelet", wafer.cyclesPerWavelet);
-  reader.read("colors", wafer.colors, 1);
+  reader.read("colors", wafer.colors, 1, kMostColors);
+  reader.read("router_buffer_words", wafer.routerBufferWords, 1, kDeepestQueueWords);
   reader.read("input_queue_words", wafer.inputQueueWords);
   reader.read("output_queue_words", wafer.outputQueueWords);
   reader.read("vector_setup_cycles", wafer.vectorSetupCycles, Bounds::nonNegative());
+  reader.read("fabric_setup_cycles", wafer.fabricSetupCycles, Bounds::nonNegative());
+  reader.read("task_switch_cycles", wafer.taskSwitchCycles, Bounds::nonNegative());
   reader.read("fp32_multiply_adds_per_cycle", wafer.multiplyAddsPerCycle);
   reader.read("fp32_simple_ops_per_cycle", wafer.simpleOpsPerCycle);
   reader.read("fp32_special_ops_per_cycle", wafer.specialOpsPerCycle);
+  reader.read("fp16_multiply_adds_per_cycle", wafer.halfMultiplyAddsPerCycle);
+  reader.read("fp16_simple_ops_per_cycle", wafer.halfSimpleOpsPerCycle);
   reader.read("external_capacity_bytes", wafer.externalCapacityBytes);
   reader.read("external_link_bytes_per_second", wafer.externalLinkBytesPerSecond);
   reader.read("external_memory_bytes_per_second", wafer.externalMemoryBytesPerSecond);

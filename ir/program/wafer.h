@@ -28,13 +28,18 @@ struct Wafer {
   double rampCycles = 0;
   double cyclesPerWavelet = 0;
   int64_t colors = 0;
+  int64_t routerBufferWords = 0;
   std::vector<int64_t> inputQueueWords;
   std::vector<int64_t> outputQueueWords;
 
   double vectorSetupCycles = 0;
+  double fabricSetupCycles = 0;
+  double taskSwitchCycles = 0;
   double multiplyAddsPerCycle = 0;
   double simpleOpsPerCycle = 0;
   double specialOpsPerCycle = 0;
+  double halfMultiplyAddsPerCycle = 0;
+  double halfSimpleOpsPerCycle = 0;
 
   double externalCapacityBytes = 0;
   double externalLinkBytesPerSecond = 0;
@@ -43,6 +48,8 @@ struct Wafer {
 
   /// What a program has for its code and buffers on each PE.
   int64_t usableSramBytes() const { return sramBytes - reservedSramBytes; }
+  /// The simulated time of a step whose programs take `cycles`.
+  double stepSeconds(double cycles) const { return cycles / clockHz + stepOverheadSeconds; }
 };
 
 /// A shipped wafer by its name, or a YAML file by its path.

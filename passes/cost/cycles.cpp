@@ -3,129 +3,138 @@
 #include <algorithm>
 #include <cmath>
 
-#include "support/arithmetic.h"
+#include "ir/program/timing.h"
 
 namespace waferloom {
 namespace {
 
-constexpr int64_t kWaveletBytes = 4;
+/// One end of a movement along one axis.
+struct AxisEnd {
+  const AxisLayout& along;
+  Interval positions;
+  /// Of the flattened range: its length, and the most that one PE holds.
+  double extent;
+  double longest;
 
-double linkCycles(const Wafer& wafer, int64_t bytes) {
-  return static_cast<double>(ceilDiv(bytes, kWaveletBytes)) * wafer.cyclesPerWavelet;
-}
+  AxisEnd(const Layout& layout, const Shape& shape, int axis)
+      : along(layout.axes[axis]),
+        positions{layout.rectangle.origin[axis], layout.rectangle.end(axis)},
+        extent(static_cast<double>(along.extent(shape))),
+        longest(static_cast<double>(along.longestHeld(shape, positions.size()))) {}
 
-/// Up a ramp, through a PE and down a ramp.
-double stageCycles(const Wafer& wafer) { return 2 * wafer.rampCycles + 1; }
-
-/// For the first wavelet to cross a line of PEs.
-double latencyCycles(const Wafer& wafer, double linePes) {
-  return wafer.vectorSetupCycles + stageCycles(wafer) + (linePes - 1) * wafer.hopCycles;
-}
-
-/// Combining a tile from each PE of a line, by the faster of the chain and the two-phase pattern.
-double lineReduceCycles(const Wafer& wafer, int64_t tileBytes, double linePes) {
-  if (linePes <= 1) return 0;
-  const double chain = linkCycles(wafer, tileBytes) + (linePes - 2) * stageCycles(wafer);
-  const double twoPhase = 2 * linkCycles(wafer, tileBytes) + (2 * std::sqrt(linePes) - 3) * stageCycles(wafer);
-  return latencyCycles(wafer, linePes) + std::min(chain, twoPhase);
-}
-
-/// The length of the lines in which PEs trade along an axis. Leading dimensions that stay split keep the lines short.
-double tradingPes(const Shape& shape, int64_t axisPes, const AxisLayout& from, const AxisLayout& to) {
-  int64_t lines = 1;
-  for (size_t i = 0; i < std::min(from.dims.size(), to.dims.size()) && from.dims[i] == to.dims[i]; ++i)
-    lines *= shape[from.dims[i]];
-  return static_cast<double>(std::min(axisPes, std::max<int64_t>(2, ceilDiv(axisPes, lines))));
-}
-
-/// Each column has a port at its top, and the ports share the links to external memory.
-double portCycles(const Wafer& wafer, const BufferType& onWafer, const Layout& layout) {
-  const AxisLayout& x = layout.axes[kX];
-  const AxisLayout& y = layout.axes[kY];
-  const auto [width, height] = layout.rectangle.size;
-  const int64_t columnBytes = onWafer.tensorBytes() / x.extent(onWafer.shape) * x.longestHeld(onWafer.shape, width);
-  const double external = static_cast<double>(onWafer.tensorBytes()) / wafer.externalLinkBytesPerSecond * wafer.clockHz;
-  const double column = y.partial ? lineReduceCycles(wafer, columnBytes, tradingPes(onWafer.shape, height, y, y)) : 0;
-  const double rows =
-      x.partial ? lineReduceCycles(wafer, onWafer.slotBytes(), tradingPes(onWafer.shape, width, x, x)) : 0;
-  return rows + std::max({linkCycles(wafer, columnBytes), column, external}) +
-         latencyCycles(wafer, static_cast<double>(layout.rectangle.end(kY)));
-}
-
-/// The whole tensor crosses the narrower rectangle's side.
-double crossingCycles(const Wafer& wafer, const BufferType& destination, const Rectangle& from, const Rectangle& to) {
-  int64_t distance = 0;
-  for (const int axis : kAxes)
-    distance += std::max(from.end(axis), to.end(axis)) - std::min(from.origin[axis], to.origin[axis]);
-  const int64_t links = std::min(std::ranges::max(from.size), std::ranges::max(to.size));
-  return linkCycles(wafer, std::max(destination.slotBytes(), destination.tensorBytes() / links)) +
-         latencyCycles(wafer, static_cast<double>(distance));
-}
-
-double collectiveCycles(const Wafer& wafer, const BufferType& source, const BufferType& destination,
-                        const Layout& fromLayout, const Layout& toLayout) {
-  double cycles = 0;
-  for (const int axis : kAxes) {
-    const AxisLayout& from = fromLayout.axes[axis];
-    const AxisLayout& to = toLayout.axes[axis];
-    if (from.covers(to, source.shape)) continue;
-    const double linePes = tradingPes(source.shape, fromLayout.rectangle.size[axis], from, to);
-    const double receive = linkCycles(wafer, destination.slotBytes());
-    if (from.partial) {
-      // Each element is combined towards its owner. If several PEs want it, it then travels back along the line.
-      const bool hasOneOwner = to.isSplit() && to.spread == 1;
-      cycles += lineReduceCycles(wafer, source.slotBytes(), linePes);
-      if (!hasOneOwner) cycles += receive + latencyCycles(wafer, linePes);
-    } else {
-      // When every PE sends to every other, a quarter of the line's data crosses the middle link each way.
-      const double middleLink = linkCycles(wafer, source.slotBytes()) * linePes / 4;
-      cycles += std::max(receive, middleLink) + latencyCycles(wafer, linePes);
-    }
+  double pes() const { return static_cast<double>(positions.size()); }
+  /// The part of the tensor that the fullest position holds.
+  double share() const { return longest / extent; }
+  double units() const { return extent * static_cast<double>(along.spread); }
+  /// Whether groups of PEs that hold one of `parts` equal parts have no PE in common.
+  bool dividesInto(double parts) const {
+    return std::fmod(pes(), parts) == 0 || std::fmod(parts, pes()) == 0 || units() <= pes();
   }
-  return cycles;
+};
+
+double lineReduceCycles(const Wafer& wafer, const AxisEnd& end, double waveletsAcross,
+                        std::optional<ReduceAlgorithm> algorithm) {
+  const double holdingPes = end.along.isSplit() ? std::min(end.pes(), end.units()) : end.pes();
+  const bool isAligned = end.dividesInto(end.extent);
+  const double perIndex = holdingPes / end.extent;
+  const ReduceLine line = {.members = static_cast<int64_t>(isAligned ? std::ceil(perIndex) : std::ceil(perIndex + 0.5)),
+                           .wavelets = static_cast<int64_t>(std::ceil(waveletsAcross / end.extent)),
+                           .hopsApart = end.pes() / holdingPes};
+  if (isAligned) return reduceCycles(wafer, line, algorithm.value_or(cheapestReduce(wafer, line)));
+  // A PE between two indices takes part in the reduce of each, one after the other.
+  ReduceLine shared = line;
+  shared.members = std::max<int64_t>(2, line.members);
+  return 2 * reduceCycles(wafer, shared, algorithm.value_or(cheapestReduce(wafer, shared)));
 }
 
-/// Split dimensions count as one only as far back, from the last, as each operand has all of them or none.
-int64_t contiguousExtent(const Einsum& einsum, const Shape& extents, const Dims& split) {
-  const std::vector<Dims> operands = einsum.subscripts();
-  int64_t extent = 1;
-  for (auto dim = split.rbegin(); dim != split.rend(); extent *= extents[*dim++]) {
-    const auto differs = [&](const Dims& operand) {
-      return contains(operand, *dim) != contains(operand, split.back());
-    };
-    if (std::ranges::any_of(operands, differs)) break;
+/// What an exchange asks of one axis.
+struct Travel {
+  /// The part of the tensor that passes the busiest router, over and above the split of the other axis.
+  double share = 0;
+  double hops = 0;
+  /// Senders that take the line one after another.
+  double turns = 1;
+};
+
+Travel travelAlong(const Shape& shape, const AxisEnd& from, const AxisEnd& to) {
+  const bool isReduced = from.along.partial.has_value();
+  if (from.positions != to.positions) {
+    // Everything that is wanted crosses the gap between the rectangles.
+    const double hops = static_cast<double>(
+        std::max({to.positions.end - 1 - from.positions.begin, from.positions.end - 1 - to.positions.begin}));
+    return {1, hops, from.along.isSplit() ? from.pes() : 1};
   }
-  return extent;
+  if (from.pes() == 1 || from.along.covers(to.along, shape)) return {to.share()};
+
+  // Leading dimensions that stay split keep the lines short.
+  const Dims& before = from.along.dims;
+  const Dims& after = to.along.dims;
+  const auto kept = std::ranges::mismatch(before, after).in1;
+  const auto lines = static_cast<double>(elementCount(extentsOf(shape, {before.begin(), kept})));
+  const bool keepsOrder = kept == before.end() || kept - before.begin() == std::ssize(after);
+  const bool isAligned = from.dividesInto(lines) && to.dividesInto(lines);
+  const double linePes = std::min(from.pes(), std::max(from.pes() / lines + (isAligned ? 0 : 1), 1.0));
+  const double senders = std::clamp(from.extent / lines, 1.0, linePes);
+  const double lineShare = keepsOrder ? std::max(from.share(), to.share()) : std::max(1 / lines, from.share());
+  // Lines that share a PE take turns too.
+  const double rounds = isAligned ? 1 : 2;
+  if (!isReduced && keepsOrder && linePes <= 1) return {to.share()};
+  return {std::min(1.0, rounds * lineShare), rounds * (linePes - 1), rounds * senders};
 }
+
+double flightCycles(const Wafer& wafer, double hops) {
+  return wafer.fabricSetupCycles + stageCycles(wafer) + hops * wafer.hopCycles;
+}
+
+/// Each column has a port at its top. Rows that hold different parts take turns at it.
+double portCycles(const Wafer& wafer, const Layout& layout, const AxisEnd& x, double tensorWavelets) {
+  return flightCycles(wafer, static_cast<double>(layout.rectangle.end(kY))) +
+         tensorWavelets * x.share() * portCyclesPerWavelet(wafer, layout.rectangle.size[kX]);
+}
+
+double collectiveCycles(const Wafer& wafer, const Shape& shape, double tensorWavelets, const Layout& from,
+                        const Layout& to) {
+  const AxisEnd fromY(from, shape, kY);
+  const AxisEnd toX(to, shape, kX);
+  const Travel x = travelAlong(shape, AxisEnd(from, shape, kX), toX);
+  const Travel y = travelAlong(shape, fromY, AxisEnd(to, shape, kY));
+  // Rows move what their sources hold, and columns what their destinations want.
+  const double alongRows = x.hops > 0 ? x.share * fromY.share() : 0;
+  const double alongColumns = y.hops > 0 ? y.share * toX.share() : 0;
+  const double longer = std::max({alongRows, alongColumns, x.share * y.share * (x.hops + y.hops == 0)});
+  const bool isRelayed = x.hops > 0 && y.hops > 0 && y.turns > 1;
+  const bool isTranspose = fromY.along.isSplit() && fromY.along.dims == toX.along.dims;
+  const double wavelets = tensorWavelets * (isRelayed && !isTranspose ? alongRows + alongColumns : longer);
+  return flightCycles(wafer, x.hops + y.hops) + (isRelayed ? stageCycles(wafer) : 0) + wavelets * wafer.cyclesPerWavelet;
+}
+
+int64_t waveletsPerElement(ElementType element) { return ceilDiv(byteSize(element), kWaveletBytes); }
 
 }  // namespace
 
 double kernelCycles(const Wafer& wafer, const Computation& work, const Layout& placement) {
-  Shape extents = work.extents;
-  // A lookup visits one entry of its indexed dimension, and at worst all of them fall on one PE.
-  if (work.kind == KernelKind::Lookup) extents[work.indexedDim] = 1;
-  Shape tile = placement.tileExtents(extents);
-  double points = 1;
-  for (const int64_t extent : tile) points *= static_cast<double>(extent);
-  // One vector instruction covers the tile's longest side.
-  for (const int axis : kAxes)
-    tile[axis] = std::min(tile[axis], contiguousExtent(work.einsum, extents, placement.axes[axis].dims));
-  const double setupPerOp = points / static_cast<double>(std::ranges::max(tile)) * wafer.vectorSetupCycles;
-  if (work.kind == KernelKind::Product) return setupPerOp + points / wafer.multiplyAddsPerCycle;
-
-  int combinations = 0;
-  for (size_t output = 0; output < work.einsum.outputs.size(); ++output) combinations += work.einsum.combines(output);
-  const int simpleOps = std::max(1, work.ops.simple + combinations);
-  return simpleOps * (setupPerOp + points / wafer.simpleOpsPerCycle) +
-         work.ops.special * (setupPerOp + points / wafer.specialOpsPerCycle);
+  const Shape tile = placement.tileExtents(work.extents);
+  return callCycles(wafer, work, placement, tile, elementCount(tile));
 }
 
-double movementCycles(const Wafer& wafer, const BufferType& source, const BufferType& destination) {
-  if (!source.layout) return portCycles(wafer, destination, destination.layout.value());
-  if (!destination.layout) return portCycles(wafer, source, *source.layout);
-  if (source.layout->rectangle != destination.layout->rectangle)
-    return crossingCycles(wafer, destination, source.layout->rectangle, destination.layout->rectangle);
-  return collectiveCycles(wafer, source, destination, *source.layout, *destination.layout);
+int64_t tileWavelets(const BufferType& type) {
+  return type.slotBytes() / byteSize(type.element) * waveletsPerElement(type.element);
+}
+
+MovementCost movementCost(const Wafer& wafer, const BufferType& source, const BufferType& destination,
+                          std::optional<ReduceAlgorithm> algorithm) {
+  const Shape& shape = source.shape;
+  const auto wavelets = static_cast<double>(elementCount(shape) * waveletsPerElement(source.element));
+  const Layout& from = source.layout ? *source.layout : destination.layout.value();
+  const std::array ends = {AxisEnd(from, shape, kX), AxisEnd(from, shape, kY)};
+  MovementCost cost;
+  for (const int axis : kAxes)
+    if (source.layout && from.axes[axis].partial)
+      cost.reduceCycles += lineReduceCycles(wafer, ends[axis], wavelets * ends[1 - axis].share(), algorithm);
+  cost.exchangeCycles = source.layout && destination.layout
+                            ? collectiveCycles(wafer, shape, wavelets, from, *destination.layout)
+                            : portCycles(wafer, from, ends[kX], wavelets);
+  return cost;
 }
 
 }  // namespace waferloom

@@ -3,13 +3,29 @@
 
 #include "ir/program/executable.h"
 #include "ir/program/wafer.h"
+#include "passes/cost/reduce_cycles.h"
 
 namespace waferloom {
 
 /// The time of the PE with the most work.
 double kernelCycles(const Wafer& wafer, const Computation& work, const Layout& placement);
 
-/// Streams, spills and collectives alike; the layouts of the two ends say which it is.
-double movementCycles(const Wafer& wafer, const BufferType& source, const BufferType& destination);
+/// A movement's two parts, as passes/pe/ lowers it.
+struct MovementCost {
+  /// Combining partial results into the first PE that holds each element.
+  double reduceCycles = 0;
+  /// Bringing the elements to those who want them.
+  double exchangeCycles = 0;
+
+  double total() const { return reduceCycles + exchangeCycles; }
+};
+
+/// Streams, spills and collectives alike; the layouts of the two ends say which it is. By default each reduce takes
+/// the cheapest algorithm.
+MovementCost movementCost(const Wafer& wafer, const BufferType& source, const BufferType& destination,
+                          std::optional<ReduceAlgorithm> algorithm = {});
+
+/// The wavelets in the fullest PE's tile. A narrow element still takes a whole one.
+int64_t tileWavelets(const BufferType& type);
 
 }  // namespace waferloom

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <deque>
 
+#include "ir/program/timing.h"
 #include "passes/cost/cycles.h"
 
 namespace waferloom {
@@ -11,7 +12,8 @@ namespace {
 /// Two clocks: the PEs run instructions in order, and asynchronous movements run in order beside them.
 class Timeline {
  public:
-  Timeline(const Program& program, const Wafer& wafer) : program_(program), wafer_(wafer) {}
+  Timeline(const Program& program, const Wafer& wafer, std::optional<ReduceAlgorithm> algorithm)
+ : program_(program), wafer_(wafer), algorithm_(algorithm) {}
 
   Estimate finish() && {
     advance(program_.body, 0);
@@ -36,22 +38,11 @@ class Timeline {
 
   void advance(const Kernel& kernel, const Origin& origin, int64_t iteration) {
     Computation work = kernel.computation;
-    if (kernel.slice) work.extents[kernel.slice->dim] = kernel.slice->range(work.extents, iteration).size();
-    const double cycles =
-        kernel.placement ? kernelCycles(wafer_, work, *kernel.placement) : offWaferCycles(kernel, work);
+    work.extents = kernel.extentsOfSlice(iteration);
+    const double cycles = kernel.placement ? kernelCycles(wafer_, work, *kernel.placement)
+                                           : offWaferCycles(wafer_, program_, kernel, iteration);
     estimate_.instructionCycles[origin.index] += cycles;
     spend(cycles, kernel.placement ? estimate_.computeCycles : estimate_.offWaferCycles);
-  }
-
-  /// Beside external memory, a kernel is bound by the bytes that it reads and writes.
-  double offWaferCycles(const Kernel& kernel, const Computation& work) const {
-    const std::vector<BufferId> operands = kernel.operands();
-    const std::vector<Dims> subscripts = work.einsum.subscripts();
-    int64_t bytes = 0;
-    for (size_t i = 0; i < operands.size(); ++i)
-      if (const Buffer& buffer = program_.buffers[operands[i]]; buffer.storage != Storage::Iota)
-        bytes += elementCount(extentsOf(work.extents, subscripts[i])) * byteSize(buffer.type.element);
-    return static_cast<double>(bytes) / wafer_.externalMemoryBytesPerSecond * wafer_.clockHz;
   }
 
   void advance(const Movement& movement, const Origin& origin, int64_t iteration) {
@@ -63,7 +54,7 @@ class Timeline {
       source.shape[slice->dim] = destination.shape[slice->dim] = range.size();
       source.window = destination.window = std::nullopt;
     }
-    const double cycles = movementCycles(wafer_, source, destination);
+    const double cycles = movementCost(wafer_, source, destination, algorithm_).total();
     estimate_.instructionCycles[origin.index] += cycles;
     // Streams and spills share the ports. Contention between them and collectives is not modelled.
     const bool queues = movement.async || !source.layout || !destination.layout;
@@ -93,7 +84,7 @@ class Timeline {
   void advance(const Parallel& parallel, const Origin& /*origin*/, int64_t /*iteration*/) {
     Estimate slowest;
     for (const Sequence& region : parallel.regions) {
-      Timeline timeline(program_, wafer_);
+      Timeline timeline(program_, wafer_, algorithm_);
       timeline.advance(region, 0);
       estimate_.instructionCycles.merge(timeline.estimate_.instructionCycles);
       if (timeline.estimate_.cycles > slowest.cycles) slowest = timeline.estimate_;
@@ -103,6 +94,7 @@ class Timeline {
 
   const Program& program_;
   const Wafer& wafer_;
+  std::optional<ReduceAlgorithm> algorithm_;
   Estimate estimate_;
   double transfersEnd_ = 0;
   std::unordered_map<BufferId, std::deque<std::pair<double, const Movement*>>> arrivals_;
@@ -118,6 +110,6 @@ void Estimate::append(const Estimate& later) {
   offWaferCycles += later.offWaferCycles;
 }
 
-Estimate estimate(const Program& program, const Wafer& wafer) { return Timeline(program, wafer).finish(); }
+Estimate estimate(const Program& program, const Wafer& wafer, std::optional<ReduceAlgorithm> algorithm) { return Timeline(program, wafer, algorithm).finish(); }
 
 }  // namespace waferloom

@@ -5,6 +5,7 @@
 
 #include "ir/program/executable.h"
 #include "ir/program/wafer.h"
+#include "passes/cost/reduce_cycles.h"
 
 namespace waferloom {
 
@@ -25,6 +26,7 @@ struct Estimate {
   void append(const Estimate& later);
 };
 
-Estimate estimate(const Program& program, const Wafer& wafer);
+/// By default each reduce takes the cheapest algorithm.
+Estimate estimate(const Program& program, const Wafer& wafer, std::optional<ReduceAlgorithm> algorithm = {});
 
 }  // namespace waferloom

@@ -108,22 +108,11 @@ class ProgramBuilder {
       const Dims& subscripts = work.einsum.outputs[result.getResultNumber()];
       return allocate(bufferTypeOf(result, resultLayout(*placement, work.extents, subscripts, work.combine)));
     });
-    createKernel(op, inputs, outputs);
+    mlir::Operation* kernel =
+        grid::createKernel(builder_, op.getLoc(), {.computation = work, .placement = placement}, inputs, outputs);
+    if (work.kind == KernelKind::Map) kernel->getRegion(0).takeBody(op->getRegion(0));
     ++kernelCount_;
     for (const auto [result, buffer] : llvm::zip(op->getResults(), outputs)) settle(result, buffer);
-  }
-
-  void createKernel(graph::StructuredOp op, mlir::ValueRange inputs, mlir::ValueRange outputs) {
-    const auto placement = op->getAttrOfType<grid::LayoutAttr>(grid::kPlacementAttr);
-    if (auto map = mlir::dyn_cast<graph::MapOp>(op.getOperation())) {
-      grid::MapOp::create(builder_, op.getEinsum(), inputs, outputs, placement, nullptr, map.getTakesMax())
-          .getRegion()
-          .takeBody(map.getRegion());
-    } else if (auto lookup = mlir::dyn_cast<graph::LookupOp>(op.getOperation())) {
-      grid::LookupOp::create(builder_, op.getEinsum(), inputs, outputs, placement, nullptr, lookup.getDim());
-    } else {
-      grid::ProductOp::create(builder_, op.getEinsum(), inputs, outputs, placement, nullptr);
-    }
   }
 
   /// A buffer from which the reader's PEs can take this input.

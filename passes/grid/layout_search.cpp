@@ -69,7 +69,8 @@ class PriceList {
 
   double cycles(TypeId source, TypeId destination) {
     const auto [entry, isNew] = cycles_.try_emplace(pairOf(source, destination));
-    if (isNew) entry->second = movementCycles(wafer_, type(source), type(destination));
+    if (isNew && !holdsAlready(type(source), type(destination)))
+      entry->second = movementCost(wafer_, type(source), type(destination)).total();
     return entry->second;
   }
 
@@ -85,6 +86,9 @@ class PriceList {
   }
 
  private:
+  static bool holdsAlready(const BufferType& held, const BufferType& needed) {
+    return held.layout && needed.layout && held.layout->covers(*needed.layout, held.shape);
+  }
   static uint64_t pairOf(TypeId high, TypeId low) { return uint64_t{high} << 32U | low; }
 
   const Wafer& wafer_;

@@ -2,23 +2,14 @@
 
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <vector>
 
 #include "ir/program/executable.h"
+#include "simulator/engine_options.h"
 #include "simulator/external_memory.h"
 #include "simulator/routine_call.h"
 
 namespace waferloom {
-
-struct EngineOptions {
-  /// The PEs that make one host task. By default, `defaultBlockSize`.
-  std::optional<GridSize> block;
-  /// By default, one for each core. Results do not depend on it.
-  std::optional<int> threads;
-  /// By default, the host's physical memory.
-  std::optional<int64_t> hostMemoryBytes;
-};
 
 /// What the engine has done so far. These are counted only with blocks of one PE, where nothing is joined.
 struct EngineCounters {
@@ -37,7 +28,7 @@ class FastEngine {
  public:
   /// `routines` are the program's, compiled. The program and the memory must outlive the engine.
   /// Only the checks that keep the host safe are made here; the rest of `verify` is for the caller to run.
-  FastEngine(const Program& program, std::vector<RoutineFunction> routines, ExternalMemory& external,
+  FastEngine(const Program& program, const std::vector<RoutineFunction>& routines, ExternalMemory& external,
              const EngineOptions& options = {});
   ~FastEngine();
   FastEngine(const FastEngine&) = delete;

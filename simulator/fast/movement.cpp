@@ -1,6 +1,6 @@
 #include "simulator/fast/movement.h"
 
-#include "simulator/fast/transfer.h"
+#include "simulator/tiles/transfer.h"
 
 namespace waferloom {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "simulator/fast/tile_store.h"
+#include "simulator/tiles/tile_store.h"
 
 namespace waferloom {
 

@@ -1,0 +1,68 @@
+#include "ir/program/timing.h"
+
+#include <algorithm>
+
+namespace waferloom {
+namespace {
+
+/// Split dimensions count as one only as far back, from the last, as each operand has all of them or none.
+int64_t contiguousExtent(const Einsum& einsum, const Shape& extents, const Dims& split) {
+  int64_t extent = 1;
+  for (auto dim = split.rbegin(); dim != split.rend(); extent *= extents[*dim++]) {
+    const auto differs = [&](const Dims& operand) {
+      return contains(operand, *dim) != contains(operand, split.back());
+    };
+    if (std::ranges::any_of(einsum.inputs, differs) || std::ranges::any_of(einsum.outputs, differs)) break;
+  }
+  return extent;
+}
+
+}  // namespace
+
+double elementCycles(const Wafer& wafer, pe::Opcode opcode, pe::Scalar scalar) {
+  const bool multiplies = opcode == pe::Opcode::MultiplyAdd;
+  if (scalar == pe::Scalar::F32) return 1 / (multiplies ? wafer.multiplyAddsPerCycle : wafer.simpleOpsPerCycle);
+  return 1 / (multiplies ? wafer.halfMultiplyAddsPerCycle : wafer.halfSimpleOpsPerCycle);
+}
+
+double callCycles(const Wafer& wafer, const Computation& work, const Layout& placement, Shape tile, int64_t points) {
+  if (points == 0) return 0;
+  auto visited = static_cast<double>(points);
+  if (work.kind == KernelKind::Lookup) {
+    // Each index visits one entry of the indexed dimension, and at worst all of them fall on this PE.
+    Shape entries = work.extents;
+    entries[work.indexedDim] = 1;
+    const Shape fullest = placement.tileExtents(work.extents);
+    const Shape visitedOfFullest = placement.tileExtents(entries);
+    visited *= static_cast<double>(elementCount(visitedOfFullest)) / static_cast<double>(elementCount(fullest));
+    std::ranges::transform(tile, visitedOfFullest, tile.begin(), std::ranges::min);
+  }
+  for (const int axis : kAxes)
+    tile[axis] = std::min(tile[axis], contiguousExtent(work.einsum, work.extents, placement.axes[axis].dims));
+  const double setupPerOp = visited / static_cast<double>(std::ranges::max(tile)) * wafer.vectorSetupCycles;
+  if (work.kind == KernelKind::Product) return setupPerOp + visited / wafer.multiplyAddsPerCycle;
+
+  int combinations = 0;
+  for (size_t output = 0; output < work.einsum.outputs.size(); ++output) combinations += work.einsum.combines(output);
+  const int simpleOps = std::max(1, work.ops.simple + combinations);
+  return simpleOps * (setupPerOp + visited / wafer.simpleOpsPerCycle) +
+         work.ops.special * (setupPerOp + visited / wafer.specialOpsPerCycle);
+}
+
+double offWaferCycles(const Wafer& wafer, const Program& program, const Kernel& kernel, int64_t slice) {
+  const Shape extents = kernel.extentsOfSlice(slice);
+  const std::vector<BufferId> operands = kernel.operands();
+  const std::vector<Dims> subscripts = kernel.computation.einsum.subscripts();
+  int64_t bytes = 0;
+  for (size_t i = 0; i < operands.size(); ++i)
+    if (const Buffer& buffer = program.buffers[operands[i]]; buffer.storage != Storage::Iota)
+      bytes += elementCount(extentsOf(extents, subscripts[i])) * byteSize(buffer.type.element);
+  return static_cast<double>(bytes) / wafer.externalMemoryBytesPerSecond * wafer.clockHz;
+}
+
+double portCyclesPerWavelet(const Wafer& wafer, int64_t ports) {
+  const double shared = static_cast<double>(ports * kWaveletBytes) / wafer.externalLinkBytesPerSecond * wafer.clockHz;
+  return std::max(wafer.cyclesPerWavelet, shared);
+}
+
+}  // namespace waferloom

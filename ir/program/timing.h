@@ -1,0 +1,24 @@
+// What work inside one PE takes, in simulated cycles. The cycle engine and the cost model both read it here.
+#pragma once
+
+#include "ir/program/pe_program.h"
+#include "ir/program/wafer.h"
+
+namespace waferloom {
+
+inline constexpr int64_t kWaveletBytes = 4;
+
+/// The datapath's time for each element of a vector instruction.
+double elementCycles(const Wafer& wafer, pe::Opcode opcode, pe::Scalar scalar = pe::Scalar::F32);
+
+/// A kernel call is the vector instructions that cover `points` of its iteration space, one for each op along the
+/// longest side of `tile`. `tile` is ordered as `Layout::tileExtents`.
+double callCycles(const Wafer& wafer, const Computation& work, const Layout& placement, Shape tile, int64_t points);
+
+/// Beside external memory, a kernel is bound by the bytes that it reads and writes.
+double offWaferCycles(const Wafer& wafer, const Program& program, const Kernel& kernel, int64_t slice);
+
+/// The links to external memory are shared evenly among the ports of a program's columns.
+double portCyclesPerWavelet(const Wafer& wafer, int64_t ports);
+
+}  // namespace waferloom

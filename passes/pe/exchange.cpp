@@ -1,0 +1,168 @@
+// An element travels along its source's row, then along the columns of those who want it, and is multicast on the way.
+// So the two axes are planned apart, as legs, and a transfer is what a row leg and a column leg have in common.
+//
+// Each PE has one instruction that sends and one that receives. The routers' steps decide which wavelets reach it.
+#include "passes/pe/exchange.h"
+
+#include <algorithm>
+
+#include "passes/pe/lines.h"
+
+namespace waferloom::pe {
+namespace {
+
+struct Leg {
+  std::vector<Box> boxes;
+  Multicast path;
+};
+
+/// Each holder serves the positions that are nearer to it than to the holders beside it.
+void addLegs(std::vector<Leg>& legs, int axis, const std::vector<Box>& boxes, const std::vector<Interval>& holders,
+             const std::vector<Interval>& wanting) {
+  for (size_t group = 0; group < holders.size(); ++group)
+    for (int64_t holder = holders[group].begin; holder < holders[group].end; ++holder) {
+      Interval served = only(holder);
+      if (holder == holders[group].begin)
+        served.begin = group == 0 ? kPortRow : (holders[group - 1].end - 1 + holder) / 2 + 1;
+      if (holder == holders[group].end - 1)
+        served.end = group + 1 == holders.size() ? wanting.back().end : (holder + holders[group + 1].begin) / 2 + 1;
+      std::vector<Interval> targets;
+      for (const Interval& wanted : wanting)
+        if (const Interval both = {std::max(wanted.begin, served.begin), std::min(wanted.end, served.end)}; !both.empty())
+          targets.push_back(both);
+      if (!targets.empty()) legs.push_back({boxes, Multicast(axis, holder, std::move(targets))});
+    }
+}
+
+std::vector<Leg> legsAlong(int axis, const PlacedTensor& source, const PlacedTensor& destination) {
+  // All ports are one memory, so an element leaves only through the port above its first holder.
+  const bool leavesOnce = axis == kX && destination.isExternal();
+  std::vector<Leg> legs;
+  for (const PlacedTensor::Share& held : source.shares(axis))
+    for (const PlacedTensor::Share& wanted : destination.shares(axis))
+      if (const std::vector<Box> boxes = common(held.boxes, wanted.boxes); !boxes.empty())
+        addLegs(legs, axis, boxes, held.holders,
+                leavesOnce ? std::vector{only(held.holders.front().begin)} : wanted.holders);
+  return legs;
+}
+
+/// Legs with the same `turnOf` stay together.
+std::vector<Leg> inTurns(std::vector<Leg> legs, int64_t (*turnOf)(const Leg&)) {
+  std::ranges::stable_sort(legs, {}, turnOf);
+  std::vector<Interval> spans;
+  std::vector<Interval> members;
+  for (int64_t index = 0; index < std::ssize(legs); ++index) {
+    const Interval span = legs[index].path.span();
+    if (index == 0 || turnOf(legs[index]) != turnOf(legs[index - 1])) {
+      spans.push_back(span);
+      members.push_back({index, index});
+    }
+    spans.back() = {std::min(spans.back().begin, span.begin), std::max(spans.back().end, span.end)};
+    ++members.back().end;
+  }
+  std::vector<Leg> ordered;
+  for (const size_t turn : inRounds(spans))
+    std::move(legs.begin() + members[turn].begin, legs.begin() + members[turn].end, std::back_inserter(ordered));
+  return ordered;
+}
+
+int64_t sourceOf(const Leg& leg) { return leg.path.source(); }
+int64_t firstTargetOf(const Leg& leg) { return leg.path.targets().front().begin; }
+
+class Exchange {
+ public:
+  Exchange(Builder& builder, const PlacedTensor& source, const PlacedTensor& destination, const ExchangeOptions& options)
+      : builder_(builder), source_(source), destination_(destination), options_(options) {}
+
+  void plan() {
+    std::vector<Leg> rowLegs = legsAlong(kX, source_, destination_);
+    const std::vector<Leg> columnLegs = inTurns(legsAlong(kY, source_, destination_), sourceOf);
+    // On one colour, rows and columns would block each other wherever they cross. Where they can, a core relays.
+    const auto travels = [](const Leg& leg) { return leg.path.span().size() > 1; };
+    const auto startsElsewhere = [&](const Leg& leg) { return sourceOf(leg) != sourceOf(columnLegs.front()); };
+    isRelayed_ = std::ranges::any_of(rowLegs, travels) && std::ranges::any_of(columnLegs, travels) &&
+                 std::ranges::any_of(columnLegs, startsElsewhere);
+    // Then a row serves one column after another, and the next row can follow one column behind.
+    rowLegs = inTurns(std::move(rowLegs), isRelayed_ ? firstTargetOf : sourceOf);
+
+    for (const Leg& column : columnLegs)
+      for (const Leg& row : rowLegs)
+        if (const std::vector<Box> boxes = common(row.boxes, column.boxes); !boxes.empty())
+          transfer(row.path, column.path, boxes);
+
+    const Rectangle involved = source_.layout().rectangle.around(destination_.layout().rectangle);
+    const int64_t ports = involved.origin[kY] == kPortRow ? 1 : 0;
+    const Interval columns = {involved.origin[kX], involved.end(kX)};
+    builder_.edit(strip(kX, columns, {kPortRow, kPortRow + ports}), [&](Builder::Draft& port) { emit(port, false); });
+    builder_.edit(strip(kX, columns, {involved.origin[kY] + ports, involved.end(kY)}),
+                  [&](Builder::Draft& pe) { emit(pe, options_.async); });
+  }
+
+  unsigned microthreads() const { return (source_.isExternal() ? 0b1U : 0b111U) << options_.microthread; }
+
+ private:
+  int arrivalColor() const { return options_.colors[isRelayed_ ? 1 : 0]; }
+
+  void transfer(const Multicast& row, const Multicast& column, const std::vector<Box>& boxes) {
+    const int64_t wavelets = source_.waveletCount(boxes);
+    const Position from = {row.source(), column.source()};
+    builder_.edit({.origin = from}, [&](Builder::Draft& sender) { source_.appendRuns(sender.sent, from, boxes); });
+
+    row.route(builder_, only(from[kY]), options_.colors[0], wavelets, isRelayed_ ? bitOf(Ramp) : column.firstOutputs());
+    for (const Interval& xs : row.targets()) {
+      if (isRelayed_) {
+        builder_.edit(strip(kX, xs, only(from[kY])), [&](Builder::Draft& corner) { corner.relayedWavelets += wavelets; });
+        column.route(builder_, xs, arrivalColor(), wavelets);
+      } else {
+        column.routeOnward(builder_, xs, arrivalColor(), wavelets);
+      }
+      for (const Interval& ys : column.targets()) {
+        std::vector<Span> runs;
+        destination_.appendRuns(runs, {xs.begin, ys.begin}, boxes);
+        builder_.edit(strip(kX, xs, ys), [&](Builder::Draft& receiver) {
+          for (const Span& run : runs) append(receiver.received, run);
+        });
+      }
+    }
+  }
+
+  void emit(Builder::Draft& draft, bool async) {
+    enum Role : unsigned char { Receive, Send, Relay };
+    std::vector<Vector> vectors;
+    const auto add = [&](Role role, Operand from, Operand to, int64_t length) {
+      if (length > 0)
+        vectors.push_back(
+            {Opcode::Copy, source_.scalar(), {std::move(from)}, std::move(to), length, options_.microthread + role});
+    };
+    const Memory sent = {source_.buffer(), std::exchange(draft.sent, {})};
+    const Memory received = {destination_.buffer(), std::exchange(draft.received, {})};
+    add(Send, sent, Color{options_.colors[0]}, sent.size());
+    add(Relay, Color{options_.colors[0]}, Color{arrivalColor()}, std::exchange(draft.relayedWavelets, 0));
+    add(Receive, Color{arrivalColor()}, received, received.size());
+    if (vectors.empty()) return;
+    if (options_.add && !received.runs.empty()) {
+      vectors.back().opcode = Opcode::Add;
+      vectors.back().sources.emplace_back(received);
+    }
+    if (!async) vectors.back().microthread.reset();
+    for (Vector& vector : vectors) builder_.append(draft, std::move(vector));
+    if (!async && vectors.size() > 1) builder_.wait(draft, microthreads() & ~(1U << options_.microthread));
+  }
+
+  Builder& builder_;
+  const PlacedTensor& source_;
+  const PlacedTensor& destination_;
+  const ExchangeOptions& options_;
+  bool isRelayed_ = false;
+};
+
+}  // namespace
+
+unsigned exchange(Builder& builder, const PlacedTensor& source, const PlacedTensor& destination,
+                  const ExchangeOptions& options) {
+  Exchange planner(builder, source, destination, options);
+  planner.plan();
+  return planner.microthreads();
+}
+
+}  // namespace waferloom::pe

@@ -1,0 +1,59 @@
+// From a grid program to what each PE and router does. docs/cycle-engine.md describes the result.
+#pragma once
+
+#include <deque>
+#include <set>
+
+#include "passes/pe/exchange.h"
+#include "passes/pe/reduce.h"
+
+namespace waferloom::pe {
+
+/// Lowers a grid program instruction by instruction. Library kernels add code of their own in between.
+class Lowering {
+ public:
+  /// `program` must have its addresses, and outlive this. By default each reduce takes the cheapest algorithm.
+  Lowering(const waferloom::Program& program, const Wafer& wafer, std::optional<ReduceAlgorithm> algorithm = {});
+
+  /// Of the program's own instructions.
+  void lower(const waferloom::Instruction& instruction, int64_t iteration = 0);
+  /// The first half of a `grid.reduce`, which leaves the result in the first PE of each line.
+  void reduce(BufferId partial);
+
+  Builder& builder() { return builder_; }
+  Program finish() && { return std::move(builder_).finish(); }
+
+ private:
+  struct Arrival {
+    Rectangle pes;
+    unsigned microthreads;
+  };
+
+  void lower(const Kernel& kernel, const waferloom::Instruction& instruction, int64_t iteration);
+  void lower(const Movement& movement, const waferloom::Instruction& instruction, int64_t iteration);
+  void lower(const waferloom::Wait& wait, const waferloom::Instruction& instruction, int64_t iteration);
+  void lower(const Loop& loop, const waferloom::Instruction& instruction, int64_t iteration);
+  void lower(const Parallel& parallel, const waferloom::Instruction& instruction, int64_t iteration);
+
+  ExchangeOptions assignColors(const Movement& movement);
+  void reduce(PlacedTensor& partial);
+  /// Ports run side by side. This makes them all finish first if one might still touch what `instruction` will.
+  void orderExternalAccesses(const waferloom::Instruction& instruction);
+
+  const waferloom::Program& program_;
+  const Wafer& wafer_;
+  std::optional<ReduceAlgorithm> algorithm_;
+  Builder builder_;
+  std::map<const Kernel*, int> kernelNumbers_;
+  std::vector<int> readerCounts_;
+
+  int64_t streamCount_ = 0;
+  std::map<BufferId, std::deque<Arrival>> arrivals_;
+  /// Since the last barrier, by name. Unnamed tensors all count as one.
+  std::set<std::string> externalReads_;
+  std::map<std::string, const waferloom::Instruction*> externalWrites_;
+};
+
+Program lower(const waferloom::Program& program, const Wafer& wafer, std::optional<ReduceAlgorithm> algorithm = {});
+
+}  // namespace waferloom::pe

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "passes/cost/reduce_cycles.h"
+#include "passes/pe/builder.h"
+#include "passes/pe/placed_tensor.h"
+
+namespace waferloom::pe {
+
+struct ReduceOptions {
+  std::array<int, 2> colors = {0, 1};
+  /// By default, the cheapest for each line.
+  std::optional<ReduceAlgorithm> algorithm;
+  /// Leaves the identity in what was sent, so that the buffer still adds up to the same tensor.
+  bool keepsPartial = false;
+};
+
+/// Combines partial results in place, along the rows and then the columns, into the first PE that holds each element.
+/// Afterwards `tensor` has only those holders.
+void reduceInPlace(Builder& builder, PlacedTensor& tensor, const Wafer& wafer, const ReduceOptions& options);
+
+}  // namespace waferloom::pe

@@ -1,0 +1,183 @@
+// Steps from one cycle in which something happens to the next. Within a cycle, bands of rows run side by side.
+#include "simulator/cycle/engine.h"
+
+#include <oneapi/tbb/partitioner.h>
+
+#include "ir/program/pe_verify.h"
+#include "ir/program/timing.h"
+#include "simulator/cycle/cores.h"
+#include "simulator/cycle/deadlock.h"
+#include "simulator/cycle/routers.h"
+#include "simulator/host_threads.h"
+#include "support/error.h"
+#include "support/text.h"
+
+namespace waferloom {
+namespace cycle {
+namespace {
+
+/// Below this many steps in a cycle, handing bands to other threads costs more than it saves.
+constexpr int64_t kStepsWorthSharing = 512;
+constexpr int64_t kStepsBetweenReports = 1 << 20;
+
+void requireSimulable(const Wafer& wafer, int64_t ports) {
+  constexpr double kLongestCycles = 1000;
+  const auto require = [&](std::string_view key, double cycles, double lowest, bool mustBeWhole) {
+    if (cycles < lowest || cycles > kLongestCycles || (mustBeWhole && cycles != std::floor(cycles)))
+      fail(Status::Unsupported, "on {}, {} is {}; the cycle engine takes {} from {} to {}", wafer.name, key, cycles,
+           mustBeWhole ? "whole numbers" : "values", lowest, kLongestCycles);
+  };
+  require("hop_cycles", wafer.hopCycles, 1, true);
+  require("ramp_cycles", wafer.rampCycles, 1, true);
+  require("cycles_per_wavelet", wafer.cyclesPerWavelet, 1, false);
+  require("fabric_setup_cycles", wafer.fabricSetupCycles, 0, false);
+  require("the time of a wavelet through a port, in cycles,", portCyclesPerWavelet(wafer, ports), 1, false);
+  for (const pe::Opcode opcode : {pe::Opcode::Copy, pe::Opcode::MultiplyAdd})
+    for (const pe::Scalar scalar : {pe::Scalar::F32, pe::Scalar::F16})
+      require("the time of a vector element, in cycles,", elementCycles(wafer, opcode, scalar), 0, false);
+}
+
+void stepBand(Machine& machine, CoreMemory& memory, Band& band, Cycle now) {
+  band.steps = band.lanes.drain(now, [&](Actor lane) { stepLane(machine, band, lane, now); });
+  band.steps += band.cores.drain(now, [&](Actor core) { stepCore(machine, memory, band, core, now); });
+}
+
+/// Hands over the wake-ups that cross between bands, and returns the next cycle in which anything is due.
+std::optional<Cycle> closeCycle(std::vector<Band>& bands, Cycle now) {
+  for (size_t i = 0; i < bands.size(); ++i) {
+    for (const auto& [lane, cycle] : bands[i].outbox)
+      bands[i > 0 && bands[i - 1].lanes.owns(lane) ? i - 1 : i + 1].lanes.wake(lane, cycle, now);
+    bands[i].outbox.clear();
+  }
+  std::optional<Cycle> next;
+  for (const Band& band : bands)
+    for (const Agenda* agenda : {&band.lanes, &band.cores})
+      if (const std::optional<Cycle> due = agenda->next(now)) next = std::min(next.value_or(*due), *due);
+  return next;
+}
+
+CycleCounters countersOf(const Machine& machine) {
+  CycleCounters counters;
+  counters.nodes.resize(machine.directory.nodeCount());
+  for (const pe::Direction direction : pe::kDirections)
+    for (size_t node = 0; node < machine.links[direction].size(); ++node) {
+      const Link& link = machine.links[direction][node];
+      counters.nodes[node].links[direction] = {link.wavelets, link.waitingCycles};
+      if (direction != pe::Ramp) counters.waveletHops += link.wavelets;
+    }
+  for (size_t core = 0; core < machine.cores.size(); ++core) {
+    const Sequencer& sequencer = machine.sequencers[core];
+    CycleCounters::Node& node = counters.nodes[sequencer.node];
+    node.computeCycles = cycleAt(machine.cores[core].computeTicks);
+    node.waitingCycles = sequencer.waitingCycles;
+    node.sent = {sequencer.rampUp.wavelets, sequencer.rampUp.waitingCycles};
+    counters.cycles = std::max(counters.cycles, sequencer.endedAt);
+  }
+  return counters;
+}
+
+const pe::Program& withVerifiedParts(const pe::Program& program, const Wafer& wafer) {
+  pe::verifyParts(program, wafer);
+  requireSimulable(wafer, program.size[kX]);
+  return program;
+}
+
+}  // namespace
+}  // namespace cycle
+
+class CycleEngine::Simulation {
+ public:
+  Simulation(const pe::Program& program, const Wafer& wafer, const std::vector<RoutineFunction>& routines,
+             ExternalMemory& external, const EngineOptions& options)
+      : program_(cycle::withVerifiedParts(program, wafer)),
+        wafer_(wafer),
+        directory_(program),
+        memory_{TileStore(program.local, {1, 1}, external, memoryBesideMachine(options))},
+        threads_(options.threads) {
+    pe::verifyRoutes(program, directory_);
+    for (const Instruction& kernel : program.local.body)
+      memory_.kernels.emplace_back(program.local, kernel, routines, memory_.store);
+    for (BufferId id = 0; id < std::ssize(program.local.buffers); ++id) {
+      const Buffer& buffer = program.local.buffers[id];
+      const bool isExternal = buffer.storage == Storage::External;
+      memory_.externalAddresses.push_back(isExternal ? memory_.store.write(id, {0, 0}, 0).origin : 0);
+      if (isExternal && !buffer.isPersistent())
+        std::memset(at<std::byte>(memory_.externalAddresses.back()), 0, buffer.type.tensorBytes());
+    }
+  }
+
+  CycleCounters run(const std::function<void(int64_t)>& onProgress) {
+    cycle::Machine machine(program_, directory_, wafer_, threads_.count());
+    cycle::Cycle last = 0;
+    threads_.execute([&] { last = runToStandstill(machine, onProgress); });
+    if (const std::string explanation = explainStandstill(machine); !explanation.empty())
+      fail(Status::RunFailed, "'{}' stands still in cycle {}: {}", program_.local.name, withCommas(last), explanation);
+    return cycle::countersOf(machine);
+  }
+
+  TileStore& store() { return memory_.store; }
+
+ private:
+  int64_t memoryBesideMachine(const EngineOptions& options) const {
+    const int64_t bytes = cycle::Machine::hostBytes(program_, directory_, wafer_);
+    if (bytes > options.memoryBytes())
+      fail(Status::Unsupported, "the routers and cores of '{}' need {} of host memory, and the host has {}; use fewer PEs",
+           program_.local.name, formatBytes(static_cast<double>(bytes)),
+           formatBytes(static_cast<double>(options.memoryBytes())));
+    return options.memoryBytes() - bytes;
+  }
+
+  /// Returns the last cycle in which anything happened.
+  cycle::Cycle runToStandstill(cycle::Machine& machine, const std::function<void(int64_t)>& onProgress) {
+    std::vector<cycle::Band>& bands = machine.bands;
+    auto band = bands.begin();
+    for (cycle::Actor core = 0; core < machine.cores.size(); ++core) {
+      while (!band->cores.owns(core)) ++band;
+      band->cores.wake(core, 0, -1);
+    }
+    int64_t steps = std::ssize(machine.cores);
+    int64_t unreportedSteps = 0;
+    for (cycle::Cycle now = 0;;) {
+      const auto step = [&](size_t index) { cycle::stepBand(machine, memory_, bands[index], now); };
+      if (steps >= cycle::kStepsWorthSharing && bands.size() > 1) {
+        tbb::parallel_for(size_t{0}, bands.size(), step, tbb::static_partitioner());
+      } else {
+        for (size_t index = 0; index < bands.size(); ++index) step(index);
+      }
+      steps = 0;
+      for (const cycle::Band& stepped : bands) steps += stepped.steps;
+      unreportedSteps += steps;
+      if (unreportedSteps >= cycle::kStepsBetweenReports && onProgress) {
+        unreportedSteps = 0;
+        onProgress(now);
+      }
+      const std::optional<cycle::Cycle> next = cycle::closeCycle(bands, now);
+      if (!next) return now;
+      // Well before the last, since wavelets are stamped ahead.
+      if (*next > kMostCycles)
+        fail(Status::Unsupported, "'{}' runs for more than {} cycles, which is the cycle engine's limit",
+             program_.local.name, withCommas(kMostCycles));
+      now = *next;
+    }
+  }
+
+  static constexpr cycle::Cycle kMostCycles = 2'000'000'000;
+  static_assert(kMostCycles < cycle::kLastCycle);
+
+  const pe::Program& program_;
+  Wafer wafer_;
+  pe::Directory directory_;
+  cycle::CoreMemory memory_;
+  HostThreads threads_;
+};
+
+CycleEngine::CycleEngine(const pe::Program& program, const Wafer& wafer, const std::vector<RoutineFunction>& routines,
+                         ExternalMemory& external, const EngineOptions& options)
+    : simulation_(std::make_unique<Simulation>(program, wafer, routines, external, options)) {}
+
+CycleEngine::~CycleEngine() = default;
+
+CycleCounters CycleEngine::run(const std::function<void(int64_t)>& onProgress) { return simulation_->run(onProgress); }
+TileStore& CycleEngine::memory() { return simulation_->store(); }
+
+}  // namespace waferloom

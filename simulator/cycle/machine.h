@@ -1,0 +1,155 @@
+// The state of every router and core during one run. What a cycle touches is kept apart from what it seldom does.
+#pragma once
+
+#include <array>
+#include <limits>
+#include <vector>
+
+#include "ir/program/pe_directory.h"
+#include "ir/program/wafer.h"
+#include "simulator/cycle/agenda.h"
+
+namespace waferloom::cycle {
+
+/// An index into `Machine::queues`.
+using QueueId = uint32_t;
+inline constexpr QueueId kNoQueue = std::numeric_limits<QueueId>::max();
+using QueuesByDirection = std::array<QueueId, pe::kDirections.size()>;
+
+/// One colour of one router, at the current step of its route.
+struct Lane {
+  /// None once the route has ended.
+  QueueId input = kNoQueue;
+  QueuesByDirection outputs;
+  uint32_t node = 0;
+  uint32_t waveletsLeft = 0;
+  uint32_t readyAt = 0;
+  pe::Direction from = pe::Ramp;
+  pe::Directions to = 0;
+};
+
+struct LaneRoute {
+  QueuesByDirection inputs;
+  uint32_t step = 0;
+};
+
+/// An operand of a running instruction: a queue, or else the next element in memory.
+struct Cursor {
+  Queue* queue = nullptr;
+  int64_t address = 0;
+  int32_t strideBytes = 0;
+  /// After this many, `Microthread::runs` has the next run.
+  uint32_t elementsLeft = 0;
+};
+
+struct Microthread {
+  static constexpr size_t kOperands = 4;
+  struct NextRun {
+    const pe::Span* run = nullptr;
+    int64_t bufferAddress = 0;
+  };
+
+  uint32_t elementsLeft = 0;
+  uint32_t readyAt = 0;
+  uint32_t ticksPerElement = 0;
+  pe::Opcode opcode = pe::Opcode::Copy;
+  unsigned char elementBytes = 0;
+  unsigned char sourceCount = 0;
+  /// The destination, then the sources.
+  std::array<Cursor, kOperands> operands;
+  std::array<NextRun, kOperands> runs;
+  const pe::Instruction* instruction = nullptr;
+};
+
+struct Core {
+  static constexpr Cycle kNever = std::numeric_limits<Cycle>::max();
+  /// An instruction without `async` runs on the first of `microthreads`; `async n` runs on the one after n.
+  static constexpr int kOwnMicrothread = 0;
+
+  Microthread* microthreads = nullptr;
+  /// One bit for each.
+  uint32_t running = 0;
+  /// When its task goes on. Never while that waits, or if there is none.
+  Cycle resumeAt = 0;
+  Ticks datapathFreeAt = 0;
+  /// The end of a local instruction or kernel call. Microthreads push it back by what they take of the datapath.
+  Ticks computingUntil = 0;
+  Ticks computeTicks = 0;
+};
+
+/// Where a core is in its code.
+struct Sequencer {
+  struct Frame {
+    const pe::Block* block = nullptr;
+    uint32_t next = 0;
+    uint32_t repeatsLeft = 0;
+  };
+  enum class Awaits : unsigned char { Nothing, Microthread, Barrier };
+
+  uint32_t node = 0;
+  uint32_t code = 0;
+  std::array<Frame, pe::kDeepestRepeat + 1> frames;
+  unsigned char depth = 0;
+  Awaits awaits = Awaits::Nothing;
+  unsigned char awaitedMicrothread = 0;
+  /// Its input queues, then its output queues, follow this one.
+  QueueId firstQueue = 0;
+  uint64_t activeTasks = 0;
+  std::array<uint32_t, pe::kRegisters> registers = {};
+  Link rampUp;
+  Cycle waitingSince = 0;
+  int64_t waitingCycles = 0;
+  Cycle endedAt = 0;
+};
+
+/// Neighbouring rows, which one host thread steps.
+struct alignas(128) Band {
+  Agenda lanes;
+  Agenda cores;
+  /// Wake-ups for other bands' lanes, handed over between cycles.
+  std::vector<std::pair<Actor, Cycle>> outbox;
+  int64_t steps = 0;
+
+  void wakeNeighbor(Actor lane, Cycle cycle, Cycle now) {
+    if (lanes.owns(lane)) [[likely]]
+      return lanes.wake(lane, cycle, now);
+    post(lane, cycle);
+  }
+  [[gnu::noinline]] void post(Actor lane, Cycle cycle) { outbox.emplace_back(lane, cycle); }
+};
+
+struct Machine {
+  /// Wires a verified program up. The ports all fall into the first band.
+  Machine(const pe::Program& program, const pe::Directory& directory, const Wafer& wafer, int bandCount);
+  /// About what the constructor would allocate.
+  static int64_t hostBytes(const pe::Program& program, const pe::Directory& directory, const Wafer& wafer);
+
+  /// Makes a lane follow step `step` of its route, or stop if there is none.
+  void enterStep(Actor lane, uint32_t step);
+
+  const pe::Program& program;
+  const pe::Directory& directory;
+  const Wafer& wafer;
+  Cycle hopCycles;
+  Cycle rampCycles;
+  /// For each code.
+  std::vector<pe::QueueUse> queueUses;
+
+  std::vector<uint64_t> slots;
+  std::vector<Queue> queues;
+  /// Out of each node's router; the ramp's leads down to the core. Empty for a direction that no route takes.
+  std::array<std::vector<Link>, pe::kDirections.size()> links;
+  std::vector<Lane> lanes;
+  std::vector<LaneRoute> laneRoutes;
+
+  std::vector<Microthread> microthreads;
+  std::vector<Core> cores;
+  std::vector<Sequencer> sequencers;
+  /// The first cores are the ports'.
+  Actor portCount = 0;
+  Actor portsAtBarrier = 0;
+
+  std::vector<Band> bands;
+};
+
+}  // namespace waferloom::cycle

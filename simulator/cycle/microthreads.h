@@ -1,0 +1,111 @@
+// Vector instructions, element by element.
+#pragma once
+
+#include <cmath>
+#include <cstring>
+
+#include "ir/program/box.h"
+#include "simulator/cycle/machine.h"
+
+namespace waferloom::cycle {
+
+inline void enterNextRun(Microthread& thread, size_t operand) {
+  auto& [run, bufferAddress] = thread.runs[operand];
+  Cursor& cursor = thread.operands[operand];
+  cursor.address = bufferAddress + run->begin * thread.elementBytes;
+  cursor.strideBytes = static_cast<int32_t>(run->step * thread.elementBytes);
+  cursor.elementsLeft = run->size();
+  ++run;
+}
+
+inline std::byte* nextElement(Microthread& thread, size_t operand) {
+  Cursor& cursor = thread.operands[operand];
+  if (cursor.elementsLeft == 0) [[unlikely]]
+    enterNextRun(thread, operand);
+  --cursor.elementsLeft;
+  return at<std::byte>(std::exchange(cursor.address, cursor.address + cursor.strideBytes));
+}
+
+/// A narrow element is the low bits of its wavelet.
+inline void copyElement(void* destination, const void* source, int bytes) {
+  bytes == sizeof(uint32_t) ? std::memcpy(destination, source, sizeof(uint32_t))
+                            : std::memcpy(destination, source, bytes);
+}
+
+using SourceBits = std::array<uint32_t, Microthread::kOperands - 1>;
+
+template <typename Number, typename Bits>
+uint32_t calculate(pe::Opcode opcode, const SourceBits& sources) {
+  const auto source = [&](int index) -> float { return std::bit_cast<Number>(static_cast<Bits>(sources[index])); };
+  const auto rounded = [](float result) { return std::bit_cast<Bits>(static_cast<Number>(result)); };
+  switch (opcode) {
+    case pe::Opcode::Add:
+      return rounded(source(0) + source(1));
+    case pe::Opcode::Multiply:
+      return rounded(source(0) * source(1));
+    case pe::Opcode::Max:
+      return source(0) > source(1) || std::isnan(source(0)) ? sources[0] : sources[1];
+    default:
+      return rounded(source(0) * source(1) + source(2));
+  }
+}
+
+/// Works out the next element. `receive` takes a wavelet from a queue, and `send` puts one into it.
+template <typename Receive, typename Send>
+void runElement(Microthread& thread, const Receive& receive, const Send& send) {
+  const auto read = [&](size_t operand) {
+    if (Queue* queue = thread.operands[operand].queue) return receive(*queue);
+    uint32_t bits = 0;
+    copyElement(&bits, nextElement(thread, operand), thread.elementBytes);
+    return bits;
+  };
+  uint32_t result = read(1);
+  if (thread.opcode != pe::Opcode::Copy) {
+    const SourceBits sources = {result, read(2), thread.sourceCount > 2 ? read(3) : 0};
+    result = thread.elementBytes == sizeof(float) ? calculate<float, uint32_t>(thread.opcode, sources)
+                                                  : calculate<_Float16, uint16_t>(thread.opcode, sources);
+  }
+  if (Queue* queue = thread.operands[0].queue) return send(*queue, result);
+  copyElement(nextElement(thread, 0), &result, thread.elementBytes);
+}
+
+/// The first source queue that has no wavelet, if any.
+inline const Queue* starvingQueue(const Microthread& thread, Cycle now) {
+  for (size_t source = 1; source <= thread.sourceCount; ++source)
+    if (const Queue* queue = thread.operands[source].queue; queue != nullptr && !queue->hasWavelet(now)) return queue;
+  return nullptr;
+}
+
+/// One cycle of a microthread: one element, if its wavelets are there, the result has room and the datapath is free.
+/// Returns whether that was the last.
+inline bool stepMicrothread(Machine& machine, Band& band, Actor id, Microthread& thread, Cycle now) {
+  Core& core = machine.cores[id];
+  const Queue* output = thread.operands[0].queue;
+  if (starvingQueue(thread, now) != nullptr || (output != nullptr && !output->hasRoom(now))) return false;
+  if (const Cycle start = std::max<Cycle>(thread.readyAt, cycleAt(core.datapathFreeAt)); start > now) {
+    band.cores.wake(id, start, now);
+    return false;
+  }
+  core.datapathFreeAt = std::max(core.datapathFreeAt, ticksAt(now)) + thread.ticksPerElement;
+  if (core.computingUntil > ticksAt(now)) core.computingUntil += thread.ticksPerElement;
+  core.computeTicks += thread.ticksPerElement;
+
+  // The element takes this cycle, so its result is at the foot of the ramp in the next.
+  Cycle readyAt = now + 1;
+  const auto receive = [&](Queue& queue) {
+    if (queue.isFull()) band.lanes.wake(queue.producer, now + 1, now);
+    return queue.pop(now).bits;
+  };
+  const auto send = [&](Queue& queue, uint32_t bits) {
+    readyAt = machine.sequencers[id].rampUp.reserve(now + 1, now + 1);
+    queue.push(bits, readyAt + machine.rampCycles);
+    band.lanes.wake(queue.consumer, readyAt + machine.rampCycles, now);
+  };
+  runElement(thread, receive, send);
+  thread.readyAt = readyAt;
+  if (--thread.elementsLeft == 0) return true;
+  if (starvingQueue(thread, now) == nullptr) band.cores.wake(id, readyAt, now);
+  return false;
+}
+
+}  // namespace waferloom::cycle

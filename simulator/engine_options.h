@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "ir/program/layout.h"
+
+namespace waferloom {
+
+enum class EngineKind : unsigned char { Fast, Cycle };
+
+struct EngineOptions {
+  static constexpr int kMostThreads = 1024;
+
+  EngineKind kind = EngineKind::Fast;
+  /// For the fast engine: the PEs that make one host task. By default, `defaultBlockSize`.
+  std::optional<GridSize> block;
+  /// By default, one for each core. Results do not depend on it.
+  std::optional<int> threads;
+  /// By default, the host's physical memory.
+  std::optional<int64_t> hostMemoryBytes;
+
+  int64_t memoryBytes() const;
+};
+
+}  // namespace waferloom

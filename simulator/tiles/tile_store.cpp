@@ -1,0 +1,135 @@
+#include "simulator/tiles/tile_store.h"
+
+#include <cstdlib>
+
+#include "ir/program/liveness.h"
+#include "support/arithmetic.h"
+#include "support/error.h"
+#include "support/text.h"
+
+namespace waferloom {
+namespace {
+
+constexpr int64_t kCacheLineBytes = 64;
+
+Interval addressesInUse(const Program& program) {
+  Interval addresses = {program.peakSramBytes(), program.peakSramBytes()};
+  for (const Buffer& buffer : program.buffers)
+    addresses.begin = std::clamp<int64_t>(buffer.address.value_or(addresses.begin), 0, addresses.begin);
+  addresses.begin -= addresses.begin % kCacheLineBytes;
+  return addresses;
+}
+
+/// An odd number of cache lines, so that one address of many PEs does not fall into one set of the host's caches.
+int64_t strideFor(const Interval& addresses) { return (ceilDiv(addresses.size(), kCacheLineBytes) | 1) * kCacheLineBytes; }
+
+}  // namespace
+
+TileStore::TileStore(const Program& program, const GridSize& blockSize, ExternalMemory& external, int64_t hostBytes)
+    : program_(program),
+      blockSize_(blockSize),
+      tiles_(program.buffers.size()),
+      footprint_(program.footprint().value_or(Rectangle())),
+      sramAddresses_(addressesInUse(program)),
+      bytesPerPe_(strideFor(sramAddresses_)) {
+  for (const Buffer& buffer : program.buffers) {
+    tilings_.push_back(&tilingFor(buffer.type.shape, buffer.type.layout.value_or(Layout()), blockSize));
+    slotBytes_.push_back(buffer.type.slotBytes());
+    if (isPerPe() && buffer.type.layout && buffer.address.value_or(-1) < 0)
+      fail(Status::InvalidInput, "{} in '{}' has no SRAM address; plan SRAM first", describe(buffer), program.name);
+  }
+  requireHostMemory(hostBytes);
+
+  for (BufferId id = 0; id < std::ssize(program.buffers); ++id) {
+    const Buffer& buffer = program.buffers[id];
+    if (!hasPlannedAddress(id)) tiles_[id].resize(tilingOf(id).blockCount());
+    if (buffer.storage == Storage::Iota)
+      tiles_[id][0] = {.view = View::rowMajor(buffer.type.shape, 0, 1), .isWritten = true};
+    if (!buffer.isPersistent()) continue;
+    const int64_t address = addressOf(external.tensor(buffer.name, buffer.type.tensorBytes()).data());
+    tiles_[id][0] = {.view = View::rowMajor(buffer.type.shape, address, byteSize(buffer.type.element)),
+                     .isWritten = true};
+  }
+  if (!isPerPe()) return;
+  // The system backs a large calloc with pages only as they are first touched.
+  sram_ = {std::calloc(footprint_.peCount(), bytesPerPe_), std::free};
+  if (!sram_) throw std::bad_alloc();
+}
+
+void TileStore::requireHostMemory(int64_t hostBytes) const {
+  std::map<std::string, int64_t> persistent;
+  std::vector<int64_t> transient(program_.buffers.size());
+  int64_t bytes = isPerPe() ? footprint_.peCount() * bytesPerPe_ : 0;
+  for (BufferId id = 0; id < std::ssize(program_.buffers); ++id) {
+    const Buffer& buffer = program_.buffers[id];
+    if (buffer.storage == Storage::Iota || hasPlannedAddress(id)) continue;
+    (buffer.isPersistent() ? persistent[buffer.name] : transient[id]) =
+        tilingOf(id).totalElementCount() * byteSize(buffer.type.element);
+    bytes += tilingOf(id).blockCount() * int64_t{sizeof(Tile)};
+  }
+  // Streamed tiles share external memory.
+  walk(program_.body, [&](const Instruction& instruction) {
+    if (const auto* movement = std::get_if<Movement>(&instruction.action))
+      if (movement->kind == MovementKind::Stream) transient[movement->destination] = 0;
+  });
+  int64_t externalBytes = 0;
+  for (const auto& [name, tensorBytes] : persistent) externalBytes += tensorBytes;
+  bytes += externalBytes + findPeak(liveRanges(program_), transient).bytes;
+
+  const auto text = [](int64_t count) { return formatBytes(static_cast<double>(count)); };
+  if (externalBytes > hostBytes)
+    fail(Status::Unsupported,
+         "the model's weights and state need {} of host memory, and the host has {}; use a smaller model, or "
+         "--compile_only",
+         text(externalBytes), text(hostBytes));
+  if (bytes > hostBytes)
+    fail(Status::Unsupported,
+         "simulating '{}' in blocks of {} PEs needs {} of host memory, and the host has {}; use a larger --block, a "
+         "smaller batch, or --compile_only",
+         program_.name, toString(blockSize_), text(bytes), text(hostBytes));
+}
+
+const Tiling& TileStore::tilingFor(const Shape& shape, const Layout& layout, const GridSize& blockSize) {
+  return tilingCache_.try_emplace({shape, layout, blockSize}, shape, layout, blockSize).first->second;
+}
+
+View TileStore::plannedView(BufferId id, const BlockIndex& pe, int64_t slice) const {
+  const Buffer& buffer = program_.buffers[id];
+  const std::optional<Window>& window = buffer.type.window;
+  const auto [x, y] = tilingOf(id).layout().rectangle.origin;
+  const int64_t sram = sramOf({x + pe[kX], y + pe[kY]});
+  const int64_t slot = window ? slice % window->slots : 0;
+  return tilingOf(id).view(pe, sram + buffer.address.value() + slot * slotBytes_[id], byteSize(buffer.type.element),
+                           window, slice);
+}
+
+View TileStore::read(BufferId buffer, const BlockIndex& block, int64_t slice) const {
+  if (hasPlannedAddress(buffer)) return plannedView(buffer, block, slice);
+  const Tile& tile = tiles_[buffer][program_.buffers[buffer].type.layout ? tilingOf(buffer).numberOf(block) : 0];
+  if (!tile.isWritten) fail(Status::RunFailed, "{} is read before it is written", describe(program_.buffers[buffer]));
+  return tile.view;
+}
+
+View TileStore::write(BufferId buffer, const BlockIndex& block, int64_t slice) {
+  const Buffer& declared = program_.buffers[buffer];
+  // Off the wafer nothing shares a tile that can still change, so it is written in place.
+  if (hasPlannedAddress(buffer) || (!declared.type.layout && tiles_[buffer][0].isWritten))
+    return read(buffer, block, slice);
+  const int64_t elementBytes = byteSize(declared.type.element);
+  Tile& tile = tileOf(buffer, block);
+  tile.replaced = std::exchange(tile.storage, allocateBytes(tilingOf(buffer).elementCount(block) * elementBytes));
+  tile.view = tilingOf(buffer).view(block, addressOf(tile.storage.get()), elementBytes);
+  tile.isWritten = true;
+  return tile.view;
+}
+
+void TileStore::share(BufferId source, const BlockIndex& sourceBlock, BufferId destination, const BlockIndex& block) {
+  tileOf(destination, block) = tileOf(source, sourceBlock);
+}
+
+void TileStore::release(BufferId buffer) {
+  if (const Buffer& declared = program_.buffers[buffer]; !declared.isPersistent() && declared.storage != Storage::Iota)
+    std::ranges::fill(tiles_[buffer], Tile());
+}
+
+}  // namespace waferloom

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <tuple>
+#include <vector>
+
+#include "simulator/external_memory.h"
+#include "ir/program/tiling.h"
+
+namespace waferloom {
+
+/// Where each block's tile of each buffer lies in host memory.
+///
+/// With blocks of one PE, every PE has its SRAM and tiles lie at their planned addresses, so a bad plan gives wrong
+/// numbers. With larger blocks, a tile gets host memory when it is written and keeps it until it is released.
+///
+/// Tasks may work on different blocks at once. Buffers off the wafer have the single block {0, 0}.
+class TileStore {
+ public:
+  /// Refuses a program that, at this block size, needs more than `hostBytes`.
+  TileStore(const Program& program, const GridSize& blockSize, ExternalMemory& external, int64_t hostBytes);
+
+  bool isPerPe() const { return blockSize_ == GridSize{1, 1}; }
+  const GridSize& blockSize() const { return blockSize_; }
+  /// The part of a tensor or iteration space that an instruction covers. In a joined loop that is all of it.
+  Box clip(const Shape& extents, const std::optional<Slice>& slice, int64_t iteration) const {
+    return Box::sliced(extents, isPerPe() ? slice : std::nullopt, iteration);
+  }
+
+  /// Not for concurrent use. The result lives as long as the store.
+  const Tiling& tilingFor(const Shape& shape, const Layout& layout, const GridSize& blockSize);
+  const Tiling& tilingOf(BufferId buffer) const { return *tilings_[buffer]; }
+
+  /// `slice` says which slice of a windowed buffer is meant.
+  View read(BufferId buffer, const BlockIndex& block, int64_t slice) const;
+  View write(BufferId buffer, const BlockIndex& block, int64_t slice);
+
+  /// With blocks of one PE: the host address of a PE's SRAM address 0. Only the addresses of buffers are backed.
+  int64_t sramOf(const std::array<int64_t, 2>& position) const {
+    return addressOf(sram_.get()) + footprint_.indexOf({}, position) * bytesPerPe_ - sramAddresses_.begin;
+  }
+
+  /// Lets a block's tile of `destination` be the memory of `source`'s, which holds all of it.
+  void share(BufferId source, const BlockIndex& sourceBlock, BufferId destination, const BlockIndex& block);
+  void release(BufferId buffer);
+
+ private:
+  struct Tile {
+    View view;
+    std::shared_ptr<std::byte> storage;
+    /// What it had before, which a kernel that works in place is still reading.
+    std::shared_ptr<std::byte> replaced;
+    bool isWritten = false;
+  };
+
+  void requireHostMemory(int64_t hostBytes) const;
+  bool hasPlannedAddress(BufferId buffer) const { return isPerPe() && program_.buffers[buffer].type.layout; }
+  View plannedView(BufferId id, const BlockIndex& pe, int64_t slice) const;
+  Tile& tileOf(BufferId buffer, const BlockIndex& block) { return tiles_[buffer][tilingOf(buffer).numberOf(block)]; }
+
+  const Program& program_;
+  GridSize blockSize_;
+  std::map<std::tuple<Shape, Layout, GridSize>, Tiling> tilingCache_;
+  std::vector<const Tiling*> tilings_;
+  std::vector<std::vector<Tile>> tiles_;
+
+  Rectangle footprint_;
+  Interval sramAddresses_;
+  int64_t bytesPerPe_;
+  std::vector<int64_t> slotBytes_;
+  std::shared_ptr<void> sram_;
+};
+
+}  // namespace waferloom
