@@ -17,6 +17,8 @@ struct EngineOptions {
   std::optional<GridSize> block;
   /// By default, one for each core. Results do not depend on it.
   std::optional<int> threads;
+  /// For the cycle engine: lets what nothing can disturb run ahead of the clock. That changes only the host time.
+  bool runsAhead = true;
   /// By default, the host's physical memory.
   std::optional<int64_t> hostMemoryBytes;
 

@@ -1,6 +1,7 @@
 // How a tensor, or a kernel's iteration space, is spread over a rectangle of processing elements (PEs).
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <compare>
 #include <cstdint>
@@ -66,6 +67,10 @@ struct Interval {
 
   int64_t size() const { return end - begin; }
   bool empty() const { return end <= begin; }
+  /// The smallest interval that holds both.
+  Interval around(const Interval& other) const {
+    return empty() ? other : Interval{std::min(begin, other.begin), std::max(end, other.end)};
+  }
   bool operator==(const Interval&) const = default;
 };
 

@@ -57,7 +57,7 @@ std::vector<Leg> inTurns(std::vector<Leg> legs, int64_t (*turnOf)(const Leg&)) {
       spans.push_back(span);
       members.push_back({index, index});
     }
-    spans.back() = {std::min(spans.back().begin, span.begin), std::max(spans.back().end, span.end)};
+    spans.back() = spans.back().around(span);
     ++members.back().end;
   }
   std::vector<Leg> ordered;

@@ -26,29 +26,28 @@ class Agenda {
 
   bool owns(Actor actor) const { return actor - first_ < count_; }
 
-  /// `cycle` must be later than the one being drained.
+  /// `cycle` must be later than `now`.
   void wake(Actor actor, Cycle cycle, Cycle now) {
     if (cycle - now >= kWheelCycles) [[unlikely]]
       return wakeMuchLater(actor, cycle);
     mark(actor - first_, cycle & (kWheelCycles - 1));
   }
 
-  /// Calls `step` with each actor that is due, and returns how many were.
-  template <typename Step>
-  int64_t drain(Cycle now, const Step& step) {
+  void wakeIfKnown(Actor actor, Cycle cycle, Cycle now) {
+    if (cycle <= kLastCycle) wake(actor, cycle, now);
+  }
+
+  /// Takes the actors that are due off the agenda, in ascending order.
+  void takeDue(Cycle now, std::vector<Actor>& due) {
+    due.clear();
     const int64_t turn = now & (kWheelCycles - 1);
     for (; !later_.empty() && later_.top().first == now; later_.pop()) mark(later_.top().second - first_, turn);
-    if (!(busyTurns_ >> turn & 1U)) return 0;
+    if (!(busyTurns_ >> turn & 1U)) return;
     busyTurns_ &= ~(uint32_t{1} << turn);
-    int64_t steps = 0;
     for (int64_t summary = 0; summary < summaryCount_; ++summary)
       forEachBit(summaries_[turn * summaryCount_ + summary], summary, [&](int64_t word) {
-        forEachBit(words_[turn * wordCount_ + word], word, [&](int64_t index) {
-          step(static_cast<Actor>(first_ + index));
-          ++steps;
-        });
+        forEachBit(words_[turn * wordCount_ + word], word, [&](int64_t index) { due.push_back(first_ + index); });
       });
-    return steps;
   }
 
   /// The first cycle after `now` in which anything is due.

@@ -165,7 +165,7 @@ class TaskRunner {
   Microthread load(const pe::Vector& vector) {
     Microthread thread = {
         .elementsLeft = static_cast<uint32_t>(vector.length),
-        .ticksPerElement = static_cast<uint32_t>(toTicks(elementCycles(wafer_, vector.opcode, vector.scalar))),
+        .ticksPerElement = static_cast<uint32_t>(std::max<Ticks>(1, toTicks(elementCycles(wafer_, vector.opcode, vector.scalar)))),
         .opcode = vector.opcode,
         .elementBytes = static_cast<unsigned char>(byteSize(vector.scalar)),
         .sourceCount = static_cast<unsigned char>(vector.sources.size()),
@@ -184,20 +184,21 @@ class TaskRunner {
                             }},
                  operand == 0 ? vector.destination : vector.sources[operand - 1]);
     }
+    thread.isPlainReceive = vector.opcode == pe::Opcode::Copy && vector.scalar == pe::Scalar::F32 &&
+                            thread.operands[1].queue != nullptr && thread.operands[0].queue == nullptr && thread.ticksPerElement <= ticksAt(1);
     return thread;
   }
 
   Queue* queueOf(const pe::Color& color, bool isOutput) {
-    const pe::QueueUse& use = machine_.queueUses[sequencer_.code];
-    const int index = pe::QueueUse::queueOf(isOutput ? use.outputs : use.inputs, color.number).value();
-    return &machine_.queues[sequencer_.firstQueue + (isOutput ? use.inputs.size() : 0) + index];
+    const int64_t lane = machine_.directory.lane(sequencer_.node, color.number).value();
+    return &machine_.queue(isOutput ? machine_.laneRoutes[lane].inputs[pe::Ramp] : machine_.lanes[lane].outputs[pe::Ramp]);
   }
 
   /// The host address from which an operand's positions count.
   int64_t startOf(const pe::Memory& memory, int64_t elementBytes) const {
     const Buffer& buffer = machine_.program.local.buffers[memory.buffer];
     const int64_t start =
-        buffer.address ? memory_.store.sramOf(position_) + *buffer.address : memory_.externalAddresses[memory.buffer];
+        buffer.address ? memory_.store.sram().of(position_) + *buffer.address : memory_.externalAddresses[memory.buffer];
     if (!memory.offsetRegister) return start;
     const int64_t offset = sequencer_.registers[*memory.offsetRegister];
     if (const int64_t elements = buffer.type.bytesPerPe() / elementBytes; memory.lastPosition() + offset >= elements)
@@ -229,7 +230,7 @@ void endMicrothread(Machine& machine, Band& band, Actor core, int microthread, C
   Core& state = machine.cores[core];
   Sequencer& sequencer = machine.sequencers[core];
   state.running &= ~(1U << microthread);
-  const Cycle end = std::max(now + 1, firstCycleFrom(state.datapathFreeAt));
+  const Cycle end = firstCycleFrom(state.datapathFreeAt);
   sequencer.endedAt = std::max(sequencer.endedAt, end);
   const std::optional<int> then = std::get<pe::Vector>(state.microthreads[microthread].instruction->action).then;
   if (then) sequencer.activeTasks |= uint64_t{1} << *then;

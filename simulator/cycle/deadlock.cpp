@@ -5,8 +5,6 @@
 
 #include <map>
 
-#include "simulator/cycle/microthreads.h"
-
 namespace waferloom::cycle {
 namespace {
 
@@ -22,6 +20,12 @@ struct Account {
   /// Absent if it has finished.
   std::optional<Waiter> waitsFor;
 };
+
+const Queue* starvingQueue(const Microthread& thread) {
+  for (size_t source = 1; source <= thread.sourceCount; ++source)
+    if (const Queue* queue = thread.operands[source].queue; queue != nullptr && queue->isEmpty()) return queue;
+  return nullptr;
+}
 
 class WaitGraph {
  public:
@@ -44,7 +48,7 @@ class WaitGraph {
   bool isAtBarrier(Actor core) const { return machine_.sequencers[core].awaits == Sequencer::Awaits::Barrier; }
 
   bool holdsWavelets(Actor lane) const {
-    const auto holds = [&](QueueId queue) { return !machine_.queues[queue].isEmpty(); };
+    const auto holds = [&](QueueId queue) { return !machine_.queue(queue).isEmpty(); };
     if ((directory_.outputsOf(lane) & bitOf(pe::Ramp)) && holds(machine_.lanes[lane].outputs[pe::Ramp])) return true;
     return std::ranges::any_of(pe::kDirections, [&](pe::Direction from) {
       return (directory_.inputsOf(lane) & bitOf(from)) && holds(machine_.laneRoutes[lane].inputs[from]);
@@ -102,7 +106,7 @@ class WaitGraph {
       return {fmt::format("{} has finished its code at {}", who, placeOf(machine_.program.codes[sequencer.code].place))};
 
     const Microthread& thread = machine_.cores[waiter.id].microthreads[stuckMicrothread(waiter)];
-    const Queue* starving = starvingQueue(thread, kLastCycle);
+    const Queue* starving = starvingQueue(thread);
     const Queue* queue = starving != nullptr ? starving : thread.operands[0].queue;
     const Actor lane = starving != nullptr ? queue->producer : queue->consumer;
     return {fmt::format("{} waits to {} {} more of {} wavelets on colour {}, at {}", who,
@@ -116,16 +120,16 @@ class WaitGraph {
     const Lane& lane = machine_.lanes[id];
     const pe::Route& route = directory_.routeOf(id);
     const std::string who = fmt::format("the router of {}", name(lane.node));
-    if (lane.input == kNoQueue)
+    if (lane.fanOut == 0)
       return {fmt::format("{} is past the last step of its route for colour {}, at {}", who, route.color,
                           placeOf(route.place))};
     const auto link = [](pe::Direction direction) {
       return direction == pe::Ramp ? "ramp" : fmt::format("{} link", toString(direction));
     };
-    const Queue& input = machine_.queues[lane.input];
+    const Queue& input = machine_.queue(lane.input);
     for (const pe::Direction to : pe::kDirections) {
       if (!(lane.to & bitOf(to))) continue;
-      const Queue& output = machine_.queues[lane.outputs[to]];
+      const Queue& output = machine_.queue(lane.outputs[to]);
       const bool isUnread = to == pe::Ramp && !output.isEmpty() && machine_.cores[output.consumer].running == 0;
       if ((!input.isEmpty() && output.isFull()) || isUnread)
         return {fmt::format("{} waits for colour {} to be taken off its {}", who, route.color, link(to)),

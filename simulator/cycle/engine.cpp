@@ -37,9 +37,34 @@ void requireSimulable(const Wafer& wafer, int64_t ports) {
       require("the time of a vector element, in cycles,", elementCycles(wafer, opcode, scalar), 0, false);
 }
 
-void stepBand(Machine& machine, CoreMemory& memory, Band& band, Cycle now) {
-  band.steps = band.lanes.drain(now, [&](Actor lane) { stepLane(machine, band, lane, now); });
-  band.steps += band.cores.drain(now, [&](Actor core) { stepCore(machine, memory, band, core, now); });
+/// Steps the actors that are due. A large machine lies far outside the host's caches, so while one is stepped, the
+/// state of those some way behind it is fetched, and then what that state points to.
+template <typename FetchState, typename FetchRest, typename Step>
+void stepDue(Band& band, Agenda& agenda, Cycle now, const FetchState& fetchState, const FetchRest& fetchRest,
+             const Step& step) {
+  constexpr size_t kLead = 8;
+  constexpr size_t kMostThatStayCached = 1 << 13;
+  agenda.takeDue(now, band.due);
+  const std::span<const Actor> due = band.due;
+  band.steps += std::ssize(due);
+  const size_t fetching = due.size() > kMostThatStayCached ? due.size() - 2 * kLead : 0;
+  for (size_t i = 0; i < due.size(); ++i) {
+    if (i < fetching) {
+      fetchState(due[i + 2 * kLead]);
+      fetchRest(due[i + kLead]);
+    }
+    step(due[i]);
+  }
+}
+
+[[gnu::flatten]] void stepBand(Machine& machine, CoreMemory& memory, Band& band, Cycle now) {
+  band.steps = 0;
+  stepDue(band, band.lanes, now, [&](Actor lane) { prefetch(machine.lanes[lane]); },
+          [&](Actor lane) { prefetchLinks(machine, machine.lanes[lane]); },
+          [&](Actor lane) { stepLane(machine, band, lane, now); });
+  stepDue(band, band.cores, now, [&](Actor core) { prefetch(machine.cores[core]); },
+          [&](Actor core) { prefetchMicrothread(machine.cores[core]); },
+          [&](Actor core) { stepCore(machine, memory, band, core, now); });
 }
 
 /// Hands over the wake-ups that cross between bands, and returns the next cycle in which anything is due.
@@ -70,7 +95,7 @@ CycleCounters countersOf(const Machine& machine) {
     CycleCounters::Node& node = counters.nodes[sequencer.node];
     node.computeCycles = cycleAt(machine.cores[core].computeTicks);
     node.waitingCycles = sequencer.waitingCycles;
-    node.sent = {sequencer.rampUp.wavelets, sequencer.rampUp.waitingCycles};
+    node.sent = {machine.cores[core].rampUp.wavelets, machine.cores[core].rampUp.waitingCycles};
     counters.cycles = std::max(counters.cycles, sequencer.endedAt);
   }
   return counters;
@@ -93,7 +118,8 @@ class CycleEngine::Simulation {
         wafer_(wafer),
         directory_(program),
         memory_{TileStore(program.local, {1, 1}, external, memoryBesideMachine(options))},
-        threads_(options.threads) {
+        threads_(options.threads),
+ runsAhead_(options.runsAhead) {
     pe::verifyRoutes(program, directory_);
     for (const Instruction& kernel : program.local.body)
       memory_.kernels.emplace_back(program.local, kernel, routines, memory_.store);
@@ -107,11 +133,10 @@ class CycleEngine::Simulation {
   }
 
   CycleCounters run(const std::function<void(int64_t)>& onProgress) {
-    cycle::Machine machine(program_, directory_, wafer_, threads_.count());
-    cycle::Cycle last = 0;
-    threads_.execute([&] { last = runToStandstill(machine, onProgress); });
+    cycle::Machine machine(program_, directory_, wafer_, threads_.count(), runsAhead_);
+    threads_.execute([&] { runToStandstill(machine, onProgress); });
     if (const std::string explanation = explainStandstill(machine); !explanation.empty())
-      fail(Status::RunFailed, "'{}' stands still in cycle {}: {}", program_.local.name, withCommas(last), explanation);
+      fail(Status::RunFailed, "{}: {}", program_.places[program_.place], explanation);
     return cycle::countersOf(machine);
   }
 
@@ -127,8 +152,7 @@ class CycleEngine::Simulation {
     return options.memoryBytes() - bytes;
   }
 
-  /// Returns the last cycle in which anything happened.
-  cycle::Cycle runToStandstill(cycle::Machine& machine, const std::function<void(int64_t)>& onProgress) {
+  void runToStandstill(cycle::Machine& machine, const std::function<void(int64_t)>& onProgress) {
     std::vector<cycle::Band>& bands = machine.bands;
     auto band = bands.begin();
     for (cycle::Actor core = 0; core < machine.cores.size(); ++core) {
@@ -152,7 +176,7 @@ class CycleEngine::Simulation {
         onProgress(now);
       }
       const std::optional<cycle::Cycle> next = cycle::closeCycle(bands, now);
-      if (!next) return now;
+      if (!next) return;
       // Well before the last, since wavelets are stamped ahead.
       if (*next > kMostCycles)
         fail(Status::Unsupported, "'{}' runs for more than {} cycles, which is the cycle engine's limit",
@@ -169,6 +193,7 @@ class CycleEngine::Simulation {
   pe::Directory directory_;
   cycle::CoreMemory memory_;
   HostThreads threads_;
+  bool runsAhead_;
 };
 
 CycleEngine::CycleEngine(const pe::Program& program, const Wafer& wafer, const std::vector<RoutineFunction>& routines,

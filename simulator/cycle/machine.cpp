@@ -2,7 +2,7 @@
 
 #include <bit>
 #include <cmath>
-#include <numeric>
+#include <utility>
 
 #include "ir/program/timing.h"
 
@@ -25,14 +25,14 @@ int64_t microthreadCount(const pe::Code& code) {
 
 /// What the cores that run one code need. A queue also holds the wavelets that are on its ramp.
 struct CoreNeeds {
+  pe::QueueUse colors;
   int64_t microthreads;
   std::vector<int64_t> queueCapacities;
 
-  CoreNeeds(const pe::Code& code, const Wafer& wafer) : microthreads(microthreadCount(code)) {
-    const pe::QueueUse use(code);
+  CoreNeeds(const pe::Code& code, const Wafer& wafer) : colors(code), microthreads(microthreadCount(code)) {
     const auto onRamp = static_cast<int64_t>(wafer.rampCycles);
-    for (size_t i = 0; i < use.inputs.size(); ++i) queueCapacities.push_back(wafer.inputQueueWords[i] + onRamp);
-    for (size_t i = 0; i < use.outputs.size(); ++i) queueCapacities.push_back(wafer.outputQueueWords[i] + onRamp);
+    for (size_t i = 0; i < colors.inputs.size(); ++i) queueCapacities.push_back(wafer.inputQueueWords[i] + onRamp);
+    for (size_t i = 0; i < colors.outputs.size(); ++i) queueCapacities.push_back(wafer.outputQueueWords[i] + onRamp);
   }
 };
 
@@ -42,8 +42,8 @@ struct Census {
   int64_t linkCapacity;
   int64_t cores = 0;
   int64_t microthreads = 0;
-  int64_t queues = 0;
-  int64_t slots = 0;
+  int64_t linkQueueWords = 0;
+  int64_t coreQueueWords = 0;
   pe::Directions directions = 0;
 
   Census(const pe::Program& program, const pe::Directory& directory, const Wafer& wafer)
@@ -52,17 +52,14 @@ struct Census {
     for (int64_t node = 0; node < directory.nodeCount(); ++node) {
       for (const int64_t lane : directory.lanesOf(node)) {
         const int incoming = std::popcount<pe::Directions>(directory.inputsOf(lane) & ~bitOf(pe::Ramp));
-        queues += incoming;
-        slots += incoming * linkCapacity;
+        linkQueueWords += incoming * Queue::wordsFor(linkCapacity);
         directions |= directory.outputsOf(lane);
       }
       const std::optional<int> code = directory.codeOf(node);
       if (!code) continue;
-      const std::vector<int64_t>& capacities = needs[*code].queueCapacities;
       ++cores;
       microthreads += needs[*code].microthreads;
-      queues += std::ssize(capacities);
-      slots += std::reduce(capacities.begin(), capacities.end());
+      for (const int64_t capacity : needs[*code].queueCapacities) coreQueueWords += Queue::wordsFor(capacity);
     }
   }
 };
@@ -73,8 +70,8 @@ class Wirer {
       : machine_(machine), directory_(machine.directory), census_(machine.program, directory_, machine.wafer) {}
 
   void wire(int bandCount) {
-    machine_.slots.assign(census_.slots, Queue::kRoom);
-    machine_.queues.reserve(census_.queues);
+    if (!std::in_range<QueueId>(census_.linkQueueWords + census_.coreQueueWords)) throw std::bad_alloc();
+    machine_.queueWords.resize(census_.linkQueueWords + census_.coreQueueWords);
     machine_.microthreads.resize(census_.microthreads);
     machine_.cores.reserve(census_.cores);
     machine_.sequencers.reserve(census_.cores);
@@ -107,27 +104,25 @@ class Wirer {
       std::fill_n(machine_.links[pe::Ramp].begin(), machine_.program.size[kX], rampOf(0));
   }
 
-  QueueId addQueue(int64_t capacity) {
-    machine_.queues.emplace_back(&machine_.slots[std::exchange(usedSlots_, usedSlots_ + capacity)], capacity);
-    return machine_.queues.size() - 1;
-  }
-
-  void feed(QueueId queue, Actor producer, int64_t lane, pe::Direction from) {
-    machine_.queues[queue].producer = producer;
-    machine_.queues[queue].consumer = lane;
-    machine_.laneRoutes[lane].inputs[from] = queue;
+  QueueId addQueue(int64_t& nextWord, int64_t capacity, Actor producer, Actor consumer) {
+    Queue& queue = *new (&machine_.queueWords[nextWord]) Queue(capacity);
+    queue.producer = producer;
+    queue.consumer = consumer;
+    return std::exchange(nextWord, nextWord + Queue::wordsFor(capacity));
   }
 
   void addNode(int64_t node) {
     for (const int64_t lane : directory_.lanesOf(node)) {
       machine_.lanes[lane].node = node;
+      machine_.lanes[lane].isAlone = machine_.runsAhead && std::ranges::none_of(directory_.lanesOf(node), [&](int64_t other) {
+        return other != lane && (directory_.outputsOf(other) & directory_.outputsOf(lane));
+      });
       for (const pe::Direction from : {pe::West, pe::East, pe::North, pe::South}) {
         if (!(directory_.inputsOf(lane) & bitOf(from))) continue;
         const int64_t feeding =
             directory_.lane(directory_.neighbor(node, from).value(), directory_.routeOf(lane).color).value();
-        const QueueId queue = addQueue(census_.linkCapacity);
-        feed(queue, feeding, lane, from);
-        machine_.lanes[feeding].outputs[opposite(from)] = queue;
+        machine_.laneRoutes[lane].inputs[from] = machine_.lanes[feeding].outputs[opposite(from)] =
+            addQueue(nextLinkWord_, census_.linkCapacity, feeding, lane);
       }
     }
     if (const std::optional<int> code = directory_.codeOf(node)) addCore(node, *code);
@@ -137,49 +132,48 @@ class Wirer {
   void addCore(int64_t node, int code) {
     const auto core = static_cast<Actor>(machine_.cores.size());
     const CoreNeeds& needs = census_.needs[code];
-    machine_.cores.push_back({.microthreads = &machine_.microthreads[usedMicrothreads_]});
+    machine_.cores.push_back({.microthreads = &machine_.microthreads[usedMicrothreads_], .rampUp = rampOf(node)});
     usedMicrothreads_ += needs.microthreads;
     machine_.sequencers.push_back({.node = static_cast<uint32_t>(node),
                                    .code = static_cast<uint32_t>(code),
                                    .frames = {{{&machine_.program.codes[code].tasks.front().body}}},
-                                   .depth = 1,
-                                   .firstQueue = static_cast<QueueId>(machine_.queues.size()),
-                                   .rampUp = rampOf(node)});
+                                   .depth = 1});
     if (node < machine_.program.size[kX]) ++machine_.portCount;
 
     auto capacity = needs.queueCapacities.begin();
-    for (const auto& [color, place] : machine_.queueUses[code].inputs) {
+    for (const auto& [color, place] : needs.colors.inputs) {
       const int64_t lane = directory_.lane(node, color).value();
-      machine_.lanes[lane].outputs[pe::Ramp] = addQueue(*capacity++);
-      machine_.queues.back().producer = lane;
-      machine_.queues.back().consumer = core;
+      machine_.lanes[lane].outputs[pe::Ramp] = addQueue(nextCoreWord_, *capacity++, lane, core);
     }
-    for (const auto& [color, place] : machine_.queueUses[code].outputs)
-      feed(addQueue(*capacity++), core, directory_.lane(node, color).value(), pe::Ramp);
+    for (const auto& [color, place] : needs.colors.outputs) {
+      const int64_t lane = directory_.lane(node, color).value();
+      machine_.laneRoutes[lane].inputs[pe::Ramp] = addQueue(nextCoreWord_, *capacity++, core, lane);
+    }
   }
 
   Machine& machine_;
   const pe::Directory& directory_;
   Census census_;
-  int64_t usedSlots_ = 0;
+  int64_t nextLinkWord_ = 0;
+  int64_t nextCoreWord_ = census_.linkQueueWords;
   int64_t usedMicrothreads_ = 0;
 };
 
 }  // namespace
 
-Machine::Machine(const pe::Program& program, const pe::Directory& directory, const Wafer& wafer, int bandCount)
+Machine::Machine(const pe::Program& program, const pe::Directory& directory, const Wafer& wafer, int bandCount, bool runsAhead)
     : program(program),
       directory(directory),
       wafer(wafer),
       hopCycles(static_cast<Cycle>(wafer.hopCycles)),
       rampCycles(static_cast<Cycle>(wafer.rampCycles)),
-      queueUses(program.codes.begin(), program.codes.end()) {
+ runsAhead(runsAhead) {
   Wirer(*this).wire(bandCount);
 }
 
 int64_t Machine::hostBytes(const pe::Program& program, const pe::Directory& directory, const Wafer& wafer) {
   const Census census(program, directory, wafer);
-  return census.slots * int64_t{sizeof(uint64_t)} + census.queues * int64_t{sizeof(Queue)} +
+  return (census.linkQueueWords + census.coreQueueWords) * int64_t{sizeof(uint64_t)} +
          directory.nodeCount() * std::popcount(census.directions) * int64_t{sizeof(Link)} +
          directory.firstLaneOf(directory.nodeCount()) * int64_t{sizeof(Lane) + sizeof(LaneRoute)} +
          census.microthreads * int64_t{sizeof(Microthread)} + census.cores * int64_t{sizeof(Core) + sizeof(Sequencer)};
@@ -190,7 +184,7 @@ void Machine::enterStep(Actor lane, uint32_t step) {
   laneRoutes[lane].step = step;
   Lane& state = lanes[lane];
   if (step == steps.size()) {
-    state.input = kNoQueue;
+    state.fanOut = 0;
     return;
   }
   const auto& [from, to, wavelets] = steps[step];
@@ -198,6 +192,7 @@ void Machine::enterStep(Actor lane, uint32_t step) {
   if (step > 0 && from != state.from) ++state.readyAt;
   state.from = from;
   state.to = to;
+  state.fanOut = std::popcount(to);
   state.input = laneRoutes[lane].inputs[from];
   state.waveletsLeft = wavelets.value_or(std::numeric_limits<uint32_t>::max());
 }

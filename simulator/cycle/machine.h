@@ -8,24 +8,36 @@
 #include "ir/program/pe_directory.h"
 #include "ir/program/wafer.h"
 #include "simulator/cycle/agenda.h"
+#include "simulator/host_pages.h"
 
 namespace waferloom::cycle {
 
-/// An index into `Machine::queues`.
+/// An index into `Machine::queueWords`.
 using QueueId = uint32_t;
-inline constexpr QueueId kNoQueue = std::numeric_limits<QueueId>::max();
 using QueuesByDirection = std::array<QueueId, pe::kDirections.size()>;
+
+/// Starts fetching an object into the host's caches.
+template <typename Object>
+void prefetch(const Object& object, size_t bytes = sizeof(Object)) {
+  constexpr size_t kLineBytes = 64;
+  const auto* start = reinterpret_cast<const char*>(&object);
+  for (size_t offset = 0; offset < bytes - 1; offset += kLineBytes) __builtin_prefetch(start + offset, 1);
+  __builtin_prefetch(start + bytes - 1, 1);
+}
 
 /// One colour of one router, at the current step of its route.
 struct Lane {
-  /// None once the route has ended.
-  QueueId input = kNoQueue;
+  QueueId input = 0;
   QueuesByDirection outputs;
   uint32_t node = 0;
   uint32_t waveletsLeft = 0;
   uint32_t readyAt = 0;
   pe::Direction from = pe::Ramp;
   pe::Directions to = 0;
+  /// The number of directions in `to`; 0 once the route has ended.
+  unsigned char fanOut = 0;
+  /// No other lane uses its links, so it cannot be disturbed and need not wait for the clock.
+  bool isAlone = false;
 };
 
 struct LaneRoute {
@@ -55,6 +67,8 @@ struct Microthread {
   pe::Opcode opcode = pe::Opcode::Copy;
   unsigned char elementBytes = 0;
   unsigned char sourceCount = 0;
+  /// It stores whole wavelets, and as fast as a ramp can bring them.
+  bool isPlainReceive = false;
   /// The destination, then the sources.
   std::array<Cursor, kOperands> operands;
   std::array<NextRun, kOperands> runs;
@@ -75,6 +89,7 @@ struct Core {
   /// The end of a local instruction or kernel call. Microthreads push it back by what they take of the datapath.
   Ticks computingUntil = 0;
   Ticks computeTicks = 0;
+  Link rampUp;
 };
 
 /// Where a core is in its code.
@@ -92,11 +107,8 @@ struct Sequencer {
   unsigned char depth = 0;
   Awaits awaits = Awaits::Nothing;
   unsigned char awaitedMicrothread = 0;
-  /// Its input queues, then its output queues, follow this one.
-  QueueId firstQueue = 0;
   uint64_t activeTasks = 0;
   std::array<uint32_t, pe::kRegisters> registers = {};
-  Link rampUp;
   Cycle waitingSince = 0;
   int64_t waitingCycles = 0;
   Cycle endedAt = 0;
@@ -108,43 +120,57 @@ struct alignas(128) Band {
   Agenda cores;
   /// Wake-ups for other bands' lanes, handed over between cycles.
   std::vector<std::pair<Actor, Cycle>> outbox;
+  std::vector<Actor> due;
+  /// In the last cycle.
   int64_t steps = 0;
 
-  void wakeNeighbor(Actor lane, Cycle cycle, Cycle now) {
-    if (lanes.owns(lane)) [[likely]]
-      return lanes.wake(lane, cycle, now);
-    post(lane, cycle);
+  /// Wakes the other side of a queue, a core of this band or any lane, for a change that it can use from `cycle`.
+  ///
+  /// An actor that knows when it can go on wakes itself, so this matters only if it `mayBeWaiting` for that change.
+  /// Of another band's lane, which may be running, that cannot be asked.
+  template <typename Question>
+  void notify(Actor actor, bool isCore, Cycle cycle, Cycle now, const Question& mayBeWaiting) {
+    if (!isCore && !lanes.owns(actor)) [[unlikely]]
+      return post(actor, cycle);
+    if (mayBeWaiting()) (isCore ? cores : lanes).wake(actor, cycle, now);
   }
   [[gnu::noinline]] void post(Actor lane, Cycle cycle) { outbox.emplace_back(lane, cycle); }
 };
 
 struct Machine {
   /// Wires a verified program up. The ports all fall into the first band.
-  Machine(const pe::Program& program, const pe::Directory& directory, const Wafer& wafer, int bandCount);
+  Machine(const pe::Program& program, const pe::Directory& directory, const Wafer& wafer, int bandCount, bool runsAhead);
   /// About what the constructor would allocate.
   static int64_t hostBytes(const pe::Program& program, const pe::Directory& directory, const Wafer& wafer);
 
   /// Makes a lane follow step `step` of its route, or stop if there is none.
   void enterStep(Actor lane, uint32_t step);
 
+  /// Whether one microthread has a core to itself until it ends. Ports can be woken by a barrier, and share their memory.
+  bool hasLoneMicrothread(Actor id) const {
+    return cores[id].resumeAt == Core::kNever && std::has_single_bit(cores[id].running) && id >= portCount && runsAhead;
+  }
+
+  Queue& queue(QueueId id) { return *std::launder(reinterpret_cast<Queue*>(&queueWords[id])); }
+  const Queue& queue(QueueId id) const { return *std::launder(reinterpret_cast<const Queue*>(&queueWords[id])); }
+
   const pe::Program& program;
   const pe::Directory& directory;
   const Wafer& wafer;
   Cycle hopCycles;
   Cycle rampCycles;
-  /// For each code.
-  std::vector<pe::QueueUse> queueUses;
+  bool runsAhead;
 
-  std::vector<uint64_t> slots;
-  std::vector<Queue> queues;
+  /// The links' queues, then the cores'.
+  LargeVector<uint64_t> queueWords;
   /// Out of each node's router; the ramp's leads down to the core. Empty for a direction that no route takes.
-  std::array<std::vector<Link>, pe::kDirections.size()> links;
-  std::vector<Lane> lanes;
-  std::vector<LaneRoute> laneRoutes;
+  std::array<LargeVector<Link>, pe::kDirections.size()> links;
+  LargeVector<Lane> lanes;
+  LargeVector<LaneRoute> laneRoutes;
 
-  std::vector<Microthread> microthreads;
-  std::vector<Core> cores;
-  std::vector<Sequencer> sequencers;
+  LargeVector<Microthread> microthreads;
+  LargeVector<Core> cores;
+  LargeVector<Sequencer> sequencers;
   /// The first cores are the ports'.
   Actor portCount = 0;
   Actor portsAtBarrier = 0;

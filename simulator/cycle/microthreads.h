@@ -69,43 +69,51 @@ void runElement(Microthread& thread, const Receive& receive, const Send& send) {
   copyElement(nextElement(thread, 0), &result, thread.elementBytes);
 }
 
-/// The first source queue that has no wavelet, if any.
-inline const Queue* starvingQueue(const Microthread& thread, Cycle now) {
+/// The first cycle in which the next element's wavelets are there, its result has room and the datapath is free.
+inline Cycle nextElementAt(const Microthread& thread, const Core& core) {
+  Cycle cycle = std::max<Cycle>(thread.readyAt, cycleAt(core.datapathFreeAt));
+  if (Queue* output = thread.operands[0].queue) cycle = std::max(cycle, Queue::Writer(*output).readyAt());
   for (size_t source = 1; source <= thread.sourceCount; ++source)
-    if (const Queue* queue = thread.operands[source].queue; queue != nullptr && !queue->hasWavelet(now)) return queue;
-  return nullptr;
+    if (Queue* input = thread.operands[source].queue) cycle = std::max(cycle, Queue::Reader(*input).readyAt());
+  return cycle;
 }
 
-/// One cycle of a microthread: one element, if its wavelets are there, the result has room and the datapath is free.
-/// Returns whether that was the last.
-inline bool stepMicrothread(Machine& machine, Band& band, Actor id, Microthread& thread, Cycle now) {
+/// Runs a microthread, one element in a cycle. Returns whether it has ended.
+///
+/// One that has the core to itself until it ends cannot be disturbed, so it need not wait for the clock, and goes as far
+/// as its queues allow.
+inline bool stepMicrothread(Machine& machine, Band& band, Actor id, Microthread& thread, Cycle now, bool isAlone) {
   Core& core = machine.cores[id];
-  const Queue* output = thread.operands[0].queue;
-  if (starvingQueue(thread, now) != nullptr || (output != nullptr && !output->hasRoom(now))) return false;
-  if (const Cycle start = std::max<Cycle>(thread.readyAt, cycleAt(core.datapathFreeAt)); start > now) {
-    band.cores.wake(id, start, now);
-    return false;
-  }
-  core.datapathFreeAt = std::max(core.datapathFreeAt, ticksAt(now)) + thread.ticksPerElement;
-  if (core.computingUntil > ticksAt(now)) core.computingUntil += thread.ticksPerElement;
-  core.computeTicks += thread.ticksPerElement;
+  do {
+    const Cycle cycle = std::max(now, nextElementAt(thread, core));
+    if (cycle > (isAlone ? kLastCycle : now)) {
+      band.cores.wakeIfKnown(id, cycle, now);
+      return false;
+    }
+    core.datapathFreeAt = std::max(core.datapathFreeAt, ticksAt(cycle)) + thread.ticksPerElement;
+    if (core.computingUntil > ticksAt(cycle)) core.computingUntil += thread.ticksPerElement;
+    core.computeTicks += thread.ticksPerElement;
 
-  // The element takes this cycle, so its result is at the foot of the ramp in the next.
-  Cycle readyAt = now + 1;
-  const auto receive = [&](Queue& queue) {
-    if (queue.isFull()) band.lanes.wake(queue.producer, now + 1, now);
-    return queue.pop(now).bits;
-  };
-  const auto send = [&](Queue& queue, uint32_t bits) {
-    readyAt = machine.sequencers[id].rampUp.reserve(now + 1, now + 1);
-    queue.push(bits, readyAt + machine.rampCycles);
-    band.lanes.wake(queue.consumer, readyAt + machine.rampCycles, now);
-  };
-  runElement(thread, receive, send);
-  thread.readyAt = readyAt;
-  if (--thread.elementsLeft == 0) return true;
-  if (starvingQueue(thread, now) == nullptr) band.cores.wake(id, readyAt, now);
-  return false;
+    // The element takes this cycle, so its result is at the foot of the ramp in the next.
+    thread.readyAt = cycle + 1;
+    const auto receive = [&](Queue& queue) {
+      if (queue.isFull()) band.lanes.wake(queue.producer, cycle + 1, now);
+      Queue::Reader input(queue);
+      const uint32_t bits = input.pop(cycle);
+      input.close();
+      return bits;
+    };
+    const auto send = [&](Queue& queue, uint32_t bits) {
+      const Cycle departure = thread.readyAt = core.rampUp.reserve(cycle + 1, cycle + 1);
+      ++core.rampUp.wavelets;
+      if (queue.isEmpty()) band.lanes.wake(queue.consumer, departure + machine.rampCycles, now);
+      Queue::Writer output(queue);
+      output.push(bits, departure + machine.rampCycles);
+      output.close();
+    };
+    runElement(thread, receive, send);
+  } while (--thread.elementsLeft > 0);
+  return true;
 }
 
 }  // namespace waferloom::cycle

@@ -1,43 +1,20 @@
 #include "simulator/tiles/tile_store.h"
 
-#include <cstdlib>
-
 #include "ir/program/liveness.h"
-#include "support/arithmetic.h"
 #include "support/error.h"
 #include "support/text.h"
 
 namespace waferloom {
-namespace {
-
-constexpr int64_t kCacheLineBytes = 64;
-
-Interval addressesInUse(const Program& program) {
-  Interval addresses = {program.peakSramBytes(), program.peakSramBytes()};
-  for (const Buffer& buffer : program.buffers)
-    addresses.begin = std::clamp<int64_t>(buffer.address.value_or(addresses.begin), 0, addresses.begin);
-  addresses.begin -= addresses.begin % kCacheLineBytes;
-  return addresses;
-}
-
-/// An odd number of cache lines, so that one address of many PEs does not fall into one set of the host's caches.
-int64_t strideFor(const Interval& addresses) { return (ceilDiv(addresses.size(), kCacheLineBytes) | 1) * kCacheLineBytes; }
-
-}  // namespace
 
 TileStore::TileStore(const Program& program, const GridSize& blockSize, ExternalMemory& external, int64_t hostBytes)
     : program_(program),
       blockSize_(blockSize),
-      tiles_(program.buffers.size()),
-      footprint_(program.footprint().value_or(Rectangle())),
-      sramAddresses_(addressesInUse(program)),
-      bytesPerPe_(strideFor(sramAddresses_)) {
+      tiles_(program.buffers.size()) {
   for (const Buffer& buffer : program.buffers) {
     tilings_.push_back(&tilingFor(buffer.type.shape, buffer.type.layout.value_or(Layout()), blockSize));
     slotBytes_.push_back(buffer.type.slotBytes());
-    if (isPerPe() && buffer.type.layout && buffer.address.value_or(-1) < 0)
-      fail(Status::InvalidInput, "{} in '{}' has no SRAM address; plan SRAM first", describe(buffer), program.name);
   }
+  if (isPerPe()) sram_.emplace(program);
   requireHostMemory(hostBytes);
 
   for (BufferId id = 0; id < std::ssize(program.buffers); ++id) {
@@ -50,16 +27,13 @@ TileStore::TileStore(const Program& program, const GridSize& blockSize, External
     tiles_[id][0] = {.view = View::rowMajor(buffer.type.shape, address, byteSize(buffer.type.element)),
                      .isWritten = true};
   }
-  if (!isPerPe()) return;
-  // The system backs a large calloc with pages only as they are first touched.
-  sram_ = {std::calloc(footprint_.peCount(), bytesPerPe_), std::free};
-  if (!sram_) throw std::bad_alloc();
+  if (sram_) sram_->allocate();
 }
 
 void TileStore::requireHostMemory(int64_t hostBytes) const {
   std::map<std::string, int64_t> persistent;
   std::vector<int64_t> transient(program_.buffers.size());
-  int64_t bytes = isPerPe() ? footprint_.peCount() * bytesPerPe_ : 0;
+  int64_t bytes = sram_ ? sram_->hostBytes() : 0;
   for (BufferId id = 0; id < std::ssize(program_.buffers); ++id) {
     const Buffer& buffer = program_.buffers[id];
     if (buffer.storage == Storage::Iota || hasPlannedAddress(id)) continue;
@@ -97,7 +71,7 @@ View TileStore::plannedView(BufferId id, const BlockIndex& pe, int64_t slice) co
   const Buffer& buffer = program_.buffers[id];
   const std::optional<Window>& window = buffer.type.window;
   const auto [x, y] = tilingOf(id).layout().rectangle.origin;
-  const int64_t sram = sramOf({x + pe[kX], y + pe[kY]});
+  const int64_t sram = sram_->of({x + pe[kX], y + pe[kY]});
   const int64_t slot = window ? slice % window->slots : 0;
   return tilingOf(id).view(pe, sram + buffer.address.value() + slot * slotBytes_[id], byteSize(buffer.type.element),
                            window, slice);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "simulator/external_memory.h"
+#include "simulator/tiles/sram.h"
 #include "ir/program/tiling.h"
 
 namespace waferloom {
@@ -36,10 +37,8 @@ class TileStore {
   View read(BufferId buffer, const BlockIndex& block, int64_t slice) const;
   View write(BufferId buffer, const BlockIndex& block, int64_t slice);
 
-  /// With blocks of one PE: the host address of a PE's SRAM address 0. Only the addresses of buffers are backed.
-  int64_t sramOf(const std::array<int64_t, 2>& position) const {
-    return addressOf(sram_.get()) + footprint_.indexOf({}, position) * bytesPerPe_ - sramAddresses_.begin;
-  }
+  /// With blocks of one PE.
+  const Sram& sram() const { return *sram_; }
 
   /// Lets a block's tile of `destination` be the memory of `source`'s, which holds all of it.
   void share(BufferId source, const BlockIndex& sourceBlock, BufferId destination, const BlockIndex& block);
@@ -65,11 +64,8 @@ class TileStore {
   std::vector<const Tiling*> tilings_;
   std::vector<std::vector<Tile>> tiles_;
 
-  Rectangle footprint_;
-  Interval sramAddresses_;
-  int64_t bytesPerPe_;
   std::vector<int64_t> slotBytes_;
-  std::shared_ptr<void> sram_;
+  std::optional<Sram> sram_;
 };
 
 }  // namespace waferloom

@@ -3,8 +3,8 @@
 
 #include <spdlog/stopwatch.h>
 
-#include <atomic>
 #include <cmath>
+#include <cstring>
 #include <ctime>
 
 #include "runtime/cycle_progress.h"
@@ -59,6 +59,8 @@ class Checker {
     const auto [length, strides] = nest.level(0);
     std::string complaint;
     nest.run(1, [&](const auto& addresses) {
+      const bool isDense = strides[0] == kFloatBytes && strides[1] == kFloatBytes;
+      if (isDense && std::memcmp(at<std::byte>(addresses[0]), at<std::byte>(addresses[1]), length * kFloatBytes) == 0) return;
       for (int64_t i = 0; i < length; ++i) {
         const float value = *at<float>(addresses[0] + i * strides[0]);
         const float wanted = *at<float>(addresses[1] + i * strides[1]);

@@ -1,0 +1,44 @@
+#include "simulator/tiles/sram.h"
+
+#include <map>
+
+#include "ir/program/box.h"
+#include "simulator/host_pages.h"
+#include "support/arithmetic.h"
+#include "support/error.h"
+
+namespace waferloom {
+
+Sram::Sram(const Program& program) : footprint_(program.footprint().value_or(Rectangle())) {
+  std::map<Rectangle, Interval> addressesByRectangle;
+  for (const Buffer& buffer : program.buffers) {
+    if (!buffer.type.layout) continue;
+    if (buffer.address.value_or(-1) < 0)
+      fail(Status::InvalidInput, "{} in '{}' has no SRAM address; plan SRAM first", describe(buffer), program.name);
+    Interval& addresses = addressesByRectangle[buffer.type.layout->rectangle];
+    addresses = addresses.around({*buffer.address, *buffer.address + buffer.type.bytesPerPe()});
+  }
+  std::vector<Interval> addressesByPe(footprint_.peCount());
+  for (const auto& [rectangle, addresses] : addressesByRectangle)
+    for (int64_t y = 0; y < rectangle.size[kY]; ++y)
+      for (int64_t x = 0; x < rectangle.size[kX]; ++x) {
+        Interval& own = addressesByPe[footprint_.indexOf(rectangle, {x, y})];
+        own = own.around(addresses);
+      }
+
+  // Each takes an odd number of cache lines, so that one address of many PEs does not fall into one set of a cache.
+  constexpr int64_t kLineBytes = 64;
+  offsets_.reserve(addressesByPe.size());
+  for (const auto [begin, end] : addressesByPe) {
+    const int64_t firstLine = begin / kLineBytes;
+    offsets_.push_back(hostBytes_ - firstLine * kLineBytes);
+    if (end > begin) hostBytes_ += ((ceilDiv(end, kLineBytes) - firstLine) | 1) * kLineBytes;
+  }
+}
+
+void Sram::allocate() {
+  pages_ = {mapPages(hostBytes_), [bytes = hostBytes_](void* pages) { unmapPages(pages, bytes); }};
+  start_ = addressOf(pages_.get());
+}
+
+}  // namespace waferloom

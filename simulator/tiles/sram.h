@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "ir/program/executable.h"
+
+namespace waferloom {
+
+/// The private memory of each PE of a program. A PE gets only the addresses from its lowest buffer to its highest.
+class Sram {
+ public:
+  /// Only plans; every buffer in SRAM must have its address.
+  explicit Sram(const Program& program);
+
+  int64_t hostBytes() const { return hostBytes_; }
+  void allocate();
+
+  /// The host address of a PE's address 0.
+  int64_t of(const std::array<int64_t, 2>& position) const { return start_ + offsets_[footprint_.indexOf({}, position)]; }
+
+ private:
+  Rectangle footprint_;
+  std::vector<int64_t> offsets_;
+  int64_t hostBytes_ = 0;
+  std::shared_ptr<void> pages_;
+  int64_t start_ = 0;
+};
+
+}  // namespace waferloom
