@@ -11,8 +11,8 @@ function(waferloom_test_executable name room)
   target_compile_options(${name} PRIVATE -O0)
 endfunction()
 
-waferloom_test_executable(core-tests runtime
-  ir/executable_file_test.cpp ir/layout_test.cpp ir/wafer_test.cpp passes/cost_test.cpp simulator/engine_test.cpp
+waferloom_test_executable(core-tests bench
+  ir/executable_file_test.cpp ir/layout_test.cpp ir/wafer_test.cpp passes/cost_test.cpp passes/lowering_test.cpp simulator/engine_test.cpp
   support/yaml_test.cpp)
 waferloom_test_executable(torch-tests zoo
   frontend/lowering_test.cpp frontend/tracing_test.cpp trainer/matches_cpu_test.cpp trainer/placement_test.cpp

@@ -54,6 +54,7 @@ struct Travel {
   double hops = 0;
   /// Senders that take the line one after another.
   double turns = 1;
+  double hopsApart = 1;
 };
 
 Travel travelAlong(const Shape& shape, const AxisEnd& from, const AxisEnd& to) {
@@ -75,37 +76,60 @@ Travel travelAlong(const Shape& shape, const AxisEnd& from, const AxisEnd& to) {
   const bool isAligned = from.dividesInto(lines) && to.dividesInto(lines);
   const double linePes = std::min(from.pes(), std::max(from.pes() / lines + (isAligned ? 0 : 1), 1.0));
   const double senders = std::clamp(from.extent / lines, 1.0, linePes);
-  const double lineShare = keepsOrder ? std::max(from.share(), to.share()) : std::max(1 / lines, from.share());
-  // Lines that share a PE take turns too.
-  const double rounds = isAligned ? 1 : 2;
   if (!isReduced && keepsOrder && linePes <= 1) return {to.share()};
-  return {std::min(1.0, rounds * lineShare), rounds * (linePes - 1), rounds * senders};
+  // Lines that share a PE take turns too. Where the order stays, that PE's share already counts both.
+  const double rounds = isAligned ? 1 : 2;
+  const double share = keepsOrder ? std::max(from.share(), to.share()) : std::max(rounds / lines, from.share());
+  return {std::min(1.0, share), rounds * (linePes - 1), rounds * senders, linePes / senders};
 }
 
-double flightCycles(const Wafer& wafer, double hops) {
-  return wafer.fabricSetupCycles + stageCycles(wafer) + hops * wafer.hopCycles;
+/// For wavelets that take a line in `turns`, each from a sender `hopsApart` beyond the last. The router of the next
+/// sender has to see the last wavelet go by, and to switch.
+double lineCycles(const Wafer& wafer, double wavelets, double turns, double hopsApart) {
+  const double turn = std::floor((wavelets / turns - 1) * wafer.cyclesPerWavelet) + 2 + hopsApart * wafer.hopCycles;
+  return std::max(wavelets * wafer.cyclesPerWavelet, (turns - 1) * turn + wavelets / turns * wafer.cyclesPerWavelet);
 }
 
 /// Each column has a port at its top. Rows that hold different parts take turns at it.
-double portCycles(const Wafer& wafer, const Layout& layout, const AxisEnd& x, double tensorWavelets) {
-  return flightCycles(wafer, static_cast<double>(layout.rectangle.end(kY))) +
-         tensorWavelets * x.share() * portCyclesPerWavelet(wafer, layout.rectangle.size[kX]);
+void addPortCost(MovementCost& cost, const Wafer& wafer, const Layout& layout, const AxisEnd& x, double tensorWavelets) {
+  cost.flightCycles = static_cast<double>(layout.rectangle.end(kY)) * wafer.hopCycles;
+  cost.exchangeCycles += tensorWavelets * x.share() * portCyclesPerWavelet(wafer, layout.rectangle.size[kX]);
 }
 
-double collectiveCycles(const Wafer& wafer, const Shape& shape, double tensorWavelets, const Layout& from,
-                        const Layout& to) {
+void addCollectiveCost(MovementCost& cost, const Wafer& wafer, const Shape& shape, double tensorWavelets,
+                       const Layout& from, const Layout& to) {
+  const AxisEnd fromX(from, shape, kX);
   const AxisEnd fromY(from, shape, kY);
   const AxisEnd toX(to, shape, kX);
-  const Travel x = travelAlong(shape, AxisEnd(from, shape, kX), toX);
-  const Travel y = travelAlong(shape, fromY, AxisEnd(to, shape, kY));
-  // Rows move what their sources hold, and columns what their destinations want.
-  const double alongRows = x.hops > 0 ? x.share * fromY.share() : 0;
-  const double alongColumns = y.hops > 0 ? y.share * toX.share() : 0;
-  const double longer = std::max({alongRows, alongColumns, x.share * y.share * (x.hops + y.hops == 0)});
-  const bool isRelayed = x.hops > 0 && y.hops > 0 && y.turns > 1;
-  const bool isTranspose = fromY.along.isSplit() && fromY.along.dims == toX.along.dims;
-  const double wavelets = tensorWavelets * (isRelayed && !isTranspose ? alongRows + alongColumns : longer);
-  return flightCycles(wafer, x.hops + y.hops) + (isRelayed ? stageCycles(wafer) : 0) + wavelets * wafer.cyclesPerWavelet;
+  const AxisEnd toY(to, shape, kY);
+  const Travel x = travelAlong(shape, fromX, toX);
+  const Travel y = travelAlong(shape, fromY, toY);
+  // Rows move what their sources hold and someone wants from them, and columns what their destinations want.
+  const double rowWavelets = tensorWavelets * x.share * (y.hops > 0 ? fromY.share() : y.share);
+  const double columnWavelets = tensorWavelets * y.share * toX.share();
+  const double alongRows = lineCycles(wafer, rowWavelets, x.turns, x.hopsApart);
+  const double alongColumns = lineCycles(wafer, columnWavelets, y.turns, y.hopsApart);
+  cost.flightCycles = (x.hops + y.hops) * wafer.hopCycles;
+  if (x.hops == 0 || y.hops == 0 || y.turns == 1) {
+    cost.exchangeCycles += std::max(alongRows, alongColumns);
+    return;
+  }
+  cost.exchangeCycles += stageCycles(wafer);
+  if (!toX.along.isSplit()) {
+    // Every column wants all of a row, so the rows go one after another.
+    cost.exchangeCycles += std::max(alongColumns + alongRows, y.turns * alongRows);
+    return;
+  }
+  if (!fromY.along.isSplit() || !toY.along.isSplit() || fromY.along.dims.front() != toX.along.dims.front()) {
+    cost.exchangeCycles += alongRows + alongColumns;
+    return;
+  }
+  // A transpose: each row has columns of its own, so both work at once. Its senders queue up behind each other, and the
+  // relay's ramps also take what that PE sends and receives itself.
+  const double senders = x.turns * std::max({1.0, y.turns / x.turns, std::min(toX.pes(), toX.extent) / y.turns});
+  const double busiest = lineCycles(wafer, std::max(rowWavelets, columnWavelets), senders, 0);
+  cost.exchangeCycles += busiest * (1 + std::min(fromX.share(), fromY.share()));
+  cost.flightCycles = std::max(x.hops, y.hops) * wafer.hopCycles;
 }
 
 int64_t waveletsPerElement(ElementType element) { return ceilDiv(byteSize(element), kWaveletBytes); }
@@ -131,9 +155,14 @@ MovementCost movementCost(const Wafer& wafer, const BufferType& source, const Bu
   for (const int axis : kAxes)
     if (source.layout && from.axes[axis].partial)
       cost.reduceCycles += lineReduceCycles(wafer, ends[axis], wavelets * ends[1 - axis].share(), algorithm);
-  cost.exchangeCycles = source.layout && destination.layout
-                            ? collectiveCycles(wafer, shape, wavelets, from, *destination.layout)
-                            : portCycles(wafer, from, ends[kX], wavelets);
+  cost.exchangeCycles = wafer.fabricSetupCycles + stageCycles(wafer);
+  if (source.layout && destination.layout) {
+    addCollectiveCost(cost, wafer, shape, wavelets, from, *destination.layout);
+  } else {
+    addPortCost(cost, wafer, from, ends[kX], wavelets);
+  }
+  // A sender that also receives sets that up second.
+  cost.flightCycles = std::max(cost.flightCycles, wafer.fabricSetupCycles - stageCycles(wafer));
   return cost;
 }
 

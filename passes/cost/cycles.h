@@ -10,14 +10,15 @@ namespace waferloom {
 /// The time of the PE with the most work.
 double kernelCycles(const Wafer& wafer, const Computation& work, const Layout& placement);
 
-/// A movement's two parts, as passes/pe/ lowers it.
+/// A movement's parts, as passes/pe/ lowers it.
 struct MovementCost {
   /// Combining partial results into the first PE that holds each element.
   double reduceCycles = 0;
-  /// Bringing the elements to those who want them.
+  /// Bringing the elements to those who want them, but for the hops of the last one, which follow.
   double exchangeCycles = 0;
+  double flightCycles = 0;
 
-  double total() const { return reduceCycles + exchangeCycles; }
+  double total() const { return reduceCycles + exchangeCycles + flightCycles; }
 };
 
 /// Streams, spills and collectives alike; the layouts of the two ends say which it is. By default each reduce takes

@@ -9,6 +9,19 @@
 namespace waferloom {
 namespace {
 
+/// If a layout deals out just this dimension along an axis, keeps only the PEs that hold `range`, and says so.
+bool narrowToOwners(Layout& layout, int dim, int64_t extent, Interval range) {
+  for (const int axis : kAxes) {
+    if (layout.axes[axis] != AxisLayout{{dim}}) continue;
+    const int64_t pes = layout.rectangle.size[axis];
+    const auto ownerOf = [&](int64_t index) { return ((index + 1) * pes - 1) / extent; };
+    layout.rectangle.origin[axis] += ownerOf(range.begin);
+    layout.rectangle.size[axis] = ownerOf(range.end - 1) - ownerOf(range.begin) + 1;
+    return true;
+  }
+  return false;
+}
+
 /// Two clocks: the PEs run instructions in order, and asynchronous movements run in order beside them.
 class Timeline {
  public:
@@ -45,16 +58,24 @@ class Timeline {
     spend(cycles, kernel.placement ? estimate_.computeCycles : estimate_.offWaferCycles);
   }
 
+  double sliceCycles(BufferType source, BufferType destination, int dim, Interval range) const {
+    const int64_t extent = source.shape[dim];
+    const bool hasOwners = source.layout && destination.layout && narrowToOwners(*source.layout, dim, extent, range);
+    source.shape[dim] = destination.shape[dim] = range.size();
+    source.window = destination.window = std::nullopt;
+    const MovementCost cost = movementCost(wafer_, source, destination, algorithm_);
+    // The next owner is a neighbour, and starts while this slice is still on its way to the far end.
+    const bool isOvertaken = hasOwners && range.begin > 0 && range.end < extent;
+    return cost.total() - (isOvertaken ? cost.flightCycles : 0);
+  }
+
   void advance(const Movement& movement, const Origin& origin, int64_t iteration) {
-    BufferType source = program_.buffers[movement.source].type;
-    BufferType destination = program_.buffers[movement.destination].type;
-    if (const std::optional<Slice>& slice = movement.slice) {
-      const Interval range = slice->range(source.shape, iteration);
-      if (range.empty()) return;
-      source.shape[slice->dim] = destination.shape[slice->dim] = range.size();
-      source.window = destination.window = std::nullopt;
-    }
-    const double cycles = movementCost(wafer_, source, destination, algorithm_).total();
+    const BufferType& source = program_.buffers[movement.source].type;
+    const BufferType& destination = program_.buffers[movement.destination].type;
+    const Interval range = movement.slice ? movement.slice->range(source.shape, iteration) : Interval{0, 1};
+    if (range.empty()) return;
+    const double cycles = movement.slice ? sliceCycles(source, destination, movement.slice->dim, range)
+                                         : movementCost(wafer_, source, destination, algorithm_).total();
     estimate_.instructionCycles[origin.index] += cycles;
     // Streams and spills share the ports. Contention between them and collectives is not modelled.
     const bool queues = movement.async || !source.layout || !destination.layout;

@@ -46,27 +46,72 @@ std::vector<Leg> legsAlong(int axis, const PlacedTensor& source, const PlacedTen
   return legs;
 }
 
-/// Legs with the same `turnOf` stay together.
-std::vector<Leg> inTurns(std::vector<Leg> legs, int64_t (*turnOf)(const Leg&)) {
+/// Legs that take a line one after another.
+using Turn = std::vector<Leg>;
+
+bool travels(const Leg& leg) { return leg.path.span().size() > 1; }
+
+/// In the order in which they go.
+std::vector<Turn> inTurns(std::vector<Leg> legs, int64_t (*turnOf)(const Leg&)) {
   std::ranges::stable_sort(legs, {}, turnOf);
+  std::vector<Turn> turns;
   std::vector<Interval> spans;
-  std::vector<Interval> members;
-  for (int64_t index = 0; index < std::ssize(legs); ++index) {
-    const Interval span = legs[index].path.span();
-    if (index == 0 || turnOf(legs[index]) != turnOf(legs[index - 1])) {
-      spans.push_back(span);
-      members.push_back({index, index});
+  for (Leg& leg : legs) {
+    if (turns.empty() || turnOf(leg) != turnOf(turns.back().front())) {
+      turns.emplace_back();
+      spans.emplace_back();
     }
-    spans.back() = spans.back().around(span);
-    ++members.back().end;
+    spans.back() = spans.back().around(leg.path.span());
+    turns.back().push_back(std::move(leg));
   }
-  std::vector<Leg> ordered;
-  for (const size_t turn : inRounds(spans))
-    std::move(legs.begin() + members[turn].begin, legs.begin() + members[turn].end, std::back_inserter(ordered));
+  std::vector<Turn> ordered;
+  for (const size_t turn : inRounds(spans)) ordered.push_back(std::move(turns[turn]));
   return ordered;
 }
 
+Box boundsOf(const Turn& turn) {
+  Box bounds;
+  for (const Leg& leg : turn)
+    for (const Box& box : leg.boxes)
+      for (int dim = 0; dim < kMaxRank; ++dim) bounds.ranges[dim] = bounds.ranges[dim].around(box.ranges[dim]);
+  return bounds;
+}
+
+/// What one row sends in one of its turns.
+struct Visit {
+  /// Among that row's visits.
+  int64_t number;
+  int64_t laterVisits;
+  const Turn* columnLegs;
+  std::vector<const Leg*> rowLegs;
+};
+
+std::vector<Visit> visitsOf(const std::vector<Turn>& rowTurns, const std::vector<Turn>& columnTurns) {
+  std::vector<Visit> visits;
+  for (const Turn& fromOneRow : columnTurns) {
+    const Box bounds = boundsOf(fromOneRow);
+    const int64_t first = std::ssize(visits);
+    for (const Turn& turn : rowTurns) {
+      Visit visit = {std::ssize(visits) - first, 0, &fromOneRow};
+      for (const Leg& leg : turn)
+        if (std::ranges::any_of(leg.boxes, [&](const Box& box) { return box.meets(bounds); })) visit.rowLegs.push_back(&leg);
+      if (!visit.rowLegs.empty()) visits.push_back(std::move(visit));
+    }
+    for (int64_t index = first; index < std::ssize(visits); ++index) visits[index].laterVisits = std::ssize(visits) - 1 - index;
+  }
+  return visits;
+}
+
 int64_t sourceOf(const Leg& leg) { return leg.path.source(); }
+
+/// What a PE keeps for itself goes last, where it holds no neighbour up.
+std::vector<Turn> bySource(std::vector<Leg> legs) {
+  const auto staying = std::ranges::stable_partition(legs, travels);
+  std::vector<Turn> turns = inTurns({legs.begin(), staying.begin()}, sourceOf);
+  std::ranges::move(inTurns({staying.begin(), staying.end()}, sourceOf), std::back_inserter(turns));
+  return turns;
+}
+
 int64_t firstTargetOf(const Leg& leg) { return leg.path.targets().front().begin; }
 
 class Exchange {
@@ -76,19 +121,23 @@ class Exchange {
 
   void plan() {
     std::vector<Leg> rowLegs = legsAlong(kX, source_, destination_);
-    const std::vector<Leg> columnLegs = inTurns(legsAlong(kY, source_, destination_), sourceOf);
+    std::vector<Leg> columnLegs = legsAlong(kY, source_, destination_);
     // On one colour, rows and columns would block each other wherever they cross. Where they can, a core relays.
-    const auto travels = [](const Leg& leg) { return leg.path.span().size() > 1; };
     const auto startsElsewhere = [&](const Leg& leg) { return sourceOf(leg) != sourceOf(columnLegs.front()); };
     isRelayed_ = std::ranges::any_of(rowLegs, travels) && std::ranges::any_of(columnLegs, travels) &&
                  std::ranges::any_of(columnLegs, startsElsewhere);
-    // Then a row serves one column after another, and the next row can follow one column behind.
-    rowLegs = inTurns(std::move(rowLegs), isRelayed_ ? firstTargetOf : sourceOf);
 
-    for (const Leg& column : columnLegs)
-      for (const Leg& row : rowLegs)
-        if (const std::vector<Box> boxes = common(row.boxes, column.boxes); !boxes.empty())
-          transfer(row.path, column.path, boxes);
+    // Then a row serves one column after another, and all rows start at once on whichever column is their first.
+    const std::vector<Turn> rowTurns = isRelayed_ ? inTurns(std::move(rowLegs), firstTargetOf) : bySource(std::move(rowLegs));
+    const std::vector<Turn> columnTurns = isRelayed_ ? inTurns(std::move(columnLegs), sourceOf) : bySource(std::move(columnLegs));
+    std::vector<Visit> visits = visitsOf(rowTurns, columnTurns);
+    // Of rows that meet at a column, the one with more still to do goes first.
+    if (isRelayed_) std::ranges::stable_sort(visits, {}, [](const Visit& visit) { return std::pair(visit.number, -visit.laterVisits); });
+    for (const Visit& visit : visits)
+      for (const Leg* row : visit.rowLegs)
+        for (const Leg& column : *visit.columnLegs)
+          if (const std::vector<Box> boxes = common(row->boxes, column.boxes); !boxes.empty())
+            transfer(row->path, column.path, boxes);
 
     const Rectangle involved = source_.layout().rectangle.around(destination_.layout().rectangle);
     const int64_t ports = involved.origin[kY] == kPortRow ? 1 : 0;

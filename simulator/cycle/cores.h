@@ -18,7 +18,7 @@ struct CoreMemory {
 [[gnu::noinline]] void endMicrothread(Machine& machine, Band& band, Actor core, int microthread, Cycle now);
 
 inline void prefetchMicrothread(const Core& core) {
-  if (core.running != 0) prefetch(core.microthreads[std::countr_zero(core.running)], offsetof(Microthread, runs));
+  if (core.running != 0) prefetch(core.firstRunning(), offsetof(Microthread, runs));
 }
 
 inline void stepCore(Machine& machine, CoreMemory& memory, Band& band, Actor id, Cycle now) {

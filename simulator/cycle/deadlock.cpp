@@ -110,7 +110,7 @@ class WaitGraph {
     const Queue* queue = starving != nullptr ? starving : thread.operands[0].queue;
     const Actor lane = starving != nullptr ? queue->producer : queue->consumer;
     return {fmt::format("{} waits to {} {} more of {} wavelets on colour {}, at {}", who,
-                        starving != nullptr ? "receive" : "send", thread.elementsLeft,
+                        starving != nullptr ? "receive" : "send", thread.elementsLeft + (starving != nullptr ? machine_.lanes[lane].deliveriesLeft : 0),
                         std::get<pe::Vector>(thread.instruction->action).length, directory_.routeOf(lane).color,
                         placeOf(thread.instruction->place)),
             Waiter{false, lane}};

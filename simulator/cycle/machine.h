@@ -38,6 +38,11 @@ struct Lane {
   unsigned char fanOut = 0;
   /// No other lane uses its links, so it cannot be disturbed and need not wait for the clock.
   bool isAlone = false;
+
+  /// What it stores in its core's stead; see `Delivery`.
+  uint32_t deliveriesLeft = 0;
+  int32_t deliveryStrideBytes = 0;
+  int64_t deliveryAddress = 0;
 };
 
 struct LaneRoute {
@@ -90,6 +95,8 @@ struct Core {
   Ticks computingUntil = 0;
   Ticks computeTicks = 0;
   Link rampUp;
+
+  Microthread& firstRunning() const { return microthreads[std::countr_zero(running)]; }
 };
 
 /// Where a core is in its code.

@@ -47,51 +47,51 @@ class LaneOutput {
 /// wavelet in the cycle in which that lands, so the lane can do it, and the queue never fills. Most wavelets end here.
 class Delivery {
  public:
-  /// Null unless the core is ready for that. The last element of a run is left to the core, which then moves on.
-  static Microthread* receiverOf(Machine& machine, const Lane& lane, Cycle now) {
+  /// Takes over the rest of the core's current run, if the core is ready for that. The last element is left to the
+  /// core, which then moves on.
+  static bool open(Machine& machine, Lane& lane, Cycle now) {
     const Queue& queue = machine.queue(lane.outputs[pe::Ramp]);
-    if (!machine.hasLoneMicrothread(queue.consumer)) return nullptr;
-    const Core& core = machine.cores[queue.consumer];
-    Microthread& thread = core.microthreads[std::countr_zero(core.running)];
+    if (!queue.isEmpty() || !machine.hasLoneMicrothread(queue.consumer)) return false;
+    Core& core = machine.cores[queue.consumer];
+    Microthread& thread = core.firstRunning();
+    Cursor& destination = thread.operands[0];
     const Cycle firstLanding = std::max<Cycle>(lane.readyAt, now) + machine.rampCycles;
-    const bool isReady = thread.isPlainReceive && thread.operands[1].queue == &queue && queue.isEmpty() &&
-                         thread.operands[0].elementsLeft > 1 && thread.readyAt <= firstLanding &&
-                         core.datapathFreeAt <= ticksAt(firstLanding);
-    return isReady ? &thread : nullptr;
+    if (!thread.isPlainReceive || thread.operands[1].queue != &queue || destination.elementsLeft < 2 ||
+        thread.readyAt > firstLanding || core.datapathFreeAt > ticksAt(firstLanding))
+      return false;
+    lane.deliveriesLeft = std::exchange(destination.elementsLeft, 1) - 1;
+    lane.deliveryStrideBytes = destination.strideBytes;
+    lane.deliveryAddress = destination.address;
+    destination.address += int64_t{lane.deliveriesLeft} * destination.strideBytes;
+    thread.elementsLeft -= lane.deliveriesLeft;
+    core.computeTicks += Ticks{lane.deliveriesLeft} * thread.ticksPerElement;
+    return true;
   }
 
-  Delivery(Machine& machine, const Lane& lane, Microthread& thread)
-      : core_(machine.cores[thread.operands[1].queue->consumer]),
-        thread_(thread),
-        link_(machine.links[pe::Ramp][lane.node]),
-        rampCycles_(machine.rampCycles),
-        address_(thread.operands[0].address) {
-    // The host cannot foresee thousands of PEs' stores by itself.
-    __builtin_prefetch(at<std::byte>(address_ + 64), 1);
-  }
+  Delivery(Machine& machine, Lane& lane)
+      : machine_(machine), lane_(lane), link_(machine.links[pe::Ramp][lane.node]), address_(lane.deliveryAddress) {}
 
-  uint32_t capacity() const { return thread_.operands[0].elementsLeft - 1; }
+  uint32_t capacity() const { return lane_.deliveriesLeft; }
 
   Cycle send(uint32_t bits, Cycle arrival, Cycle cycle) {
-    *at<float>(std::exchange(address_, address_ + thread_.operands[0].strideBytes)) = std::bit_cast<float>(bits);
+    *at<float>(std::exchange(address_, address_ + lane_.deliveryStrideBytes)) = std::bit_cast<float>(bits);
     return lastDeparture_ = link_.reserve(cycle, arrival);
   }
 
   void close(uint32_t wavelets) const {
     link_.wavelets += wavelets;
-    thread_.operands[0].address = address_;
-    thread_.operands[0].elementsLeft -= wavelets;
-    thread_.elementsLeft -= wavelets;
-    thread_.readyAt = lastDeparture_ + rampCycles_ + 1;
-    core_.datapathFreeAt = ticksAt(lastDeparture_ + rampCycles_) + thread_.ticksPerElement;
-    core_.computeTicks += Ticks{wavelets} * thread_.ticksPerElement;
+    lane_.deliveryAddress = address_;
+    lane_.deliveriesLeft -= wavelets;
+    if (lane_.deliveriesLeft > 0) return;
+    Core& core = machine_.cores[machine_.queue(lane_.outputs[pe::Ramp]).consumer];
+    core.firstRunning().readyAt = lastDeparture_ + machine_.rampCycles + 1;
+    core.datapathFreeAt = ticksAt(lastDeparture_ + machine_.rampCycles) + core.firstRunning().ticksPerElement;
   }
 
  private:
-  Core& core_;
-  Microthread& thread_;
+  Machine& machine_;
+  Lane& lane_;
   Link& link_;
-  Cycle rampCycles_;
   int64_t address_;
   Cycle lastDeparture_ = 0;
 };
@@ -147,22 +147,24 @@ inline void prefetchLinks(const Machine& machine, const Lane& lane) {
   constexpr size_t kUsualQueueBytes = 64;
   prefetch(machine.queue(lane.input), kUsualQueueBytes);
   for (unsigned to = lane.to; to != 0; to &= to - 1) {
-    prefetch(machine.queue(lane.outputs[__builtin_ctz(to)]), kUsualQueueBytes);
-    prefetch(machine.links[__builtin_ctz(to)][lane.node]);
+    const int direction = __builtin_ctz(to);
+    prefetch(machine.links[direction][lane.node]);
+    if (direction == pe::Ramp && lane.deliveriesLeft > 0) return prefetch(*at<float>(lane.deliveryAddress), 4 * sizeof(float));
+    prefetch(machine.queue(lane.outputs[direction]), kUsualQueueBytes);
   }
 }
 
 /// With the number of outputs a constant, their loops unroll.
 template <size_t kFanOut = 1>
 void stepLane(Machine& machine, Band& band, Actor id, Cycle now) {
-  const Lane& lane = machine.lanes[id];
+  Lane& lane = machine.lanes[id];
   if (lane.fanOut != kFanOut) {
     if constexpr (kFanOut < pe::kDirections.size()) stepLane<kFanOut + 1>(machine, band, id, now);
     return;
   }
   if (machine.queue(lane.input).isEmpty()) return;
-  if (Microthread* receiver = lane.to & bitOf(pe::Ramp) ? Delivery::receiverOf(machine, lane, now) : nullptr)
-    return forwardWavelets<kFanOut - 1>(machine, band, id, now, Delivery(machine, lane, *receiver));
+  if ((lane.to & bitOf(pe::Ramp)) && (lane.deliveriesLeft > 0 || Delivery::open(machine, lane, now)))
+    return forwardWavelets<kFanOut - 1>(machine, band, id, now, Delivery(machine, lane));
   forwardWavelets<kFanOut>(machine, band, id, now);
 }
 

@@ -1,0 +1,102 @@
+// Movements between random layouts, lowered and run wavelet by wavelet. Every copy of every element is checked.
+#include <gtest/gtest.h>
+
+#include <random>
+
+#include "tools/bench/measure.h"
+
+namespace waferloom::testing {
+namespace {
+
+class RandomMovements {
+ public:
+  explicit RandomMovements(int seed) : generator_(seed) {}
+
+  int64_t between(int64_t low, int64_t high) { return std::uniform_int_distribution(low, high)(generator_); }
+
+  Shape shape() {
+    Shape shape(between(1, 3));
+    for (int64_t& extent : shape) extent = between(1, shape.size() == 1 ? 90 : 12);
+    return shape;
+  }
+
+  Rectangle rectangle() { return {{between(0, 3), between(0, 3)}, {between(1, 9), between(1, 9)}}; }
+
+  Layout layout(const Rectangle& rectangle, size_t rank) {
+    Dims dims = allDims(rank);
+    std::ranges::shuffle(dims, generator_);
+    Layout layout = {rectangle};
+    for (const int dim : dims)
+      if (const int64_t axis = between(0, 2); axis < 2) layout.axes[axis].dims.push_back(dim);
+    for (AxisLayout& axis : layout.axes)
+      if (axis.isSplit() && between(0, 2) == 0) axis.spread = between(2, 7);
+    return layout;
+  }
+
+ private:
+  std::mt19937 generator_;
+};
+
+bench::Workload randomReshard(int seed, const Wafer& wafer) {
+  RandomMovements random(seed);
+  const Shape shape = random.shape();
+  const Rectangle from = random.rectangle();
+  const Rectangle to = seed % 4 == 0 ? random.rectangle() : from;
+  bench::Workload workload;
+  const BufferId source = workload.addInput("x", shape, random.layout(from, shape.size()));
+  workload.append(Movement{MovementKind::Reshard, source, workload.addOutput("y", shape, random.layout(to, shape.size()))});
+  workload.reference = [](const bench::Values& inputs) { return bench::Values{{"y", inputs.at("x")}}; };
+  workload.compileAsItIs(wafer);
+  return workload;
+}
+
+/// A product leaves partial sums, which go both to a reduce and, adding to what is there, to external memory.
+bench::Workload randomReduce(int seed, const Wafer& wafer) {
+  RandomMovements random(seed);
+  const Shape extents = {random.between(1, 12), random.between(1, 12), random.between(1, 12)};
+  Layout placement = random.layout(random.rectangle(), 3);
+  placement.axes[kX].spread = placement.axes[kY].spread = 1;
+  const Einsum einsum = Einsum::parse("abc,abc->a").value();
+  const Layout partial = resultLayout(placement, extents, {0}, Combine::Sum);
+  Layout complete = partial;
+  for (AxisLayout& axis : complete.axes)
+    if (axis.partial) axis = partial.splits(0) || complete.splits(0) ? AxisLayout() : AxisLayout{{0}};
+
+  bench::Workload workload;
+  const BufferId x = workload.addInput("x", extents, placement);
+  const BufferId sums = workload.add("sums", {extents[0]}, partial);
+  const BufferId total = workload.add("total", {{extents[0]}});
+  workload.inputs.emplace_back("total", total);
+  workload.outputs.emplace_back("total", total);
+  workload.append(Kernel{{KernelKind::Product, einsum, extents}, {x, x}, {sums}, placement});
+  workload.append(Movement{.kind = MovementKind::Spill, .source = sums, .destination = total, .add = true});
+  workload.append(Movement{MovementKind::Reduce, sums, workload.addOutput("y", {extents[0]}, complete)});
+  workload.reference = [extents](const bench::Values& inputs) {
+    bench::Values outputs = {{"y", std::vector<float>(extents[0])}, {"total", inputs.at("total")}};
+    for (int64_t i = 0; i < elementCount(extents); ++i)
+      for (auto& [name, values] : outputs) values[i / extents[1] / extents[2]] += inputs.at("x")[i] * inputs.at("x")[i];
+    return outputs;
+  };
+  workload.compileAsItIs(wafer, kReduceAlgorithms[seed % kReduceAlgorithms.size()]);
+  return workload;
+}
+
+void expectCorrectHoweverItIsStepped(bench::Workload (*make)(int, const Wafer&), int count) {
+  for (int seed = 0; seed < count; ++seed) {
+    SCOPED_TRACE("seed " + std::to_string(seed));
+    const Wafer wafer = loadWafer(seed % 3 == 0 ? "wse2" : "wse3");
+    const bench::Workload workload = make(seed, wafer);
+    const bench::Measurement plain = measure(workload, wafer, {.kind = EngineKind::Cycle, .threads = 1, .runsAhead = false});
+    ASSERT_EQ(plain.isCorrect, true) << plain.mismatch;
+    const bench::Measurement quick = measure(workload, wafer, {.kind = EngineKind::Cycle, .threads = 1 + seed % 4});
+    ASSERT_EQ(quick.isCorrect, true) << quick.mismatch;
+    ASSERT_EQ(quick.counters, plain.counters);
+    if (getenv("SHOW")) printf("%+.0f %ld %s | %s | %s\n", 100 * (*workload.estimatedCycles / plain.cycles - 1), plain.cycles, describeTensor(workload.grid.buffers[0].type).c_str(), toString(*workload.grid.buffers[0].type.layout).c_str(), toString(*workload.grid.buffers[1].type.layout).c_str());
+  }
+}
+
+TEST(PeLowering, AnyLayoutReachesAnyOther) { expectCorrectHoweverItIsStepped(randomReshard, 600); }
+TEST(PeLowering, PartialSumsCanBeSpilledAndThenReduced) { expectCorrectHoweverItIsStepped(randomReduce, 300); }
+
+}  // namespace
+}  // namespace waferloom::testing
