@@ -12,19 +12,21 @@ function(waferloom_test_executable name room)
 endfunction()
 
 waferloom_test_executable(core-tests bench
-  ir/executable_file_test.cpp ir/layout_test.cpp ir/wafer_test.cpp passes/cost_test.cpp passes/lowering_test.cpp simulator/engine_test.cpp
-  support/yaml_test.cpp)
+  ir/executable_file_test.cpp ir/layout_test.cpp ir/wafer_test.cpp passes/cost_test.cpp passes/lowering_test.cpp
+  simulator/cycle_engine_test.cpp simulator/engine_test.cpp support/yaml_test.cpp tools/bench_test.cpp)
 waferloom_test_executable(torch-tests zoo
   frontend/lowering_test.cpp frontend/tracing_test.cpp trainer/matches_cpu_test.cpp trainer/placement_test.cpp
-  trainer/update_test.cpp zoo/data_test.cpp zoo/models_test.cpp)
+  trainer/random_graphs_test.cpp trainer/update_test.cpp zoo/data_test.cpp zoo/models_test.cpp)
 
 # Whole suites share a process, and so the kernels that it has compiled.
-add_test(NAME core COMMAND core-tests)
+add_test(NAME core COMMAND core-tests --gtest_filter=-LongSweep*)
 add_test(NAME equivalence COMMAND torch-tests --gtest_filter=Equivalence*)
-add_test(NAME training COMMAND torch-tests --gtest_filter=-Equivalence*:LongSweep*)
+add_test(NAME cycle COMMAND torch-tests --gtest_filter=Cycle*)
+add_test(NAME training COMMAND torch-tests --gtest_filter=-Equivalence*:Cycle*:LongSweep*)
+add_test(NAME core-sweeps COMMAND core-tests --gtest_filter=LongSweep*)
 add_test(NAME sweeps COMMAND torch-tests --gtest_filter=LongSweep*)
-set_tests_properties(sweeps PROPERTIES LABELS long)
+set_tests_properties(core-sweeps sweeps PROPERTIES LABELS long)
 # Tests run side by side, where OpenMP's spinning idle threads would starve the others.
-set_tests_properties(equivalence training sweeps PROPERTIES ENVIRONMENT OMP_NUM_THREADS=1)
+set_tests_properties(cycle equivalence training sweeps PROPERTIES ENVIRONMENT OMP_NUM_THREADS=1)
 
 add_test(NAME lit COMMAND ${LIT} --verbose --workers 1 --param build=${PROJECT_BINARY_DIR} ${CMAKE_CURRENT_SOURCE_DIR})

@@ -177,7 +177,7 @@ BenchCommand::BenchCommand(CLI::App& app) {
   option("grid", "WxH,...", "The PEs (default: 16x16)");
   option("words", "N,...", "A collective's length in 32-bit words (default: 256)");
   option("shape", "MxKxN,...", "Any other kernel's size (default: grows with the grid)");
-  option("algorithm", "NAME,...", "(default: auto, the cheapest by the cost model)");
+  option("algorithm", "NAME,...", "See below (default: auto, the cheapest by the cost model)");
   option("sparsity", "F,...", "The fraction of a gemm's weights that are zero");
   option("wafer", "NAME|FILE", "wse1, wse2, wse3 or a wafer file (default: wse3)");
   option("engine", "cycle|fast", "The fast engine checks values and only estimates cycles (default: cycle)");
@@ -187,7 +187,7 @@ BenchCommand::BenchCommand(CLI::App& app) {
   option("svg", "FILE", "Also plot the cycles");
   option("counters", "FILE", "Write each PE's and link's counters as CSV");
   option("emit", "FILE", "Write the kernel's pe program");
-  command.footer(listKernels() + "\nExample: waferloom bench reduce --grid 64x1 --words 1,16,256 --algorithm chain,tree");
+  command.footer(listKernels() + "\nExample: waferloom bench reduce --grid 64x1 --words 1,256 --algorithm star,chain");
 }
 
 Status BenchCommand::run() const {

@@ -1,6 +1,6 @@
-// `./dev bench`: the host time of a training step on the simulator, beside eager libtorch.
+// `./dev bench`: the speed of the cycle engine, and the host time of a training step beside eager libtorch.
 //
-// The two take turns in short rounds within one process, so that a noisy machine slows both alike.
+// The simulator and libtorch take turns in short rounds within one process, so that a noisy machine slows both alike.
 #include <spdlog/spdlog.h>
 #include <spdlog/stopwatch.h>
 
@@ -10,6 +10,7 @@
 
 #include "support/error.h"
 #include "support/text.h"
+#include "tools/bench/speed.h"
 #include "zoo/run_config.h"
 
 namespace waferloom {
@@ -57,8 +58,7 @@ class Contender {
   float loss_ = 0;
 };
 
-bool runBenchmark(const std::string& params) {
-  spdlog::set_level(spdlog::level::warn);
+bool timeTrainingStep(const std::string& params) {
   const zoo::RunConfig run = zoo::readRunConfig(YamlValue::load(params));
   BackendOptions eager = run.backend;
   eager.device = DeviceKind::Cpu;
@@ -91,8 +91,10 @@ bool runBenchmark(const std::string& params) {
 
 int main(int argc, char** argv) {
   try {
-    if (argc != 2) waferloom::fail(waferloom::Status::InvalidInput, "usage: waferloom-bench PARAMS.yaml");
-    return waferloom::runBenchmark(argv[1]) ? 0 : 1;
+    if (argc != 2) waferloom::fail(waferloom::Status::InvalidInput, "usage: waferloom-bench cycle|PARAMS.yaml");
+    spdlog::set_level(spdlog::level::warn);
+    const std::string subject = argv[1];
+    return (subject == "cycle" ? waferloom::bench::timeCycleEngine() : waferloom::timeTrainingStep(subject)) ? 0 : 1;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "error: %s\n", error.what());
     return 1;

@@ -101,9 +101,14 @@ mlir::LogicalResult verifyScalarBody(mlir::Operation* op, mlir::TypeRange inputs
   auto yield = body.empty() ? YieldOp() : mlir::dyn_cast<YieldOp>(body.back());
   if (!yield || !llvm::equal(yield.getOperandTypes(), outputs))
     return op->emitOpError() << "body must yield (" << outputs << ")";
-  for (mlir::Operation& inner : body.without_terminator())
+  for (mlir::Operation& inner : body.without_terminator()) {
     if (!mlir::isa_and_present<mlir::arith::ArithDialect, mlir::math::MathDialect>(inner.getDialect()))
       return inner.emitOpError("cannot be in a scalar body, which holds only arith and math");
+    // On the host, a zero divisor would end the process.
+    if (mlir::isa<mlir::arith::DivSIOp, mlir::arith::DivUIOp, mlir::arith::RemSIOp, mlir::arith::RemUIOp,
+                  mlir::arith::CeilDivSIOp, mlir::arith::CeilDivUIOp, mlir::arith::FloorDivSIOp>(inner))
+      return inner.emitOpError("cannot be in a scalar body, which has no integer division");
+  }
   return mlir::success();
 }
 

@@ -120,8 +120,9 @@ class TaskRunner {
       pe[axis] = position_[axis] - placement.rectangle.origin[axis];
       tile[axis] = step.tasks().bands(axis)[pe[axis]].run.size();
     }
-    step.run(pe, call.slice);
     compute(callCycles(wafer_, work, placement, tile, step.pointCount(pe, call.slice)));
+    // A call that outlasts the engine's limit ends the run, and might take the host hours.
+    if (core_.resumeAt <= kLastCycle) step.run(pe, call.slice);
     return true;
   }
 

@@ -88,7 +88,9 @@ TEST_P(Lowering, MatchesEager) {
     return tensors;
   };
   const ScratchFolder folder;
-  EXPECT_TRUE(areClose(run(onCsx(folder, GridSize{5, 3}, GridSize{1, 1})), run(onCpu()), 2e-5, 1e-6));
+  const Tensors expected = run(onCpu());
+  EXPECT_TRUE(areClose(run(onCsx(folder, GridSize{5, 3}, GridSize{1, 1})), expected, 2e-5, 1e-6));
+  EXPECT_TRUE(areClose(run(onCycleEngine(folder, {5, 3})), expected, 2e-5, 1e-6));
 }
 
 INSTANTIATE_TEST_SUITE_P(Ops, Lowering, ::testing::ValuesIn(opCases()),

@@ -70,21 +70,30 @@ inline BackendOptions onCsx(const ScratchFolder& folder, std::optional<GridSize>
   return {.compile = {.wafer = loadWafer(), .grid = grid}, .engine = {.block = block}, .modelDir = folder.path()};
 }
 
+inline BackendOptions onCycleEngine(const ScratchFolder& folder, const GridSize& grid) {
+  BackendOptions options = onCsx(folder, grid);
+  options.engine.kind = EngineKind::Cycle;
+  return options;
+}
+
 struct History {
   Tensors firstGradients;
   std::vector<float> losses;
   std::vector<Tensors> weights;
+  /// In simulated samples a second: before the first step, which is the estimate, and after each.
+  std::vector<std::optional<double>> rates;
 };
 
 inline History train(const Recipe& recipe, const Task& task, const BackendOptions& options, int steps) {
   const std::unique_ptr<Backend> backend = makeBackend(recipe, options);
   backend->prepareTraining(task.batch(0));
-  History history;
+  History history = {.rates = {backend->simulatedSamplesPerSecond("train")}};
   for (int step = 0; step < steps; ++step) {
     history.losses.push_back(backend->accumulate(task.batch(step)));
     if (step == 0) history.firstGradients = backend->gradients();
     backend->update();
     history.weights.push_back(backend->weights());
+    history.rates.push_back(backend->simulatedSamplesPerSecond("train"));
   }
   return history;
 }

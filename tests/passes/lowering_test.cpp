@@ -1,8 +1,12 @@
 // Movements between random layouts, lowered and run wavelet by wavelet. Every copy of every element is checked.
-#include <gtest/gtest.h>
-
 #include <random>
 
+#include "ir/pe/text.h"
+#include "ir/program/pe_verify.h"
+#include "passes/pe/lowering.h"
+#include "tests/helpers/grid_text.h"
+#include "tests/helpers/scratch.h"
+#include "tools/bench/catalog.h"
 #include "tools/bench/measure.h"
 
 namespace waferloom::testing {
@@ -91,12 +95,28 @@ void expectCorrectHoweverItIsStepped(bench::Workload (*make)(int, const Wafer&),
     const bench::Measurement quick = measure(workload, wafer, {.kind = EngineKind::Cycle, .threads = 1 + seed % 4});
     ASSERT_EQ(quick.isCorrect, true) << quick.mismatch;
     ASSERT_EQ(quick.counters, plain.counters);
-    if (getenv("SHOW")) printf("%+.0f %ld %s | %s | %s\n", 100 * (*workload.estimatedCycles / plain.cycles - 1), plain.cycles, describeTensor(workload.grid.buffers[0].type).c_str(), toString(*workload.grid.buffers[0].type.layout).c_str(), toString(*workload.grid.buffers[1].type.layout).c_str());
   }
 }
 
 TEST(PeLowering, AnyLayoutReachesAnyOther) { expectCorrectHoweverItIsStepped(randomReshard, 600); }
 TEST(PeLowering, PartialSumsCanBeSpilledAndThenReduced) { expectCorrectHoweverItIsStepped(randomReduce, 300); }
+
+TEST(PeLowering, PesThatDoTheSameAreDescribedOnce) {
+  const Wafer wafer = loadWafer();
+  const bench::Workload workload = bench::buildWorkload({"allreduce", wafer.size, 16, {}, "chain"}, wafer);
+  const pe::Program program = workload.lower(workload.grid);
+  EXPECT_LT(program.codes.size() + program.routes.size(), 40);
+  EXPECT_LT(pe::toText(program).size(), 5000);
+}
+
+TEST(PeLowering, ItNeedsOnlyFourColoursAndSaysSoIfThereAreFewer) {
+  Wafer wafer = loadWafer();
+  const Program grid = loadGridFile("simulator/sliced_stream.mlir").programs.at(0);
+  wafer.colors = 4;
+  EXPECT_NO_THROW(pe::verify(pe::lower(grid, wafer), wafer));
+  wafer.colors = 3;
+  EXPECT_THAT([&] { pe::lower(grid, wafer); }, failsWith(Status::Unsupported, "need 4 colours"));
+}
 
 }  // namespace
 }  // namespace waferloom::testing

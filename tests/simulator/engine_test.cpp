@@ -32,36 +32,34 @@ Floats linear(const Floats& x, const Floats& w, size_t width) {
 /// Runs "main" from "x" and "w" to "y".
 class Bench {
  public:
-  Bench(Executable executable, const GridSize& block) : wafer_({.block = block}) { wafer_.load(std::move(executable)); }
+  Bench(Executable executable, const EngineOptions& options) : wafer_(options) { wafer_.load(std::move(executable)); }
+  Bench(Executable executable, const GridSize& block) : Bench(std::move(executable), EngineOptions{.block = block}) {}
 
-  Floats run(const Floats& x, const Floats& w, size_t resultCount) {
-    std::ranges::copy(x, tensor("x", x.size()).begin());
-    std::ranges::copy(w, tensor("w", w.size()).begin());
+  Floats run(const Floats& x, const Floats& w, int64_t resultCount) {
+    wafer_.memory().store("x", x);
+    wafer_.memory().store("w", w);
     wafer_.run("main");
-    const std::span<float> y = tensor("y", resultCount);
-    return {y.begin(), y.end()};
+    return wafer_.memory().floats("y", resultCount);
   }
 
   EngineCounters counters() { return wafer_.engine("main").counters(); }
+  int64_t cycles() const { return wafer_.countedCycles("main").value(); }
 
  private:
-  std::span<float> tensor(const std::string& name, size_t count) {
-    return {reinterpret_cast<float*>(wafer_.memory().tensor(name, static_cast<int64_t>(count * sizeof(float))).data()),
-            count};
-  }
-
   SimulatedWafer wafer_;
 };
 
+constexpr EngineOptions kCycleEngine = {.kind = EngineKind::Cycle};
 constexpr std::array<GridSize, 4> kBlocks = {{{1, 1}, {1, 2}, {3, 2}, {8, 8}}};
 
-TEST(FastEngine, RunsAHandWrittenProgramOnTwoRectangles) {
+TEST(Engines, RunAHandWrittenProgramOnTwoRectangles) {
   const Floats x = wholeNumbers(42, 1);
   const Floats w = wholeNumbers(36, 2);
   Floats expected = linear(x, w, 6);
   for (size_t i = 0; i < x.size(); ++i) expected[i] += x[i] * x[i];
   for (const GridSize& block : kBlocks)
     EXPECT_EQ(Bench(loadGridFile("simulator/two_rectangles.mlir"), block).run(x, w, 42), expected) << toString(block);
+  EXPECT_EQ(Bench(loadGridFile("simulator/two_rectangles.mlir"), kCycleEngine).run(x, w, 42), expected);
 }
 
 class SlicedStream : public ::testing::Test {
@@ -70,6 +68,12 @@ class SlicedStream : public ::testing::Test {
   Sequence& loopBody() { return std::get<Loop>(program().body[2].action).body; }
   bool isRight(Bench& bench) { return bench.run(x_, w_, 70) == linear(x_, w_, 6); }
   Bench bench(const GridSize& block) { return {executable_, block}; }
+
+  int64_t countCycles() {
+    Bench counting(executable_, kCycleEngine);
+    EXPECT_TRUE(isRight(counting));
+    return counting.cycles();
+  }
 
   void expectRefusedAndWrong(const std::string& complaint) {
     EXPECT_THAT(verify(program()).value_or(Fault()).message, ::testing::HasSubstr(complaint));
@@ -101,6 +105,7 @@ TEST_F(SlicedStream, EachSliceButTheLastIsMultipliedWhileTheNextIsInFlight) {
 
 TEST_F(SlicedStream, OverlapHidesTheLaterSlicesInSimulatedTime) {
   const Estimate overlapped = estimate(program(), loadWafer());
+  const int64_t overlappedCycles = countCycles();
   const double laterSlices = overlapped.instructionCycles.at(loopBody()[1].origin.index);
   std::get<Movement>(program().body[1].action).async = false;
   std::get<Movement>(loopBody()[1].action).async = false;
@@ -108,6 +113,7 @@ TEST_F(SlicedStream, OverlapHidesTheLaterSlicesInSimulatedTime) {
   ASSERT_FALSE(verify(program()));
   EXPECT_GT(laterSlices, 0);
   EXPECT_DOUBLE_EQ(estimate(program(), loadWafer()).cycles, overlapped.cycles + laterSlices);
+  EXPECT_GT(countCycles(), overlappedCycles);
 }
 
 TEST_F(SlicedStream, WithoutItsWaitItIsRefusedAndWrong) {

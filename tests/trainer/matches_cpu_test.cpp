@@ -51,6 +51,7 @@ TEST(Equivalence, AGptWithOneSampleHeadAndPositionMatchesCpu) {
 
 void expectSameBits(const History& actual, const History& expected) {
   EXPECT_EQ(actual.losses, expected.losses);
+  EXPECT_EQ(actual.rates, expected.rates);
   EXPECT_TRUE(areClose(actual.firstGradients, expected.firstGradients, 0, 0));
   EXPECT_TRUE(areClose(actual.weights.back(), expected.weights.back(), 0, 0));
 }
@@ -89,6 +90,47 @@ TEST(Determinism, DropoutDoesNotDependOnGridOrBlock) {
                      train(recipe, task, onCsx(folder, GridSize{9, 16}), 3));
 }
 
+class CycleTraining : public ::testing::TestWithParam<GridSize> {};
+
+TEST_P(CycleTraining, MatchesCpu) {
+  const ScratchFolder folder;
+  for (const Task& task : {gptTask(), mlpTask()}) expectMatchesCpu(task, onCycleEngine(folder, GetParam()), 3);
+}
+
+TEST_P(CycleTraining, ValuesAndCyclesDoNotDependOnThreads) {
+  const ScratchFolder folder;
+  for (const Task& task : {gptTask(), mlpTask()}) expectSameBitsOnAnyThreads(task, onCycleEngine(folder, GetParam()), 3);
+}
+
+TEST_P(CycleTraining, TheCostModelIsWithin15PercentOnTheWafer) {
+  const ScratchFolder folder;
+  BackendOptions options = onCycleEngine(folder, GetParam());
+  options.compile.wafer.stepOverheadSeconds = 0;
+  options.compile.wafer.externalMemoryBytesPerSecond = 1e30;
+  for (const Task& task : {gptTask(), mlpTask()}) {
+    const History history = train(recipeFor(task, kPlainSgd), task, options, 1);
+    const double error = history.rates[1].value() / history.rates[0].value() - 1;
+    fmt::print("The estimate is off by {:+.1f}%\n", 100 * error);
+    EXPECT_NE(error, 0) << "the rate is still the estimate";
+    EXPECT_NEAR(error, 0, 0.15);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Cycle, CycleTraining, ::testing::Values(GridSize{4, 4}, GridSize{7, 5}, GridSize{16, 16}),
+                         [](const auto& info) { return "grid_" + toString(info.param); });
+
+TEST(Cycle, ASlicedGptWithDropoutMatchesTheFastEngineHoweverItIsStepped) {
+  const ScratchFolder folder;
+  const Task task = gptTask(tinyGptConfig(0.2));
+  const Recipe recipe = recipeFor(task, kPlainSgd);
+  BackendOptions options = onCycleEngine(folder, {7, 5});
+  options.compile = {loadWafer("wse2"), GridSize{7, 5}, CompileOptions::kHighestSramPressure};
+  const History counted = train(recipe, task, options, 2);
+  expectSameTraining(counted, train(recipe, task, onCsx(folder, GridSize{9, 16}), 2));
+  options.engine.runsAhead = false;
+  expectSameBits(train(recipe, task, options, 2), counted);
+}
+
 void expectRandomGptsToMatchCpu(int firstSeed, int count) {
   for (int seed = firstSeed; seed < firstSeed + count; ++seed) {
     std::mt19937 generator(seed);
@@ -106,7 +148,9 @@ void expectRandomGptsToMatchCpu(int firstSeed, int count) {
     const GridSize block = between(0, 1) == 1 ? GridSize{1, 1} : GridSize{between(1, 6), between(1, 6)};
     SCOPED_TRACE("seed " + std::to_string(seed));
     const ScratchFolder folder;
-    expectMatchesCpu(gptTask(config, between(1, 6)), onCsx(folder, grid, block), 2);
+    const Task task = gptTask(config, between(1, 6));
+    expectMatchesCpu(task, onCsx(folder, grid, block), 2);
+    expectMatchesCpu(task, onCycleEngine(folder, grid), 2);
   }
 }
 

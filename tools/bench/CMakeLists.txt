@@ -1,5 +1,5 @@
 waferloom_room(bench
   SOURCES
-    accuracy.cpp catalog.cpp collectives.cpp layers.cpp measure.cpp plot.cpp products.cpp tables.cpp user_program.cpp
-    workload.cpp
+    accuracy.cpp catalog.cpp collectives.cpp layers.cpp measure.cpp plot.cpp products.cpp speed.cpp tables.cpp
+    user_program.cpp workload.cpp
   USES runtime)

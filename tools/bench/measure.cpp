@@ -133,7 +133,7 @@ void summarize(Measurement& result, CycleCounters counters, const Wafer& wafer, 
   result.computeUtilization = static_cast<double>(computeCycles) / cycles / static_cast<double>(ports * result.grid[kY]);
   result.linkUtilization = linkCycles / cycles;
   // Nothing is known of a user's program but the work of its busiest parts.
-  result.lowerBoundCycles = lowerBound.value_or(std::min(cycles, std::max(linkCycles, static_cast<double>(longestCompute))));
+  result.lowerBoundCycles = lowerBound.value_or(std::max(linkCycles, static_cast<double>(longestCompute)));
   result.counters = std::move(counters);
 }
 

@@ -12,8 +12,8 @@
 namespace waferloom::bench {
 namespace {
 
-constexpr double kLeft = 80;
-constexpr double kRight = 600;
+constexpr double kLeft = 112;
+constexpr double kRight = 640;
 constexpr double kTop = 50;
 constexpr double kBottom = 380;
 constexpr double kInset = 24;
@@ -84,7 +84,8 @@ class Plot {
       longestName = std::max(longestName, series[index].first.size());
     }
     const double lastRow = kTop + kLegendRow * static_cast<double>(series.size() + 1);
-    if (sweep_.engine == EngineKind::Cycle) drawLegendRow("cost model", "#555555", kDashed, lastRow);
+    drawEstimate(kLegendLeft + 12, lastRow, "#555555");
+    drawText(kLegendLeft + 30, lastRow + 4, "start", "cost model");
     const double width = kLegendLeft + 50 + 7.5 * static_cast<double>(longestName);
     return fmt::format(R"(<svg xmlns="http://www.w3.org/2000/svg" width="{0}" height="{1}" viewBox="0 0 {0} {1}" )"
                        R"(font-family="sans-serif" font-size="13">{2}<rect width="{0}" height="{1}" fill="white"/>{2}{3}</svg>{2})",
@@ -93,7 +94,6 @@ class Plot {
 
  private:
   static constexpr std::string_view kSolid = R"(stroke-width="2")";
-  static constexpr std::string_view kDashed = R"(stroke-dasharray="5 4")";
 
   static double estimateOf(const Point& point) {
     return point.result->estimatedCycles.value_or(static_cast<double>(point.result->cycles));
@@ -182,24 +182,24 @@ class Plot {
              R"svg(transform="rotate(-90)")svg");
   }
 
-  void drawLegendRow(std::string_view name, std::string_view color, std::string_view style, double y) {
-    drawLine({{kLegendLeft, y}, {kLegendLeft + 24, y}}, color, style);
-    drawText(kLegendLeft + 30, y + 4, "start", name);
+  /// A frame, so that a count that it agrees with shows inside it.
+  void drawEstimate(double x, double y, std::string_view color) {
+    body_ += fmt::format(R"(<rect x="{:.1f}" y="{:.1f}" width="12" height="12" fill="none" stroke="{}"/>{})", x - 6, y - 6, color, '\n');
   }
 
   void drawSeries(const std::string& name, std::vector<const Point*> points, size_t index) {
     const std::string_view color = kColors[index % kColors.size()];
     std::ranges::sort(points, {}, [&](const Point* point) { return xOf(point); });
     std::vector<std::pair<double, double>> counted;
-    std::vector<std::pair<double, double>> estimated;
     for (const Point* point : points) {
       const auto [x, y] = counted.emplace_back(xOf(point), yOf(static_cast<double>(point->result->cycles)));
-      estimated.emplace_back(x, yOf(estimateOf(*point)));
+      if (point->result->estimatedCycles) drawEstimate(x, yOf(estimateOf(*point)), color);
       body_ += fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="3.5" fill="{}"/>{})", x, y, color, '\n');
     }
     drawLine(counted, color, kSolid);
-    drawLine(estimated, color, kDashed);
-    drawLegendRow(name, color, kSolid, kTop + kLegendRow * static_cast<double>(index));
+    const double row = kTop + kLegendRow * static_cast<double>(index);
+    drawLine({{kLegendLeft, row}, {kLegendLeft + 24, row}}, color, kSolid);
+    drawText(kLegendLeft + 30, row + 4, "start", name);
   }
 
   const Sweep& sweep_;
