@@ -9,8 +9,8 @@
 namespace waferloom {
 
 void registerDialects(mlir::DialectRegistry& registry) {
-  registry.insert<graph::GraphDialect, grid::GridDialect, pe::PeDialect, mlir::arith::ArithDialect, mlir::func::FuncDialect,
-                  mlir::math::MathDialect>();
+  registry.insert<graph::GraphDialect, grid::GridDialect, pe::PeDialect, mlir::arith::ArithDialect,
+                  mlir::func::FuncDialect, mlir::math::MathDialect>();
 }
 
 std::unique_ptr<mlir::MLIRContext> makeContext() {

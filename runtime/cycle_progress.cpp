@@ -7,20 +7,23 @@
 namespace waferloom {
 
 void CycleProgress::reach(int64_t cycle) {
-  const Clock::time_point now = Clock::now();
-  const int64_t cycles = earlierCycles_ + cycle;
-  if (now - reportedAt_ < interval_ || cycles == cyclesAtReport_) return;
-  const std::chrono::duration<double> elapsed = now - std::exchange(reportedAt_, now);
-  const double secondsPerCycle = elapsed.count() / static_cast<double>(cycles - std::exchange(cyclesAtReport_, cycles));
-  const double cyclesLeft = expectedCycles_ - static_cast<double>(cycles);
-  if (cyclesLeft <= 0) return spdlog::info("Simulated {} cycles", withCommas(cycles));
-  spdlog::info("Simulated {} cycles ({:.0f}%); about {} of host time to go", withCommas(cycles),
-               100 * static_cast<double>(cycles) / expectedCycles_, formatRoughly(cyclesLeft * secondsPerCycle));
+  if (Clock::now() - reportedAt_ < interval_) return;
+  reportedAt_ = Clock::now();
+  const auto cycles = static_cast<double>(earlierCycles_ + cycle);
+  std::string line = fmt::format("Simulated {} cycles", withCommas(earlierCycles_ + cycle));
+  if (cycles < expectedCycles_) line += fmt::format(" ({:.0f}%)", 100 * cycles / expectedCycles_);
+  // Within a run some cycles cost the host a thousand times more than others, so only whole runs give a rate.
+  if (cycles < expectedCycles_ && earlierCycles_ > cycle)
+    line += fmt::format(
+        "; about {} of host time to go",
+        formatRoughly((expectedCycles_ - cycles) * earlierTime_.count() / static_cast<double>(earlierCycles_)));
+  spdlog::info(line);
 }
 
 void CycleProgress::endRun(int64_t cycles) {
-  reach(cycles);
   earlierCycles_ += cycles;
+  earlierTime_ += Clock::now() - runStartedAt_;
+  reach(0);
 }
 
 }  // namespace waferloom

@@ -14,6 +14,7 @@ class CycleProgress {
   explicit CycleProgress(double expectedCycles = 0, Clock::duration interval = std::chrono::seconds(5))
       : expectedCycles_(expectedCycles), interval_(interval) {}
 
+  void startRun() { runStartedAt_ = Clock::now(); }
   /// The current run has reached this cycle.
   void reach(int64_t cycle);
   void endRun(int64_t cycles);
@@ -21,9 +22,11 @@ class CycleProgress {
  private:
   double expectedCycles_;
   Clock::duration interval_;
-  int64_t earlierCycles_ = 0;
-  int64_t cyclesAtReport_ = 0;
+  Clock::time_point runStartedAt_ = Clock::now();
   Clock::time_point reportedAt_ = Clock::now();
+  /// Of the runs that have ended.
+  int64_t earlierCycles_ = 0;
+  std::chrono::duration<double> earlierTime_ = {};
 };
 
 }  // namespace waferloom

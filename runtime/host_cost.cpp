@@ -6,11 +6,12 @@
 namespace waferloom {
 namespace {
 
-// Measured on the machine of docs/measurements.md. They serve only to warn; no simulated figure depends on them.
-constexpr double kBytesPerPeInstruction = 400;
-constexpr double kSecondsToLowerPeInstruction = 2e-6;
+// Taken from GPTs on 16x16 to 64x64 PEs, on the machine of docs/measurements.md. They serve only to warn; no simulated
+// figure depends on them.
+constexpr double kBytesPerPeInstruction = 600;
+constexpr double kSecondsToLowerPeInstruction = 3e-6;
 constexpr double kSecondsToStartPeInstruction = 0.7e-6;
-constexpr double kSecondsPerPeCycleOfMovement = 12e-9;
+constexpr double kSecondsPerPeCycleOfMovement = 24e-9;
 
 /// The instructions that run, with loops unrolled, summed over the PEs.
 double peInstructionCount(const Program& program) {

@@ -10,7 +10,7 @@ namespace waferloom {
 /// Refuses a program whose code and routes, which differ from PE to PE, would not fit in the host's memory.
 void requireRoomToLower(const Program& program, const EngineOptions& options);
 
-/// Rough, and for one thread.
+/// Good to a factor of about two.
 struct HostSeconds {
   double toLower = 0;
   double toRun = 0;

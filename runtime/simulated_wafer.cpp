@@ -51,12 +51,14 @@ void SimulatedWafer::runCycleByCycle(Loaded& loaded) {
     loaded.lowered = pe::lower(loaded.program, wafer_);
     loaded.cycle = std::make_unique<CycleEngine>(loaded.lowered, wafer_, loaded.routines, memory_, options_);
   }
+  progress_.startRun();
   const int64_t cycles = loaded.cycle->run([&](int64_t cycle) { progress_.reach(cycle); }).cycles;
   progress_.endRun(cycles);
   if (std::exchange(loaded.countedCycles, cycles) || !loaded.program.footprint()) return;
   const double estimated = estimate(loaded.program, wafer_).cycles;
   spdlog::info("'{}' took {} simulated cycles; the cost model estimated {} ({:+.1f}%)", loaded.program.name,
-               withCommas(cycles), withCommas(std::llround(estimated)), 100 * (estimated / static_cast<double>(cycles) - 1));
+               withCommas(cycles), withCommas(std::llround(estimated)),
+               100 * (estimated / static_cast<double>(cycles) - 1));
 }
 
 SimulatedWafer::Loaded& SimulatedWafer::find(const std::string& program) const {

@@ -41,7 +41,8 @@ EngineOptions readEngine(const BenchFlags& flags) {
   EngineOptions options = {.kind = EngineKind::Cycle};
   if (const auto engine = findFlag(flags, "engine"); engine && engine->oneOf({"cycle", "fast"}) == "fast")
     options.kind = EngineKind::Fast;
-  if (const auto threads = findFlag(flags, "threads")) options.threads = threads->integer(1, EngineOptions::kMostThreads);
+  if (const auto threads = findFlag(flags, "threads"))
+    options.threads = threads->integer(1, EngineOptions::kMostThreads);
   return options;
 }
 
@@ -129,7 +130,8 @@ class SweepRunner {
   void run(bench::Request request, const bench::Workload& workload) {
     if (flags_.contains("emit")) writeFile(flags_.at("emit"), pe::toText(workload.lower(workload.grid)));
     bench::Measurement result = bench::measure(workload, wafer_, engine_);
-    if (!result.mismatch.empty()) complain(Status::RunFailed, request.kernel + " gave a wrong value: " + result.mismatch);
+    if (!result.mismatch.empty())
+      complain(Status::RunFailed, request.kernel + " gave a wrong value: " + result.mismatch);
     if (flags_.contains("counters")) writeFile(flags_.at("counters"), bench::countersToCsv(result));
     if (result.counters) result.counters->nodes = std::vector<CycleCounters::Node>();
     request.grid = result.grid;
@@ -163,7 +165,8 @@ std::string listKernels() {
 
 BenchCommand::BenchCommand(CLI::App& app) {
   CLI::App& command = *app.add_subcommand("bench", "Count the cycles of a kernel, or of your own pe program");
-  command.add_option("kernel", target_, "A kernel, a pe program, or `accuracy` for published against simulated figures")
+  command
+      .add_option("kernel", target_, "A kernel, a pe program, or `accuracy` for published against simulated figures")
       ->type_name("KERNEL|FILE.mlir")
       ->required();
   const auto option = [&](const std::string& name, const std::string& valueName, const std::string& help) {

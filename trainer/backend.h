@@ -34,7 +34,8 @@ class Backend {
   virtual Tensors gradients() = 0;
 
   virtual const Learner& learner() const = 0;
-  /// Tells the backend how often "train" and each forward pass will run, so that a slow one can say how long it will take.
+  /// Tells the backend how often "train" and each forward pass will run, so that a slow one can say how long it will
+  /// take.
   virtual void announce(const std::map<std::string, int64_t>& /*runs*/) {}
   /// For "train" or a forward pass: estimated, or once the cycle engine has run it, counted. Absent on the CPU.
   virtual std::optional<double> simulatedSamplesPerSecond(const std::string& /*name*/) const { return std::nullopt; }

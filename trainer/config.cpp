@@ -9,7 +9,6 @@
 namespace waferloom {
 namespace {
 
-
 void applyOverrides(YamlMap& section, const Overrides& overrides, const std::vector<std::string>& keys) {
   for (const std::string& key : keys)
     if (const auto given = overrides.find(key); given != overrides.end()) section.set(key, given->second);

@@ -170,7 +170,7 @@ class CsxBackend final : public Backend {
                             .options = options_.compile,
                             .modelDir = options_.modelDir,
                             .dumpIr = options_.dumpIr,
-.engine = options_.engine};
+                            .engine = options_.engine};
     if (options_.goal == Goal::Validate) {
       validateGraph(graph.module(), job.dumpFolder());
       spdlog::info("Traced and verified the {} graph", name);

@@ -83,7 +83,8 @@ class ProgramExporter {
     for (Memory* memory : vector.memories()) {
       memory->buffer = buffers_.at(op->getOperand(memory->buffer));
       const Buffer& buffer = program_.local.buffers[memory->buffer];
-      if (memory->runs.empty() && checkBuffer(buffer).empty()) memory->runs = {{0, buffer.type.bytesPerPe() / byteSize(vector.scalar)}};
+      if (memory->runs.empty() && checkBuffer(buffer).empty())
+        memory->runs = {{0, buffer.type.bytesPerPe() / byteSize(vector.scalar)}};
     }
     if (vector.length == 0) vector.length = vector.impliedLength();
     return vector;

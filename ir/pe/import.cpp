@@ -21,7 +21,8 @@ class ProgramImporter {
       for (size_t kernel = 0; kernel < program_.local.body.size(); ++kernel)
         fill(KernelOp::create(builder_, kernelName(kernel)), [&] { define(program_.local.body[kernel]); });
       for (const Route& route : program_.routes)
-        RouteOp::create(builder_, route.color, PesAttr::get(context_, route.pes), StepsAttr::get(context_, route.steps));
+        RouteOp::create(builder_, route.color, PesAttr::get(context_, route.pes),
+                        StepsAttr::get(context_, route.steps));
       for (const Code& code : program_.codes)
         fill(CodeOp::create(builder_, PesAttr::get(context_, code.pes)), [&] {
           for (const Task& task : code.tasks) fill(TaskOp::create(builder_, task.name), [&] { add(task.body, code); });
@@ -75,15 +76,16 @@ class ProgramImporter {
 
   void add(const Block& block, const Code& code) {
     for (const Instruction& instruction : block)
-      std::visit(Overloaded{[&](const Vector& vector) { add(vector, code); },
-                            [&](const Call& call) { CallOp::create(builder_, kernelName(call.kernel), call.slice); },
-                            [&](const Wait& wait) { WaitOp::create(builder_, wait.microthread); },
-                            [&](const Activate& activate) { ActivateOp::create(builder_, code.tasks[activate.task].name); },
-                            [&](const Barrier& /*barrier*/) { BarrierOp::create(builder_); },
-                            [&](const Repeat& repeat) {
-                              fill(RepeatOp::create(builder_, repeat.count), [&] { add(repeat.body, code); });
-                            }},
-                 instruction.action);
+      std::visit(
+          Overloaded{[&](const Vector& vector) { add(vector, code); },
+                     [&](const Call& call) { CallOp::create(builder_, kernelName(call.kernel), call.slice); },
+                     [&](const Wait& wait) { WaitOp::create(builder_, wait.microthread); },
+                     [&](const Activate& activate) { ActivateOp::create(builder_, code.tasks[activate.task].name); },
+                     [&](const Barrier& /*barrier*/) { BarrierOp::create(builder_); },
+                     [&](const Repeat& repeat) {
+                       fill(RepeatOp::create(builder_, repeat.count), [&] { add(repeat.body, code); });
+                     }},
+          instruction.action);
   }
 
   void add(Vector vector, const Code& code) {

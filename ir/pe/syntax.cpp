@@ -77,7 +77,8 @@ mlir::ParseResult parseOperand(mlir::AsmParser& parser, BufferParser parseBuffer
   }
   const llvm::SMLoc location = parser.getCurrentLocation();
   if (llvm::StringRef word; succeeded(parser.parseOptionalKeyword(&word)))
-    return parser.emitError(location, "expected %buffer, `color N`, r0 to r3 or a number such as 1.0, not '") << word << "'";
+    return parser.emitError(location, "expected %buffer, `color N`, r0 to r3 or a number such as 1.0, not '")
+           << word << "'";
   llvm::APFloat value(semanticsOf(scalar));
   if (parser.parseFloat(semanticsOf(scalar), value)) return mlir::failure();
   bool losesInfo = false;
@@ -94,7 +95,9 @@ mlir::ParseResult parseOperands(mlir::AsmParser& parser, BufferParser parseBuffe
   } else if (succeeded(parser.parseOptionalKeyword("i8"))) {
     vector.scalar = Scalar::I8;
   }
-  const auto parseSource = [&] { return parseOperand(parser, parseBuffer, vector.scalar, vector.sources.emplace_back()); };
+  const auto parseSource = [&] {
+    return parseOperand(parser, parseBuffer, vector.scalar, vector.sources.emplace_back());
+  };
   return mlir::failure(
       parser.parseCommaSeparatedList(parseSource) || parser.parseArrow() ||
       parseOperand(parser, parseBuffer, vector.scalar, vector.destination) ||

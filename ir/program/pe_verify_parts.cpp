@@ -16,7 +16,8 @@ class PartChecker {
   PartChecker(const Program& program, const Wafer& wafer) : program_(program), wafer_(wafer) {}
 
   void check() {
-    if (program_.size[kX] < 1 || program_.size[kY] < 1 || !Rectangle{.size = wafer_.size}.encloses({.size = program_.size}))
+    if (program_.size[kX] < 1 || program_.size[kY] < 1 ||
+        !Rectangle{.size = wafer_.size}.encloses({.size = program_.size}))
       refuse("a {} program does not lie on {}, which has {} PEs", waferloom::toString(program_.size), wafer_.name,
              waferloom::toString(wafer_.size));
     checkKernels();
@@ -103,7 +104,8 @@ class PartChecker {
     for (const RouteStep& step : route.steps) {
       if (step.wavelets) requireCount("the wavelets of a step", *step.wavelets);
       if (!step.wavelets && &step != &route.steps.back())
-        refuse("colour clash: a colour takes from one side at a time; say with `for N` when each step but the last ends");
+        refuse(
+            "colour clash: a colour takes from one side at a time; say with `for N` when each step but the last ends");
       if (step.from != Ramp && (step.to & bitOf(step.from)))
         refuse("a wavelet from the {} cannot be sent straight back", toString(step.from));
     }
@@ -164,7 +166,8 @@ class PartChecker {
     requireBelow("slice", call.slice, sliceCount(kernel));
     if (!kernel.placement && !isOnPorts()) refuse("this kernel has no `on`, so only a port can call it");
     if (kernel.placement && !kernel.placement->rectangle.encloses(bounds_))
-      refuse("this kernel is on <{}>, and some of the PEs that call it are not", waferloom::toString(*kernel.placement));
+      refuse("this kernel is on <{}>, and some of the PEs that call it are not",
+             waferloom::toString(*kernel.placement));
   }
 
   void check(const Vector& vector, int depth) const {
@@ -187,7 +190,8 @@ class PartChecker {
     requireCount("the length", vector.length);
     const auto* memory = std::get_if<Memory>(&vector.destination);
     if (std::holds_alternative<Constant>(vector.destination)) refuse("a constant cannot be written");
-    const bool holdsOne = memory != nullptr ? memory->size() == 1 : std::holds_alternative<Register>(vector.destination);
+    const bool holdsOne =
+        memory != nullptr ? memory->size() == 1 : std::holds_alternative<Register>(vector.destination);
     if (holdsOne && vector.length > 1) refuse("the destination holds one element, not {}", vector.length);
   }
 
@@ -216,8 +220,8 @@ class PartChecker {
       check(run);
       if (run.step > kLargestCount / byteSize(vector.scalar)) refuse("a step of {} is too long", run.step);
       if (run.begin < 0 || run.last() >= elements)
-        refuse("element {} lies outside {}, which has {} here", run.begin < 0 ? run.begin : run.last(), describe(buffer),
-               elements);
+        refuse("element {} lies outside {}, which has {} here", run.begin < 0 ? run.begin : run.last(),
+               describe(buffer), elements);
     }
     if (memory.size() != 1 && memory.size() != vector.length)
       refuse("operands differ in length: one has {} elements, and another {}", memory.size(), vector.length);

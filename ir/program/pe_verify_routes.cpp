@@ -43,9 +43,10 @@ class RouteChecker {
                                   name(node), color));
     for (const auto& [color, place] : queues_[*code].inputs)
       if (const auto lane = directory_.lane(node, color); !lane || !(directory_.outputsOf(*lane) & bitOf(Ramp)))
-        refuse(place, fmt::format("missing route: {} receives on colour {}, but its router does not hand that colour to "
-                                  "the ramp; add a route such as `west -> ramp`",
-                                  name(node), color));
+        refuse(place,
+               fmt::format("missing route: {} receives on colour {}, but its router does not hand that colour to "
+                           "the ramp; add a route such as `west -> ramp`",
+                           name(node), color));
   }
 
   int64_t requireNeighbor(int64_t node, const Route& route, Direction direction) const {
@@ -71,10 +72,11 @@ class RouteChecker {
       if (!onward)
         refuse(route.place, fmt::format("missing route: {}, but {} has no route for it; add one from the {}", sent,
                                         name(next), toString(opposite(direction))));
-      refuse(route.place,
-             fmt::format("colour clash: {}, but at {} that colour comes from the {} ({}); give one of them another colour",
-                         sent, name(next), describeDirections(directory_.inputsOf(*onward)),
-                         program_.places[directory_.routeOf(*onward).place]));
+      refuse(
+          route.place,
+          fmt::format("colour clash: {}, but at {} that colour comes from the {} ({}); give one of them another colour",
+                      sent, name(next), describeDirections(directory_.inputsOf(*onward)),
+                      program_.places[directory_.routeOf(*onward).place]));
     }
   }
 
@@ -89,9 +91,9 @@ class RouteChecker {
       const int64_t previous = requireNeighbor(node, route, direction);
       const std::optional<int64_t> feeding = directory_.lane(previous, route.color);
       if (!feeding || !(directory_.outputsOf(*feeding) & bitOf(opposite(direction))))
-        refuse(route.place, fmt::format("missing route: {} takes colour {} from the {}, but {} does not send it {}",
-                                        name(node), route.color, toString(direction), name(previous),
-                                        toString(opposite(direction))));
+        refuse(route.place,
+               fmt::format("missing route: {} takes colour {} from the {}, but {} does not send it {}", name(node),
+                           route.color, toString(direction), name(previous), toString(opposite(direction))));
     }
   }
 

@@ -91,7 +91,8 @@ double lineCycles(const Wafer& wafer, double wavelets, double turns, double hops
 }
 
 /// Each column has a port at its top. Rows that hold different parts take turns at it.
-void addPortCost(MovementCost& cost, const Wafer& wafer, const Layout& layout, const AxisEnd& x, double tensorWavelets) {
+void addPortCost(MovementCost& cost, const Wafer& wafer, const Layout& layout, const AxisEnd& x,
+                 double tensorWavelets) {
   cost.flightCycles = static_cast<double>(layout.rectangle.end(kY)) * wafer.hopCycles;
   cost.exchangeCycles += tensorWavelets * x.share() * portCyclesPerWavelet(wafer, layout.rectangle.size[kX]);
 }

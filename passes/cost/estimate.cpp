@@ -9,24 +9,36 @@
 namespace waferloom {
 namespace {
 
-/// If a layout deals out just this dimension along an axis, keeps only the PEs that hold `range`, and says so.
-bool narrowToOwners(Layout& layout, int dim, int64_t extent, Interval range) {
+/// If a layout deals out just this dimension along an axis, keeps only the PEs that hold `range`, and returns it.
+std::optional<int> narrowToOwners(Layout& layout, int dim, int64_t extent, Interval range) {
   for (const int axis : kAxes) {
     if (layout.axes[axis] != AxisLayout{{dim}}) continue;
     const int64_t pes = layout.rectangle.size[axis];
     const auto ownerOf = [&](int64_t index) { return ((index + 1) * pes - 1) / extent; };
     layout.rectangle.origin[axis] += ownerOf(range.begin);
     layout.rectangle.size[axis] = ownerOf(range.end - 1) - ownerOf(range.begin) + 1;
-    return true;
+    return axis;
   }
-  return false;
+  return std::nullopt;
+}
+
+/// The part of the PEs along an axis that have the longest run of a loop's kernel.
+double fullestPart(const Loop& loop, int axis) {
+  for (const Instruction& instruction : loop.body) {
+    const auto* kernel = std::get_if<Kernel>(&instruction.action);
+    if (kernel == nullptr || !kernel->placement || !kernel->placement->axes[axis].isSplit()) continue;
+    const int64_t pes = kernel->placement->rectangle.size[axis];
+    const int64_t extent = kernel->placement->axes[axis].extent(kernel->computation.extents);
+    return static_cast<double>((extent - 1) % pes + 1) / static_cast<double>(pes);
+  }
+  return 1;
 }
 
 /// Two clocks: the PEs run instructions in order, and asynchronous movements run in order beside them.
 class Timeline {
  public:
   Timeline(const Program& program, const Wafer& wafer, std::optional<ReduceAlgorithm> algorithm)
- : program_(program), wafer_(wafer), algorithm_(algorithm) {}
+      : program_(program), wafer_(wafer), algorithm_(algorithm) {}
 
   Estimate finish() && {
     advance(program_.body, 0);
@@ -60,13 +72,15 @@ class Timeline {
 
   double sliceCycles(BufferType source, BufferType destination, int dim, Interval range) const {
     const int64_t extent = source.shape[dim];
-    const bool hasOwners = source.layout && destination.layout && narrowToOwners(*source.layout, dim, extent, range);
+    const std::optional<int> ownersAxis =
+        source.layout && destination.layout ? narrowToOwners(*source.layout, dim, extent, range) : std::nullopt;
     source.shape[dim] = destination.shape[dim] = range.size();
     source.window = destination.window = std::nullopt;
     const MovementCost cost = movementCost(wafer_, source, destination, algorithm_);
-    // The next owner is a neighbour, and starts while this slice is still on its way to the far end.
-    const bool isOvertaken = hasOwners && range.begin > 0 && range.end < extent;
-    return cost.total() - (isOvertaken ? cost.flightCycles : 0);
+    if (!ownersAxis || loop_ == nullptr || range.begin == 0 || range.end == extent) return cost.total();
+    // The next owner is a neighbour, and starts while this slice is still on its way to the far end. An owner with less
+    // work than the fullest PE starts early enough to hide the ramps too.
+    return cost.total() - cost.flightCycles - stageCycles(wafer_) * (1 - fullestPart(*loop_, *ownersAxis));
   }
 
   void advance(const Movement& movement, const Origin& origin, int64_t iteration) {
@@ -98,7 +112,9 @@ class Timeline {
   }
 
   void advance(const Loop& loop, const Origin& /*origin*/, int64_t /*iteration*/) {
+    loop_ = &loop;
     for (int64_t iteration = 0; iteration < loop.count; ++iteration) advance(loop.body, iteration);
+    loop_ = nullptr;
   }
 
   /// The slowest region sets the time.
@@ -117,6 +133,7 @@ class Timeline {
   const Wafer& wafer_;
   std::optional<ReduceAlgorithm> algorithm_;
   Estimate estimate_;
+  const Loop* loop_ = nullptr;
   double transfersEnd_ = 0;
   std::unordered_map<BufferId, std::deque<std::pair<double, const Movement*>>> arrivals_;
 };
@@ -131,6 +148,8 @@ void Estimate::append(const Estimate& later) {
   offWaferCycles += later.offWaferCycles;
 }
 
-Estimate estimate(const Program& program, const Wafer& wafer, std::optional<ReduceAlgorithm> algorithm) { return Timeline(program, wafer, algorithm).finish(); }
+Estimate estimate(const Program& program, const Wafer& wafer, std::optional<ReduceAlgorithm> algorithm) {
+  return Timeline(program, wafer, algorithm).finish();
+}
 
 }  // namespace waferloom

@@ -40,7 +40,8 @@ class ReduceTimes {
   /// Its children lead subtrees of 1, 2, 4, ... members, and the last child whatever remains.
   double tree() const {
     std::vector<double> ofPowers;
-    for (int64_t members = 1; members < line_.members; members *= 2) ofPowers.push_back(subtree(members, ofPowers, setup_));
+    for (int64_t members = 1; members < line_.members; members *= 2)
+      ofPowers.push_back(subtree(members, ofPowers, setup_));
     return subtree(line_.members, ofPowers, 0);
   }
 

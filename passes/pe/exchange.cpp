@@ -28,7 +28,8 @@ void addLegs(std::vector<Leg>& legs, int axis, const std::vector<Box>& boxes, co
         served.end = group + 1 == holders.size() ? wanting.back().end : (holder + holders[group + 1].begin) / 2 + 1;
       std::vector<Interval> targets;
       for (const Interval& wanted : wanting)
-        if (const Interval both = {std::max(wanted.begin, served.begin), std::min(wanted.end, served.end)}; !both.empty())
+        if (const Interval both = {std::max(wanted.begin, served.begin), std::min(wanted.end, served.end)};
+            !both.empty())
           targets.push_back(both);
       if (!targets.empty()) legs.push_back({boxes, Multicast(axis, holder, std::move(targets))});
     }
@@ -94,10 +95,12 @@ std::vector<Visit> visitsOf(const std::vector<Turn>& rowTurns, const std::vector
     for (const Turn& turn : rowTurns) {
       Visit visit = {std::ssize(visits) - first, 0, &fromOneRow};
       for (const Leg& leg : turn)
-        if (std::ranges::any_of(leg.boxes, [&](const Box& box) { return box.meets(bounds); })) visit.rowLegs.push_back(&leg);
+        if (std::ranges::any_of(leg.boxes, [&](const Box& box) { return box.meets(bounds); }))
+          visit.rowLegs.push_back(&leg);
       if (!visit.rowLegs.empty()) visits.push_back(std::move(visit));
     }
-    for (int64_t index = first; index < std::ssize(visits); ++index) visits[index].laterVisits = std::ssize(visits) - 1 - index;
+    for (int64_t index = first; index < std::ssize(visits); ++index)
+      visits[index].laterVisits = std::ssize(visits) - 1 - index;
   }
   return visits;
 }
@@ -116,7 +119,8 @@ int64_t firstTargetOf(const Leg& leg) { return leg.path.targets().front().begin;
 
 class Exchange {
  public:
-  Exchange(Builder& builder, const PlacedTensor& source, const PlacedTensor& destination, const ExchangeOptions& options)
+  Exchange(Builder& builder, const PlacedTensor& source, const PlacedTensor& destination,
+           const ExchangeOptions& options)
       : builder_(builder), source_(source), destination_(destination), options_(options) {}
 
   void plan() {
@@ -128,11 +132,15 @@ class Exchange {
                  std::ranges::any_of(columnLegs, startsElsewhere);
 
     // Then a row serves one column after another, and all rows start at once on whichever column is their first.
-    const std::vector<Turn> rowTurns = isRelayed_ ? inTurns(std::move(rowLegs), firstTargetOf) : bySource(std::move(rowLegs));
-    const std::vector<Turn> columnTurns = isRelayed_ ? inTurns(std::move(columnLegs), sourceOf) : bySource(std::move(columnLegs));
+    const std::vector<Turn> rowTurns =
+        isRelayed_ ? inTurns(std::move(rowLegs), firstTargetOf) : bySource(std::move(rowLegs));
+    const std::vector<Turn> columnTurns =
+        isRelayed_ ? inTurns(std::move(columnLegs), sourceOf) : bySource(std::move(columnLegs));
     std::vector<Visit> visits = visitsOf(rowTurns, columnTurns);
     // Of rows that meet at a column, the one with more still to do goes first.
-    if (isRelayed_) std::ranges::stable_sort(visits, {}, [](const Visit& visit) { return std::pair(visit.number, -visit.laterVisits); });
+    if (isRelayed_)
+      std::ranges::stable_sort(visits, {},
+                               [](const Visit& visit) { return std::pair(visit.number, -visit.laterVisits); });
     for (const Visit& visit : visits)
       for (const Leg* row : visit.rowLegs)
         for (const Leg& column : *visit.columnLegs)
@@ -160,7 +168,8 @@ class Exchange {
     row.route(builder_, only(from[kY]), options_.colors[0], wavelets, isRelayed_ ? bitOf(Ramp) : column.firstOutputs());
     for (const Interval& xs : row.targets()) {
       if (isRelayed_) {
-        builder_.edit(strip(kX, xs, only(from[kY])), [&](Builder::Draft& corner) { corner.relayedWavelets += wavelets; });
+        builder_.edit(strip(kX, xs, only(from[kY])),
+                      [&](Builder::Draft& corner) { corner.relayedWavelets += wavelets; });
         column.route(builder_, xs, arrivalColor(), wavelets);
       } else {
         column.routeOnward(builder_, xs, arrivalColor(), wavelets);

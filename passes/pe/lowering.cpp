@@ -17,8 +17,9 @@ constexpr int kFirstStreamMicrothread = 3;
 
 /// How many streams can be on their way to one PE at once.
 int64_t streamColorCount(const Wafer& wafer) {
-  const int64_t count = std::min({wafer.colors - kFirstStreamColor, std::ssize(wafer.inputQueueWords) - 2,
-                                  std::ssize(wafer.outputQueueWords), int64_t{kMicrothreads - kFirstStreamMicrothread}});
+  const int64_t count =
+      std::min({wafer.colors - kFirstStreamColor, std::ssize(wafer.inputQueueWords) - 2,
+                std::ssize(wafer.outputQueueWords), int64_t{kMicrothreads - kFirstStreamMicrothread}});
   if (count < 1 || wafer.outputQueueWords.size() < 3)
     fail(Status::Unsupported,
          "compiled programs need 4 colours, 3 input queues and 3 output queues, and {} has {}, {} and {}", wafer.name,
@@ -68,7 +69,8 @@ void Lowering::lower(const waferloom::Instruction& instruction, int64_t iteratio
 void Lowering::lower(const Kernel& kernel, const waferloom::Instruction& instruction, int64_t iteration) {
   orderExternalAccesses(instruction);
   const Rectangle firstPort = {.origin = {0, kPortRow}};
-  builder_.append(kernel.placement ? kernel.placement->rectangle : firstPort, Call{kernelNumbers_.at(&kernel), iteration});
+  builder_.append(kernel.placement ? kernel.placement->rectangle : firstPort,
+                  Call{kernelNumbers_.at(&kernel), iteration});
 }
 
 void Lowering::lower(const Movement& movement, const waferloom::Instruction& instruction, int64_t iteration) {
@@ -85,9 +87,11 @@ void Lowering::lower(const Movement& movement, const waferloom::Instruction& ins
         {source.layout().rectangle.around(destination.layout().rectangle), microthreads});
 }
 
-void Lowering::lower(const waferloom::Wait& wait, const waferloom::Instruction& /*instruction*/, int64_t /*iteration*/) {
+void Lowering::lower(const waferloom::Wait& wait, const waferloom::Instruction& /*instruction*/,
+                     int64_t /*iteration*/) {
   std::deque<Arrival>& arrivals = arrivals_[wait.buffer];
-  builder_.edit(arrivals.front().pes, [&](Builder::Draft& draft) { builder_.wait(draft, arrivals.front().microthreads); });
+  builder_.edit(arrivals.front().pes,
+                [&](Builder::Draft& draft) { builder_.wait(draft, arrivals.front().microthreads); });
   arrivals.pop_front();
 }
 

@@ -29,7 +29,8 @@ PlacedTensor::PlacedTensor(const waferloom::Program& program, BufferId buffer, c
                            const std::optional<Slice>& slice, int64_t iteration)
     : buffer_(buffer),
       type_(program.buffers[buffer].type),
-      tiling_(type_.shape, type_.layout.value_or(Layout{{{columns.origin[kX], kPortRow}, {columns.size[kX], 1}}}), {1, 1}),
+      tiling_(type_.shape, type_.layout.value_or(Layout{{{columns.origin[kX], kPortRow}, {columns.size[kX], 1}}}),
+              {1, 1}),
       slice_(iteration + (slice ? slice->ahead : 0)) {
   if (type_.window) slotStart_ = slice_ % type_.window->slots * type_.slotBytes() / byteSize(scalar());
   for (const int axis : kAxes) shares_[axis] = findShares(axis, Box::sliced(type_.shape, slice, iteration));

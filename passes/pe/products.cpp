@@ -63,12 +63,14 @@ void Cannon::lower(Lowering& lowering) const {
         };
         if (length > 0)
           Ring(builder, axis, side)
-              .rotate(line, step == 0 ? line : 1, step == 0 ? memoryOf(inputs[axis], 0, length) : slot(step - 1), slot(step));
+              .rotate(line, step == 0 ? line : 1, step == 0 ? memoryOf(inputs[axis], 0, length) : slot(step - 1),
+                      slot(step));
       }
   };
   passOn(0);
   for (int64_t step = 0; step < side; ++step) {
-    builder.edit(square, [&](Builder::Draft& pe) { builder.wait(pe, Ring::microthreadsOf(kX) | Ring::microthreadsOf(kY)); });
+    builder.edit(square,
+                 [&](Builder::Draft& pe) { builder.wait(pe, Ring::microthreadsOf(kX) | Ring::microthreadsOf(kY)); });
     if (step + 1 < side) passOn(step + 1);
     lowering.lower(product, step);
   }
@@ -89,7 +91,9 @@ double Cannon::estimatedCycles(const waferloom::Program& program, const Wafer& w
 
   // In the middle line, half of the tiles cross one link.
   const double skew = overhead + wrapAround + (std::floor(side / 2) + 1) * larger;
-  const double moving = 2 * (left + right) * elementCycles(wafer, Opcode::Copy);
+  // Wavelets take the datapath from the product, but for those that move while the later instructions are set up.
+  const double early = 3 * wafer.fabricSetupCycles / wafer.cyclesPerWavelet;
+  const double moving = std::max(0.0, 2 * (left + right) - early) * elementCycles(wafer, Opcode::Copy);
   // Neighbours share a router, so they send in turn.
   const double shift = std::max(2 * larger, (left + right) * wafer.cyclesPerWavelet) + stageCycles(wafer);
   return skew + (side - 1) * (overhead + std::max(multiply + moving, shift)) + multiply;
@@ -113,9 +117,12 @@ void StreamedProduct::lower(Lowering& lowering) const {
       if (count == 0) continue;
       rows.push_back(only(y));
       const Rectangle pe = {.origin = {x, y}};
-      builder.append(pe, Vector{.sources = {Constant()}, .destination = memoryOf(partial, 0, count * outputs), .length = count * outputs});
+      builder.append(pe, Vector{.sources = {Constant()},
+                                .destination = memoryOf(partial, 0, count * outputs),
+                                .length = count * outputs});
       if (weightsByColumn[x] == 0) continue;
-      const Memory feature = {activations, memoryOf(activations, 0, count, heldLength(tokens, kX, x)).runs, kFeature.number};
+      const Memory feature = {activations, memoryOf(activations, 0, count, heldLength(tokens, kX, x)).runs,
+                              kFeature.number};
       const Memory sums = {partial, memoryOf(partial, 0, count, outputs).runs, kOutput.number};
       Repeat eachWeight = {weightsByColumn[x]};
       for (const Register& part : {kFeature, kOutput, kWeight})
@@ -125,8 +132,9 @@ void StreamedProduct::lower(Lowering& lowering) const {
     }
     const int64_t wavelets = weightsByColumn[x] * kWaveletsPerWeight;
     if (wavelets == 0) continue;
-    builder.append({.origin = {x, kPortRow}},
-                   Vector{.sources = {memoryOf(packedWeights, firstWavelet, wavelets)}, .destination = kWeights, .length = wavelets});
+    builder.append({.origin = {x, kPortRow}}, Vector{.sources = {memoryOf(packedWeights, firstWavelet, wavelets)},
+                                                     .destination = kWeights,
+                                                     .length = wavelets});
     Multicast(kY, kPortRow, rows).route(builder, only(x), kWeights.number, wavelets);
     firstWavelet += wavelets;
   }
@@ -141,9 +149,9 @@ double StreamedProduct::estimatedCycles(const waferloom::Program& program, const
   const double arrival =
       wafer.fabricSetupCycles + stageCycles(wafer) + static_cast<double>(layout.rectangle.size[kY]) * wafer.hopCycles;
   // A register takes a cycle to ask for and one to fill.
-  const double perWeight =
-      std::max(2 * kWaveletsPerWeight + std::ceil(wafer.vectorSetupCycles + tokens * elementCycles(wafer, Opcode::MultiplyAdd)),
-               kWaveletsPerWeight * portCyclesPerWavelet(wafer, layout.rectangle.size[kX]));
+  const double perWeight = std::max(
+      2 * kWaveletsPerWeight + std::ceil(wafer.vectorSetupCycles + tokens * elementCycles(wafer, Opcode::MultiplyAdd)),
+      kWaveletsPerWeight * portCyclesPerWavelet(wafer, layout.rectangle.size[kX]));
   return std::max(clearing, arrival) + static_cast<double>(std::ranges::max(weightsByColumn)) * perWeight;
 }
 

@@ -125,8 +125,9 @@ void reduceInPlace(Builder& builder, PlacedTensor& tensor, const Wafer& wafer, c
     std::vector<Interval> spans;
     spans.reserve(shares.size());
     for (const auto& [boxes, holders] : shares)
-      spans.push_back(holders.back().end - holders.front().begin > 1 ? Interval{holders.front().begin, holders.back().end}
-                                                                     : Interval{});
+      spans.push_back(holders.back().end - holders.front().begin > 1
+                          ? Interval{holders.front().begin, holders.back().end}
+                          : Interval{});
     const std::vector<size_t> order = inRounds(spans);
     for (const auto& [across, held] : linesOf(tensor.shares(axis == kX ? kY : kX)))
       for (const size_t share : order)

@@ -164,42 +164,45 @@ class TaskRunner {
   }
 
   Microthread load(const pe::Vector& vector) {
-    Microthread thread = {
-        .elementsLeft = static_cast<uint32_t>(vector.length),
-        .ticksPerElement = static_cast<uint32_t>(std::max<Ticks>(1, toTicks(elementCycles(wafer_, vector.opcode, vector.scalar)))),
-        .opcode = vector.opcode,
-        .elementBytes = static_cast<unsigned char>(byteSize(vector.scalar)),
-        .sourceCount = static_cast<unsigned char>(vector.sources.size()),
-        .instruction = instruction_};
+    Microthread thread = {.elementsLeft = static_cast<uint32_t>(vector.length),
+                          .ticksPerElement = static_cast<uint32_t>(
+                              std::max<Ticks>(1, toTicks(elementCycles(wafer_, vector.opcode, vector.scalar)))),
+                          .opcode = vector.opcode,
+                          .elementBytes = static_cast<unsigned char>(byteSize(vector.scalar)),
+                          .sourceCount = static_cast<unsigned char>(vector.sources.size()),
+                          .instruction = instruction_};
     for (size_t operand = 0; operand <= vector.sources.size(); ++operand) {
       Cursor& cursor = thread.operands[operand];
       const auto repeatElementAt = [&](int64_t address) { cursor = {nullptr, address, 0, thread.elementsLeft}; };
-      std::visit(Overloaded{[&](const pe::Color& color) { cursor.queue = queueOf(color, operand == 0); },
-                            [&](const pe::Register& held) { repeatElementAt(addressOf(&sequencer_.registers[held.number])); },
-                            [&](const pe::Constant& constant) { repeatElementAt(addressOf(&constant.bits)); },
-                            [&](const pe::Memory& memory) {
-                              const int64_t start = startOf(memory, thread.elementBytes);
-                              thread.runs[operand] = {memory.runs.data(), start};
-                              if (memory.runs.size() == 1 && memory.size() == 1)
-                                repeatElementAt(start + memory.runs.front().begin * thread.elementBytes);
-                            }},
-                 operand == 0 ? vector.destination : vector.sources[operand - 1]);
+      std::visit(
+          Overloaded{[&](const pe::Color& color) { cursor.queue = queueOf(color, operand == 0); },
+                     [&](const pe::Register& held) { repeatElementAt(addressOf(&sequencer_.registers[held.number])); },
+                     [&](const pe::Constant& constant) { repeatElementAt(addressOf(&constant.bits)); },
+                     [&](const pe::Memory& memory) {
+                       const int64_t start = startOf(memory, thread.elementBytes);
+                       thread.runs[operand] = {memory.runs.data(), start};
+                       if (memory.runs.size() == 1 && memory.size() == 1)
+                         repeatElementAt(start + memory.runs.front().begin * thread.elementBytes);
+                     }},
+          operand == 0 ? vector.destination : vector.sources[operand - 1]);
     }
     thread.isPlainReceive = vector.opcode == pe::Opcode::Copy && vector.scalar == pe::Scalar::F32 &&
-                            thread.operands[1].queue != nullptr && thread.operands[0].queue == nullptr && thread.ticksPerElement <= ticksAt(1);
+                            thread.operands[1].queue != nullptr && thread.operands[0].queue == nullptr &&
+                            thread.ticksPerElement <= ticksAt(1);
     return thread;
   }
 
   Queue* queueOf(const pe::Color& color, bool isOutput) {
     const int64_t lane = machine_.directory.lane(sequencer_.node, color.number).value();
-    return &machine_.queue(isOutput ? machine_.laneRoutes[lane].inputs[pe::Ramp] : machine_.lanes[lane].outputs[pe::Ramp]);
+    return &machine_.queue(isOutput ? machine_.laneRoutes[lane].inputs[pe::Ramp]
+                                    : machine_.lanes[lane].outputs[pe::Ramp]);
   }
 
   /// The host address from which an operand's positions count.
   int64_t startOf(const pe::Memory& memory, int64_t elementBytes) const {
     const Buffer& buffer = machine_.program.local.buffers[memory.buffer];
-    const int64_t start =
-        buffer.address ? memory_.store.sram().of(position_) + *buffer.address : memory_.externalAddresses[memory.buffer];
+    const int64_t start = buffer.address ? memory_.store.sram().of(position_) + *buffer.address
+                                         : memory_.externalAddresses[memory.buffer];
     if (!memory.offsetRegister) return start;
     const int64_t offset = sequencer_.registers[*memory.offsetRegister];
     if (const int64_t elements = buffer.type.bytesPerPe() / elementBytes; memory.lastPosition() + offset >= elements)

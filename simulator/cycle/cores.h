@@ -26,7 +26,8 @@ inline void stepCore(Machine& machine, CoreMemory& memory, Band& band, Actor id,
   const bool isAlone = machine.hasLoneMicrothread(id);
   for (uint32_t running = core.running; running != 0; running &= running - 1) {
     const int index = std::countr_zero(running);
-    if (stepMicrothread(machine, band, id, core.microthreads[index], now, isAlone)) endMicrothread(machine, band, id, index, now);
+    if (stepMicrothread(machine, band, id, core.microthreads[index], now, isAlone))
+      endMicrothread(machine, band, id, index, now);
   }
   if (core.resumeAt <= now) resumeTask(machine, memory, band, id, now);
 }

@@ -35,8 +35,8 @@ class WaitGraph {
     const auto isStuck = [&](Actor core) { return machine_.cores[core].running != 0 || isAtBarrier(core); };
     auto stuck = std::views::iota(Actor{0}, static_cast<Actor>(machine_.cores.size())) | std::views::filter(isStuck);
     if (const auto count = std::ranges::distance(stuck); count > 0)
-      return follow({true, stuck.front()}, fmt::format("deadlock: {} can never go on",
-                                                       count == 1 ? "1 PE" : fmt::format("{} PEs", count)));
+      return follow({true, stuck.front()},
+                    fmt::format("deadlock: {} can never go on", count == 1 ? "1 PE" : fmt::format("{} PEs", count)));
     for (Actor lane = 0; lane < machine_.lanes.size(); ++lane)
       if (holdsWavelets(lane))
         return follow({false, lane}, fmt::format("all code has ended, but wavelets of colour {} were never received",
@@ -61,8 +61,10 @@ class WaitGraph {
     for (;;) {
       const Account account = waiter.isCore ? accountOfCore(waiter) : accountOfLane(waiter.id);
       if (const auto [entry, isNew] = numbers.try_emplace(account.text, lines.size() + 1); !isNew)
-        return join(headline, lines, fmt::format("That is {} again, so these wait in a circle. Let one of them receive "
-                                                 "first, or make its send async.", entry->second));
+        return join(headline, lines,
+                    fmt::format("That is {} again, so these wait in a circle. Let one of them receive "
+                                "first, or make its send async.",
+                                entry->second));
       lines.push_back(fmt::format("  {}. {}", lines.size() + 1, account.text));
       if (!account.waitsFor)
         return join(headline, lines, "Check that senders, route steps and receivers agree on the number of wavelets.");
@@ -103,14 +105,16 @@ class WaitGraph {
               Waiter{true, late}};
     }
     if (machine_.cores[waiter.id].running == 0)
-      return {fmt::format("{} has finished its code at {}", who, placeOf(machine_.program.codes[sequencer.code].place))};
+      return {
+          fmt::format("{} has finished its code at {}", who, placeOf(machine_.program.codes[sequencer.code].place))};
 
     const Microthread& thread = machine_.cores[waiter.id].microthreads[stuckMicrothread(waiter)];
     const Queue* starving = starvingQueue(thread);
     const Queue* queue = starving != nullptr ? starving : thread.operands[0].queue;
     const Actor lane = starving != nullptr ? queue->producer : queue->consumer;
     return {fmt::format("{} waits to {} {} more of {} wavelets on colour {}, at {}", who,
-                        starving != nullptr ? "receive" : "send", thread.elementsLeft + (starving != nullptr ? machine_.lanes[lane].deliveriesLeft : 0),
+                        starving != nullptr ? "receive" : "send",
+                        thread.elementsLeft + (starving != nullptr ? machine_.lanes[lane].deliveriesLeft : 0),
                         std::get<pe::Vector>(thread.instruction->action).length, directory_.routeOf(lane).color,
                         placeOf(thread.instruction->place)),
             Waiter{false, lane}};

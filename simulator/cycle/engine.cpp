@@ -1,4 +1,5 @@
-// Steps from one cycle in which something happens to the next. Within a cycle, bands of rows run side by side.
+// Skips to the next cycle in which something happens. Nothing crosses a link in less than a hop's time, so for that
+// long bands of rows run side by side without hearing from each other.
 #include "simulator/cycle/engine.h"
 
 #include <oneapi/tbb/partitioner.h>
@@ -16,7 +17,7 @@ namespace waferloom {
 namespace cycle {
 namespace {
 
-/// Below this many steps in a cycle, handing bands to other threads costs more than it saves.
+/// Below this many steps between meetings, handing bands to other threads costs more than it saves.
 constexpr int64_t kStepsWorthSharing = 512;
 constexpr int64_t kStepsBetweenReports = 1 << 20;
 
@@ -58,13 +59,14 @@ void stepDue(Band& band, Agenda& agenda, Cycle now, const FetchState& fetchState
 }
 
 [[gnu::flatten]] void stepBand(Machine& machine, CoreMemory& memory, Band& band, Cycle now) {
-  band.steps = 0;
-  stepDue(band, band.lanes, now, [&](Actor lane) { prefetch(machine.lanes[lane]); },
-          [&](Actor lane) { prefetchLinks(machine, machine.lanes[lane]); },
-          [&](Actor lane) { stepLane(machine, band, lane, now); });
-  stepDue(band, band.cores, now, [&](Actor core) { prefetch(machine.cores[core]); },
-          [&](Actor core) { prefetchMicrothread(machine.cores[core]); },
-          [&](Actor core) { stepCore(machine, memory, band, core, now); });
+  stepDue(
+      band, band.lanes, now, [&](Actor lane) { prefetch(machine.lanes[lane]); },
+      [&](Actor lane) { prefetchLinks(machine, machine.lanes[lane]); },
+      [&](Actor lane) { stepLane(machine, band, lane, now); });
+  stepDue(
+      band, band.cores, now, [&](Actor core) { prefetch(machine.cores[core]); },
+      [&](Actor core) { prefetchMicrothread(machine.cores[core]); },
+      [&](Actor core) { stepCore(machine, memory, band, core, now); });
 }
 
 /// Hands over the wake-ups that cross between bands, and returns the next cycle in which anything is due.
@@ -119,8 +121,9 @@ class CycleEngine::Simulation {
         directory_(program),
         memory_{TileStore(program.local, {1, 1}, external, memoryBesideMachine(options))},
         threads_(options.threads),
- runsAhead_(options.runsAhead) {
+        runsAhead_(options.runsAhead) {
     pe::verifyRoutes(program, directory_);
+    threads_.execute([&] { memory_.store.sram().touch(); });
     for (const Instruction& kernel : program.local.body)
       memory_.kernels.emplace_back(program.local, kernel, routines, memory_.store);
     for (BufferId id = 0; id < std::ssize(program.local.buffers); ++id) {
@@ -146,7 +149,8 @@ class CycleEngine::Simulation {
   int64_t memoryBesideMachine(const EngineOptions& options) const {
     const int64_t bytes = cycle::Machine::hostBytes(program_, directory_, wafer_);
     if (bytes > options.memoryBytes())
-      fail(Status::Unsupported, "the routers and cores of '{}' need {} of host memory, and the host has {}; use fewer PEs",
+      fail(Status::Unsupported,
+           "the routers and cores of '{}' need {} of host memory, and the host has {}; use fewer PEs",
            program_.local.name, formatBytes(static_cast<double>(bytes)),
            formatBytes(static_cast<double>(options.memoryBytes())));
     return options.memoryBytes() - bytes;
@@ -162,20 +166,23 @@ class CycleEngine::Simulation {
     int64_t steps = std::ssize(machine.cores);
     int64_t unreportedSteps = 0;
     for (cycle::Cycle now = 0;;) {
-      const auto step = [&](size_t index) { cycle::stepBand(machine, memory_, bands[index], now); };
+      const cycle::Cycle last = now + machine.hopCycles - 1;
+      const auto step = [&](size_t index) {
+        for (cycle::Cycle each = now; each <= last; ++each) cycle::stepBand(machine, memory_, bands[index], each);
+      };
       if (steps >= cycle::kStepsWorthSharing && bands.size() > 1) {
         tbb::parallel_for(size_t{0}, bands.size(), step, tbb::static_partitioner());
       } else {
         for (size_t index = 0; index < bands.size(); ++index) step(index);
       }
       steps = 0;
-      for (const cycle::Band& stepped : bands) steps += stepped.steps;
+      for (cycle::Band& stepped : bands) steps += std::exchange(stepped.steps, 0);
       unreportedSteps += steps;
       if (unreportedSteps >= cycle::kStepsBetweenReports && onProgress) {
         unreportedSteps = 0;
         onProgress(now);
       }
-      const std::optional<cycle::Cycle> next = cycle::closeCycle(bands, now);
+      const std::optional<cycle::Cycle> next = cycle::closeCycle(bands, last);
       if (!next) return;
       // Well before the last, since wavelets are stamped ahead.
       if (*next > kMostCycles)

@@ -71,9 +71,9 @@ class alignas(uint64_t) Queue {
   struct Reader : End<&Queue::head_> {
     using End::End;
     Cycle readyAt() const { return stampOf(peek()); }
-    uint32_t pop(Cycle cycle) {
+    uint32_t pop(Cycle roomAt) {
       const auto bits = static_cast<uint32_t>(peek());
-      replace(stamp(cycle + 1) | kRoom);
+      replace(stamp(roomAt) | kRoom);
       return bits;
     }
   };

@@ -39,6 +39,7 @@ struct CoreNeeds {
 /// Counted first, so that nothing moves once it is pointed to.
 struct Census {
   std::vector<CoreNeeds> needs;
+  /// What keeps a link busy while word of room comes back, and the buffer.
   int64_t linkCapacity;
   int64_t cores = 0;
   int64_t microthreads = 0;
@@ -47,7 +48,7 @@ struct Census {
   pe::Directions directions = 0;
 
   Census(const pe::Program& program, const pe::Directory& directory, const Wafer& wafer)
-      : linkCapacity(static_cast<int64_t>(wafer.hopCycles) + wafer.routerBufferWords) {
+      : linkCapacity(2 * static_cast<int64_t>(wafer.hopCycles) + wafer.routerBufferWords) {
     for (const pe::Code& code : program.codes) needs.emplace_back(code, wafer);
     for (int64_t node = 0; node < directory.nodeCount(); ++node) {
       for (const int64_t lane : directory.lanesOf(node)) {
@@ -114,9 +115,10 @@ class Wirer {
   void addNode(int64_t node) {
     for (const int64_t lane : directory_.lanesOf(node)) {
       machine_.lanes[lane].node = node;
-      machine_.lanes[lane].isAlone = machine_.runsAhead && std::ranges::none_of(directory_.lanesOf(node), [&](int64_t other) {
-        return other != lane && (directory_.outputsOf(other) & directory_.outputsOf(lane));
-      });
+      machine_.lanes[lane].isAlone =
+          machine_.runsAhead && std::ranges::none_of(directory_.lanesOf(node), [&](int64_t other) {
+            return other != lane && (directory_.outputsOf(other) & directory_.outputsOf(lane));
+          });
       for (const pe::Direction from : {pe::West, pe::East, pe::North, pe::South}) {
         if (!(directory_.inputsOf(lane) & bitOf(from))) continue;
         const int64_t feeding =
@@ -161,13 +163,14 @@ class Wirer {
 
 }  // namespace
 
-Machine::Machine(const pe::Program& program, const pe::Directory& directory, const Wafer& wafer, int bandCount, bool runsAhead)
+Machine::Machine(const pe::Program& program, const pe::Directory& directory, const Wafer& wafer, int bandCount,
+                 bool runsAhead)
     : program(program),
       directory(directory),
       wafer(wafer),
       hopCycles(static_cast<Cycle>(wafer.hopCycles)),
       rampCycles(static_cast<Cycle>(wafer.rampCycles)),
- runsAhead(runsAhead) {
+      runsAhead(runsAhead) {
   Wirer(*this).wire(bandCount);
 }
 

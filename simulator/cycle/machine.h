@@ -125,10 +125,10 @@ struct Sequencer {
 struct alignas(128) Band {
   Agenda lanes;
   Agenda cores;
-  /// Wake-ups for other bands' lanes, handed over between cycles.
+  /// Wake-ups for other bands' lanes, handed over when the bands meet.
   std::vector<std::pair<Actor, Cycle>> outbox;
   std::vector<Actor> due;
-  /// In the last cycle.
+  /// Since the bands last met.
   int64_t steps = 0;
 
   /// Wakes the other side of a queue, a core of this band or any lane, for a change that it can use from `cycle`.
@@ -146,14 +146,16 @@ struct alignas(128) Band {
 
 struct Machine {
   /// Wires a verified program up. The ports all fall into the first band.
-  Machine(const pe::Program& program, const pe::Directory& directory, const Wafer& wafer, int bandCount, bool runsAhead);
+  Machine(const pe::Program& program, const pe::Directory& directory, const Wafer& wafer, int bandCount,
+          bool runsAhead);
   /// About what the constructor would allocate.
   static int64_t hostBytes(const pe::Program& program, const pe::Directory& directory, const Wafer& wafer);
 
   /// Makes a lane follow step `step` of its route, or stop if there is none.
   void enterStep(Actor lane, uint32_t step);
 
-  /// Whether one microthread has a core to itself until it ends. Ports can be woken by a barrier, and share their memory.
+  /// Whether one microthread has a core to itself until it ends. Ports can be woken by a barrier, and share their
+  /// memory.
   bool hasLoneMicrothread(Actor id) const {
     return cores[id].resumeAt == Core::kNever && std::has_single_bit(cores[id].running) && id >= portCount && runsAhead;
   }

@@ -80,8 +80,8 @@ inline Cycle nextElementAt(const Microthread& thread, const Core& core) {
 
 /// Runs a microthread, one element in a cycle. Returns whether it has ended.
 ///
-/// One that has the core to itself until it ends cannot be disturbed, so it need not wait for the clock, and goes as far
-/// as its queues allow.
+/// One that has the core to itself until it ends cannot be disturbed, so it need not wait for the clock, and goes as
+/// far as its queues allow.
 inline bool stepMicrothread(Machine& machine, Band& band, Actor id, Microthread& thread, Cycle now, bool isAlone) {
   Core& core = machine.cores[id];
   do {
@@ -99,7 +99,7 @@ inline bool stepMicrothread(Machine& machine, Band& band, Actor id, Microthread&
     const auto receive = [&](Queue& queue) {
       if (queue.isFull()) band.lanes.wake(queue.producer, cycle + 1, now);
       Queue::Reader input(queue);
-      const uint32_t bits = input.pop(cycle);
+      const uint32_t bits = input.pop(cycle + 1);
       input.close();
       return bits;
     };

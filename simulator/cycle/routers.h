@@ -119,12 +119,14 @@ void forwardWavelets(Machine& machine, Band& band, Actor id, Cycle now, Deliveri
   Cycle cycle = nextStart();
   if (cycle > horizon) return band.lanes.wakeIfKnown(id, cycle, now);
 
-  band.notify(queue.producer, lane.from == pe::Ramp, cycle + 1, now, [&] { return queue.isFull(); });
+  // Word of the room travels back over the link.
+  const Cycle creditCycles = lane.from == pe::Ramp ? 1 : machine.hopCycles;
+  band.notify(queue.producer, lane.from == pe::Ramp, cycle + creditCycles, now, [&] { return queue.isFull(); });
   for (const LaneOutput& output : outputs) output.wakeConsumer(band, cycle, now);
   const uint32_t most = std::min({lane.waveletsLeft, deliveries.capacity()...});
   uint32_t wavelets = 0;
   do {
-    const uint32_t bits = input.pop(cycle);
+    const uint32_t bits = input.pop(cycle + creditCycles);
     const auto sendTo = [&](auto& output) { readyAt = std::max(readyAt, output.send(bits, arrival, cycle) + 1); };
     std::ranges::for_each(outputs, sendTo);
     (sendTo(deliveries), ...);
@@ -149,7 +151,8 @@ inline void prefetchLinks(const Machine& machine, const Lane& lane) {
   for (unsigned to = lane.to; to != 0; to &= to - 1) {
     const int direction = __builtin_ctz(to);
     prefetch(machine.links[direction][lane.node]);
-    if (direction == pe::Ramp && lane.deliveriesLeft > 0) return prefetch(*at<float>(lane.deliveryAddress), 4 * sizeof(float));
+    if (direction == pe::Ramp && lane.deliveriesLeft > 0)
+      return prefetch(*at<float>(lane.deliveryAddress), 4 * sizeof(float));
     prefetch(machine.queue(lane.outputs[direction]), kUsualQueueBytes);
   }
 }

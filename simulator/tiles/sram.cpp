@@ -1,5 +1,7 @@
 #include "simulator/tiles/sram.h"
 
+#include <oneapi/tbb/parallel_for.h>
+
 #include <map>
 
 #include "ir/program/box.h"
@@ -39,6 +41,13 @@ Sram::Sram(const Program& program) : footprint_(program.footprint().value_or(Rec
 void Sram::allocate() {
   pages_ = {mapPages(hostBytes_), [bytes = hostBytes_](void* pages) { unmapPages(pages, bytes); }};
   start_ = addressOf(pages_.get());
+}
+
+void Sram::touch() const {
+  constexpr int64_t kPageBytes = 4096;
+  tbb::parallel_for(
+      int64_t{0}, hostBytes_, kPageBytes, [&](int64_t offset) { *at<char>(start_ + offset) = 0; },
+      tbb::static_partitioner());
 }
 
 }  // namespace waferloom

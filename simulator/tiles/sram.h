@@ -15,9 +15,13 @@ class Sram {
 
   int64_t hostBytes() const { return hostBytes_; }
   void allocate();
+  /// Before any use: has the host back all of it now, on all threads, rather than holding them up page by page later.
+  void touch() const;
 
   /// The host address of a PE's address 0.
-  int64_t of(const std::array<int64_t, 2>& position) const { return start_ + offsets_[footprint_.indexOf({}, position)]; }
+  int64_t of(const std::array<int64_t, 2>& position) const {
+    return start_ + offsets_[footprint_.indexOf({}, position)];
+  }
 
  private:
   Rectangle footprint_;

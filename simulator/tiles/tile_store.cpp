@@ -7,9 +7,7 @@
 namespace waferloom {
 
 TileStore::TileStore(const Program& program, const GridSize& blockSize, ExternalMemory& external, int64_t hostBytes)
-    : program_(program),
-      blockSize_(blockSize),
-      tiles_(program.buffers.size()) {
+    : program_(program), blockSize_(blockSize), tiles_(program.buffers.size()) {
   for (const Buffer& buffer : program.buffers) {
     tilings_.push_back(&tilingFor(buffer.type.shape, buffer.type.layout.value_or(Layout()), blockSize));
     slotBytes_.push_back(buffer.type.slotBytes());

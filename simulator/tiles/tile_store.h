@@ -5,9 +5,9 @@
 #include <tuple>
 #include <vector>
 
+#include "ir/program/tiling.h"
 #include "simulator/external_memory.h"
 #include "simulator/tiles/sram.h"
-#include "ir/program/tiling.h"
 
 namespace waferloom {
 

@@ -14,7 +14,8 @@ Wafer withoutSetup(std::string_view name) {
 }
 
 double lineReduceCycles(const Wafer& wafer, int64_t pes, int64_t words, std::optional<ReduceAlgorithm> algorithm = {}) {
-  const BufferType terms = {{words}, ElementType::Float32, Layout{{.size = {pes, 1}}, {{{.partial = Combine::Sum}, {}}}}};
+  const BufferType terms = {
+      {words}, ElementType::Float32, Layout{{.size = {pes, 1}}, {{{.partial = Combine::Sum}, {}}}}};
   return movementCost(wafer, terms, {{words}}, algorithm).reduceCycles;
 }
 

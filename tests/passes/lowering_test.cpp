@@ -48,7 +48,8 @@ bench::Workload randomReshard(int seed, const Wafer& wafer) {
   const Rectangle to = seed % 4 == 0 ? random.rectangle() : from;
   bench::Workload workload;
   const BufferId source = workload.addInput("x", shape, random.layout(from, shape.size()));
-  workload.append(Movement{MovementKind::Reshard, source, workload.addOutput("y", shape, random.layout(to, shape.size()))});
+  workload.append(
+      Movement{MovementKind::Reshard, source, workload.addOutput("y", shape, random.layout(to, shape.size()))});
   workload.reference = [](const bench::Values& inputs) { return bench::Values{{"y", inputs.at("x")}}; };
   workload.compileAsItIs(wafer);
   return workload;
@@ -90,7 +91,8 @@ void expectCorrectHoweverItIsStepped(bench::Workload (*make)(int, const Wafer&),
     SCOPED_TRACE("seed " + std::to_string(seed));
     const Wafer wafer = loadWafer(seed % 3 == 0 ? "wse2" : "wse3");
     const bench::Workload workload = make(seed, wafer);
-    const bench::Measurement plain = measure(workload, wafer, {.kind = EngineKind::Cycle, .threads = 1, .runsAhead = false});
+    const bench::Measurement plain =
+        measure(workload, wafer, {.kind = EngineKind::Cycle, .threads = 1, .runsAhead = false});
     ASSERT_EQ(plain.isCorrect, true) << plain.mismatch;
     const bench::Measurement quick = measure(workload, wafer, {.kind = EngineKind::Cycle, .threads = 1 + seed % 4});
     ASSERT_EQ(quick.isCorrect, true) << quick.mismatch;

@@ -30,13 +30,16 @@ std::string code(int x, const std::string& instructions) {
 }
 
 std::string eastwards(int color, int from, int to) {
-  std::string routes = fmt::format(
-      "pe.route color {0} on ({1}, 0) [ramp -> east]\npe.route color {0} on ({2}, 0) [west -> ramp]\n", color, from, to);
+  std::string routes =
+      fmt::format("pe.route color {0} on ({1}, 0) [ramp -> east]\npe.route color {0} on ({2}, 0) [west -> ramp]\n",
+                  color, from, to);
   if (to > from + 1) routes += fmt::format("pe.route color {} on ({}:{}, 0) [west -> east]\n", color, from + 1, to);
   return routes;
 }
 
-const CycleCounters::Node& peOf(const CycleCounters& counters, size_t x) { return counters.nodes[counters.nodes.size() / 2 + x]; }
+const CycleCounters::Node& peOf(const CycleCounters& counters, size_t x) {
+  return counters.nodes[counters.nodes.size() / 2 + x];
+}
 
 TEST(CycleEngine, ATransferTakesSetUpRampsHopsAndItsLength) {
   const CycleCounters counters =
@@ -53,9 +56,9 @@ TEST(CycleEngine, ATransferTakesSetUpRampsHopsAndItsLength) {
 }
 
 TEST(CycleEngine, TwoColoursShareALinkEvenly) {
-  const CycleCounters counters =
-      runRow(4, eastwards(0, 0, 2) + eastwards(1, 1, 3) + code(0, "pe.copy %x -> color 0") +
-                    code(1, "pe.copy %x -> color 1") + code(2, "pe.copy color 0 -> %x") + code(3, "pe.copy color 1 -> %x"));
+  const CycleCounters counters = runRow(4, eastwards(0, 0, 2) + eastwards(1, 1, 3) + code(0, "pe.copy %x -> color 0") +
+                                               code(1, "pe.copy %x -> color 1") + code(2, "pe.copy color 0 -> %x") +
+                                               code(3, "pe.copy color 1 -> %x"));
   EXPECT_NEAR(counters.cycles, 2000 * 1.125, 30);
   EXPECT_NEAR(peOf(counters, 2).waitingCycles, peOf(counters, 3).waitingCycles, 10);
   EXPECT_EQ(peOf(counters, 1).links[pe::East].wavelets, 2000);
@@ -66,8 +69,8 @@ TEST(CycleEngine, ASlowReceiverHoldsTheSenderBack) {
   const CycleCounters counters =
       runRow(2, eastwards(0, 0, 1) + code(0, "pe.copy %x -> color 0") + code(1, "pe.fma color 0, 2.0, %x -> %x"));
   EXPECT_EQ(counters.cycles, 8 + 1 + 5 + 2 + 5 + 1000 * 2);
-  // It can be ahead by its queue and ramp, the link and its buffer, and the other ramp and queue.
-  EXPECT_NEAR(peOf(counters, 0).waitingCycles, (1000 - (8 + 5 + 2 + 2 + 5 + 8)) * 2, 20);
+  // It can be ahead by its queue and ramp, the link both ways and its buffer, and the other ramp and queue.
+  EXPECT_NEAR(peOf(counters, 0).waitingCycles, (1000 - (8 + 5 + 4 + 2 + 5 + 8)) * 2, 20);
 }
 
 TEST(CycleEngine, AnAsynchronousReceiveRunsBesideLocalWorkAndTakesItsShareOfTheDatapath) {
@@ -75,7 +78,8 @@ TEST(CycleEngine, AnAsynchronousReceiveRunsBesideLocalWorkAndTakesItsShareOfTheD
   const std::string work = "pe.fma %x[500:1000], 2.0, 1.0 -> %x[500:1000]";
   EXPECT_NEAR(runRow(2, sender + code(1, "pe.copy color 0 -> %x[0:488] async 0 " + work + " pe.wait 0")).cycles,
               8 + 16 + 1000 + 488 / 2.44 + 1, 1);
-  EXPECT_NEAR(runRow(2, sender + code(1, "pe.copy color 0 -> %x[0:488] " + work)).cycles, 21 + 488 * 1.125 + 16 + 1000, 1);
+  EXPECT_NEAR(runRow(2, sender + code(1, "pe.copy color 0 -> %x[0:488] " + work)).cycles, 21 + 488 * 1.125 + 16 + 1000,
+              1);
 }
 
 TEST(CycleEngine, AMicrothreadsEndActivatesATask) {
@@ -123,10 +127,12 @@ TEST(CycleEngine, IdlePesNeedNeitherStepsNorSram) {
       %x = grid.alloc <10000xf32, 1x1 at (0, 0), x [], y []> at 0
       %y = grid.alloc <10000xf32, 1x1 at (754, 1169), x [], y []> at 0
       pe.code on (0, 0) { pe.task @main { pe.repeat 5000 { pe.fma 1.0, 1.0, 1.0 -> %x[0:100] } } }
-    })", "test.mlir", wafer);
+    })",
+                                                          "test.mlir", wafer);
   Wafer slow = wafer;
   slow.multiplyAddsPerCycle = 1.0 / 256;
-  EXPECT_EQ(measure(workload, slow, {.kind = EngineKind::Cycle, .hostMemoryBytes = 1 << 26}).cycles, 5000 * (16 + 25600));
+  EXPECT_EQ(measure(workload, slow, {.kind = EngineKind::Cycle, .hostMemoryBytes = 1 << 26}).cycles,
+            5000 * (16 + 25600));
 }
 
 TEST(CycleEngine, RefusesAWaferThatItCannotStep) {
@@ -136,7 +142,8 @@ TEST(CycleEngine, RefusesAWaferThatItCannotStep) {
 }
 
 TEST(CycleEngine, AnyChangeToAWorkingProgramGivesAResultOrAMessage) {
-  const std::array numbers = {"0", "1", "2", "3", "7", "-1", "-2", "23", "24", "300", "45000", "4294967296", "9223372036854775807"};
+  const std::array numbers = {
+      "0", "1", "2", "3", "7", "-1", "-2", "23", "24", "300", "45000", "4294967296", "9223372036854775807"};
   const std::array directions = {"west", "east", "north", "south", "ramp", "east + ramp", "west for 9, ramp -> ramp"};
   const std::regex token("[0-9]+|west|east|ramp");
   std::mt19937 generator(0);
@@ -164,10 +171,11 @@ TEST(CycleEngine, AnyChangeToAWorkingProgramGivesAResultOrAMessage) {
 TEST(CycleProgress, SaysHowFarARunHasCome) {
   std::ostringstream log;
   const std::shared_ptr<spdlog::logger> usual = spdlog::default_logger();
-  spdlog::set_default_logger(std::make_shared<spdlog::logger>("", std::make_shared<spdlog::sinks::ostream_sink_st>(log)));
+  spdlog::set_default_logger(
+      std::make_shared<spdlog::logger>("", std::make_shared<spdlog::sinks::ostream_sink_st>(log)));
   CycleProgress progress(4000, {});
-  progress.endRun(1000);
-  progress.reach(2000);
+  progress.endRun(2000);
+  progress.reach(1000);
   spdlog::set_default_logger(usual);
   EXPECT_THAT(log.str(), ::testing::HasSubstr("Simulated 3,000 cycles (75%); about "));
 }

@@ -22,7 +22,8 @@ Measurement runKernel(const Request& request, const EngineOptions& options = {.k
 std::vector<Request> everyKernelOn(const GridSize& grid) {
   std::vector<Request> requests;
   for (const bench::LibraryKernel& kernel : bench::library())
-    for (const std::string& algorithm : kernel.algorithms.empty() ? std::vector<std::string>{"auto"} : kernel.algorithms) {
+    for (const std::string& algorithm :
+         kernel.algorithms.empty() ? std::vector<std::string>{"auto"} : kernel.algorithms) {
       if (algorithm == "cannon" && grid[kX] != grid[kY]) continue;
       requests.push_back({kernel.name, grid, {}, {}, algorithm});
       if (kernel.shapeForm.empty()) requests.push_back({kernel.name, grid, 4, {}, algorithm});
@@ -32,7 +33,8 @@ std::vector<Request> everyKernelOn(const GridSize& grid) {
 }
 
 std::string nameOf(const Request& request) {
-  return fmt::format("{} {} of {} on {}", request.kernel, request.algorithm, describeSize(complete(request)), toString(request.grid));
+  return fmt::format("{} {} of {} on {}", request.kernel, request.algorithm, describeSize(complete(request)),
+                     toString(request.grid));
 }
 
 void expectCloseEstimates(const std::vector<GridSize>& grids) {
@@ -57,7 +59,8 @@ TEST(LongSweep, KernelsAreCorrectAndEstimatedWithin10Percent) {
 }
 
 TEST(KernelLibrary, SomeOfThoseCasesAreBoundByALinkThatManyPesWant) {
-  for (const Request& request : {Request{"transpose"}, Request{.kernel = "reduce", .grid = {16, 1}, .algorithm = "star"}}) {
+  for (const Request& request :
+       {Request{"transpose"}, Request{.kernel = "reduce", .grid = {16, 1}, .algorithm = "star"}}) {
     const Measurement result = runKernel(request);
     EXPECT_GT(result.linkUtilization, 0.9);
     EXPECT_GT(result.cycles, 4 * result.lowerBoundCycles);
@@ -79,8 +82,9 @@ TEST(KernelLibrary, RunsOnOnePeOnLinesAndWhereMostPesHoldNothing) {
 
 TEST(KernelLibrary, CountersDependNeitherOnThreadsNorOnRunningAhead) {
   // Large enough that bands of rows really run side by side.
-  for (const Request& request : {Request{"broadcast", {48, 48}, 200}, Request{"allreduce", {32, 32}, 60, {}, "two_phase"},
-                                 Request{"transpose", {40, 32}}, Request{"gemm", {24, 24}, {}, Shape{48, 48, 48}, "cannon"}}) {
+  for (const Request& request :
+       {Request{"broadcast", {48, 48}, 200}, Request{"allreduce", {32, 32}, 60, {}, "two_phase"},
+        Request{"transpose", {40, 32}}, Request{"gemm", {24, 24}, {}, Shape{48, 48, 48}, "cannon"}}) {
     SCOPED_TRACE(nameOf(request));
     const Measurement plain = runKernel(request, {.kind = EngineKind::Cycle, .threads = 1, .runsAhead = false});
     for (const int threads : {1, 2, 4})
@@ -89,10 +93,12 @@ TEST(KernelLibrary, CountersDependNeitherOnThreadsNorOnRunningAhead) {
 }
 
 TEST(KernelLibrary, AutoTakesTheFastest) {
-  for (Request request : {Request{"reduce", {64, 1}, 1}, Request{"reduce", {64, 1}, 16}, Request{"reduce", {64, 1}, 200},
-                          Request{"reduce", {64, 1}, 4000}, Request{.kernel = "gemm", .grid = {4, 4}, .sparsity = 0.5}}) {
+  for (Request request :
+       {Request{"reduce", {64, 1}, 1}, Request{"reduce", {64, 1}, 16}, Request{"reduce", {64, 1}, 200},
+        Request{"reduce", {64, 1}, 4000}, Request{.kernel = "gemm", .grid = {4, 4}, .sparsity = 0.5}}) {
     const int64_t chosen = runKernel(request).cycles;
-    for (const std::string& algorithm : std::ranges::find(bench::library(), request.kernel, &bench::LibraryKernel::name)->algorithms) {
+    for (const std::string& algorithm :
+         std::ranges::find(bench::library(), request.kernel, &bench::LibraryKernel::name)->algorithms) {
       request.algorithm = algorithm;
       EXPECT_LE(chosen, runKernel(request).cycles) << nameOf(request);
     }
@@ -100,7 +106,9 @@ TEST(KernelLibrary, AutoTakesTheFastest) {
 }
 
 TEST(KernelLibrary, TheStreamedProductSkipsZeroWeights) {
-  const auto run = [](double sparsity) { return runKernel({"gemm", {4, 4}, {}, Shape{16, 512, 32}, "streamed", sparsity}); };
+  const auto run = [](double sparsity) {
+    return runKernel({"gemm", {4, 4}, {}, Shape{16, 512, 32}, "streamed", sparsity});
+  };
   EXPECT_NEAR(static_cast<double>(run(0.75).cycles) / static_cast<double>(run(0).cycles), 0.25, 0.02);
 }
 

@@ -99,7 +99,8 @@ TEST_P(CycleTraining, MatchesCpu) {
 
 TEST_P(CycleTraining, ValuesAndCyclesDoNotDependOnThreads) {
   const ScratchFolder folder;
-  for (const Task& task : {gptTask(), mlpTask()}) expectSameBitsOnAnyThreads(task, onCycleEngine(folder, GetParam()), 3);
+  for (const Task& task : {gptTask(), mlpTask()})
+    expectSameBitsOnAnyThreads(task, onCycleEngine(folder, GetParam()), 3);
 }
 
 TEST_P(CycleTraining, TheCostModelIsWithin15PercentOnTheWafer) {

@@ -37,9 +37,10 @@ void expectRandomGraphsToAgree(int firstSeed, int count) {
     const int64_t side = between(4, 11);
     const Tensors batch = {{"x", at::randn({between(1, 6), side, side})}};
     const Tensors parameters = {{"w", at::randn({side, side}) / 3}, {"b", at::randn({side}) / 3}};
-    const Task task = {FormulaModel::factory(
-                           parameters, [seed](const Tensors& all) { return Tensors{{"loss", randomGraph(seed, all).sin().mean()}}; }),
-                       [&](int /*step*/) { return Tensors(batch); }};
+    const Task task = {
+        FormulaModel::factory(
+            parameters, [seed](const Tensors& all) { return Tensors{{"loss", randomGraph(seed, all).sin().mean()}}; }),
+        [&](int /*step*/) { return Tensors(batch); }};
     const GridSize grid = {between(1, 12), between(2, 12)};
     const Recipe recipe = recipeFor(task, kPlainSgd);
     const ScratchFolder folder;

@@ -57,14 +57,16 @@ class Experiments {
   double kernelCycles(const Request& request) const { return cyclesOf(buildWorkload(complete(request), wafer_)); }
 
   double programCycles(std::string_view body, const GridSize& size = {1, 1}) const {
-    return cyclesOf(readUserProgram(fmt::format("pe.program @row on {} {{ {} }}", toString(size), body), "accuracy", wafer_));
+    return cyclesOf(
+        readUserProgram(fmt::format("pe.program @row on {} {{ {} }}", toString(size), body), "accuracy", wafer_));
   }
 
   /// `{0}` in the instruction stands for a vector of `length` elements.
   double instructionCycles(fmt::format_string<std::string> instruction, int64_t length) const {
-    return programCycles(fmt::format("%x = grid.alloc <4096xf32, 1x1 at (0, 0), x [], y []> at 0 "
-                                     "pe.code on (0, 0) {{ pe.task @main {{ {} }} }}",
-                                     fmt::format(instruction, fmt::format("%x[0:{}]", length))));
+    return programCycles(
+        fmt::format("%x = grid.alloc <4096xf32, 1x1 at (0, 0), x [], y []> at 0 "
+                    "pe.code on (0, 0) {{ pe.task @main {{ {} }} }}",
+                    fmt::format(instruction, fmt::format("%x[0:{}]", length))));
   }
   double elementsPerCycle(fmt::format_string<std::string> instruction) const {
     return (4096 - 512) / (instructionCycles(instruction, 4096) - instructionCycles(instruction, 512));
@@ -84,7 +86,8 @@ class Experiments {
  private:
   double cyclesOf(const Workload& workload) const {
     const Measurement result = measure(workload, wafer_, options_);
-    if (!result.mismatch.empty()) fail(Status::RunFailed, "{} gave a wrong value: {}", workload.grid.name, result.mismatch);
+    if (!result.mismatch.empty())
+      fail(Status::RunFailed, "{} gave a wrong value: {}", workload.grid.name, result.mismatch);
     return static_cast<double>(result.cycles);
   }
 
@@ -107,7 +110,8 @@ void measureFabric(Experiments& wse3) {
 
 void measureCores(Experiments& wse3) {
   const std::string rate = "elements/cycle";
-  wse3.add("`pe-copy-f16-hw`", rate, 4.82, wse3.elementsPerCycle("pe.copy f16 {0} -> {0}"), "fp16_simple_ops_per_cycle");
+  wse3.add("`pe-copy-f16-hw`", rate, 4.82, wse3.elementsPerCycle("pe.copy f16 {0} -> {0}"),
+           "fp16_simple_ops_per_cycle");
   wse3.add("`pe-copy-f32-hw`", rate, 2.44, wse3.elementsPerCycle("pe.copy {0} -> {0}"), "fp32_simple_ops_per_cycle");
   wse3.add("`pe-axpy-f16-hw`", rate, 2.92, wse3.elementsPerCycle("pe.fma f16 2.0, {0}, {0} -> {0}"),
            "fp16_multiply_adds_per_cycle");
@@ -137,7 +141,8 @@ void measureSecondGeneration(Experiments& wse2) {
   const std::array formulas = {
       Formula{"broadcast", "broadcast", kCheapest, [](double b, double p) { return b + p + 2 * kRamp; }, "hop_cycles"},
       Formula{"star", "reduce", "star", [](double b, double p) { return b * (p - 1) + 2 * kRamp + 1; }, ""},
-      Formula{"chain", "reduce", "chain", [](double b, double p) { return b + (2 * kRamp + 2) * (p - 1); }, "ramp_cycles"}};
+      Formula{"chain", "reduce", "chain", [](double b, double p) { return b + (2 * kRamp + 2) * (p - 1); },
+              "ramp_cycles"}};
   for (const auto& [name, kernel, algorithm, cycles, sets] : formulas) {
     const double start = wse2.line(kernel, 16, 64, algorithm);
     wse2.add(name + " formula, slope from 64 to 1,024 words", "cycles/word", (cycles(1024, 16) - cycles(64, 16)) / 960,
@@ -154,9 +159,7 @@ void measureSecondGeneration(Experiments& wse2) {
     wse2.add(fmt::format("`gemm-local-{}`", shape), "cycles", published, longRows, sets);
 }
 
-std::string figure(double value) {
-  return value < 20 ? fmt::format("{:.4g}", value) : withCommas(std::llround(value));
-}
+std::string figure(double value) { return value < 20 ? fmt::format("{:.4g}", value) : withCommas(std::llround(value)); }
 
 }  // namespace
 
@@ -171,10 +174,11 @@ std::vector<AccuracyRow> measureAccuracy(const EngineOptions& options) {
 }
 
 std::string toMarkdown(const std::vector<AccuracyRow>& rows) {
-  std::string text = "| Wafer | Figure | Unit | Published | Simulated | Error | Role |\n|---|---|---|---:|---:|---:|---|\n";
+  std::string text =
+      "| Wafer | Figure | Unit | Published | Simulated | Error | Role |\n|---|---|---|---:|---:|---:|---|\n";
   for (const AccuracyRow& row : rows)
-    text += fmt::format("| {} | {} | {} | {} | {} | {:+.1f}% | {} |\n", row.wafer, row.name, row.unit, figure(row.published),
-                        figure(row.simulated), std::round(1000 * row.error()) / 10 + 0.0,
+    text += fmt::format("| {} | {} | {} | {} | {} | {:+.1f}% | {} |\n", row.wafer, row.name, row.unit,
+                        figure(row.published), figure(row.simulated), std::round(1000 * row.error()) / 10 + 0.0,
                         row.sets.empty() ? "**checks**" : "sets `" + row.sets + "`");
   return text;
 }

@@ -45,7 +45,8 @@ void requireFit(const Workload& workload, const Request& request, const Wafer& w
   if (workload.grid.peakSramBytes() > wafer.usableSramBytes())
     fail(Status::DoesNotFit, "{} of {} on {} needs {} bytes per PE, and {} has {}; {}", request.kernel,
          describeSize(request), toString(request.grid), withCommas(workload.grid.peakSramBytes()), wafer.name,
-         withCommas(wafer.usableSramBytes()), request.words ? "use fewer --words" : "use a smaller --shape or a larger --grid");
+         withCommas(wafer.usableSramBytes()),
+         request.words ? "use fewer --words" : "use a smaller --shape or a larger --grid");
 }
 
 }  // namespace

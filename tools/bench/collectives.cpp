@@ -93,7 +93,8 @@ Workload reduce(const Request& request, const Wafer& wafer) {
 
 Workload allReduce(const Request& request, const Wafer& wafer) {
   Workload workload = summing(request, wafer);
-  workload.append(Movement{MovementKind::Reduce, 0, workload.addOutput("y", {request.words.value()}, layoutOn(request.grid))});
+  workload.append(
+      Movement{MovementKind::Reduce, 0, workload.addOutput("y", {request.words.value()}, layoutOn(request.grid))});
   // In place: no PE receives a word of the sum before it has sent its own term.
   workload.grid.buffers.back().address = 0;
   workload.compileAsItIs(wafer, reduceAlgorithmOf(request));
@@ -122,8 +123,9 @@ Workload transpose(const Request& request, const Wafer& wafer) {
   for (const int axis : kAxes) {
     const int64_t side = request.grid[axis];
     const int64_t crossing = shape[1 - axis] * (side / 2) / side * (shape[axis] - shape[axis] * (side / 2) / side);
-    workload.lowerBoundCycles = std::max(*workload.lowerBoundCycles, static_cast<double>(crossing) * wafer.cyclesPerWavelet /
-                                                                         static_cast<double>(request.grid[1 - axis]));
+    workload.lowerBoundCycles =
+        std::max(*workload.lowerBoundCycles,
+                 static_cast<double>(crossing) * wafer.cyclesPerWavelet / static_cast<double>(request.grid[1 - axis]));
   }
   return workload;
 }

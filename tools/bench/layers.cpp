@@ -1,4 +1,5 @@
-// Layers go through the compiler as a model's would: it fuses them, chooses their layouts and inserts their collectives.
+// Layers go through the compiler as a model's would: it fuses them, chooses their layouts and inserts their
+// collectives.
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 
 #include <cmath>
@@ -55,8 +56,8 @@ void makeResident(grid::ProgramOp program) {
     if (BufferType type = grid::typeOf(spill.getSource()); type.layout->partial()) {
       type.layout = restingLayout(type, std::nullopt);
       graph::Builder builder(spill.getLoc(), spill);
-      const mlir::Value complete = grid::AllocOp::create(builder, spill.getSource().getType(),
-                                                         grid::TensorAttr::get(builder.getContext(), type), nullptr, nullptr);
+      const mlir::Value complete = grid::AllocOp::create(
+          builder, spill.getSource().getType(), grid::TensorAttr::get(builder.getContext(), type), nullptr, nullptr);
       grid::createMovement(builder, spill.getLoc(), MovementKind::Reduce, spill.getSource(), complete);
       spill.getSourceMutable().assign(complete);
     }
@@ -130,7 +131,8 @@ Workload layerNorm(const Request& request, const Wafer& wafer) {
     return byRows(inputs, length, [&](std::span<double> row) {
       const double mean = std::reduce(row.begin(), row.end()) / static_cast<double>(length);
       for (double& value : row) value -= mean;
-      const double variance = std::inner_product(row.begin(), row.end(), row.begin(), 0.0) / static_cast<double>(length);
+      const double variance =
+          std::inner_product(row.begin(), row.end(), row.begin(), 0.0) / static_cast<double>(length);
       for (int64_t i = 0; i < length; ++i)
         row[i] = row[i] / std::sqrt(variance + kNormEpsilon) * inputs.at("gain")[i] + inputs.at("bias")[i];
     });

@@ -31,8 +31,10 @@ Values makeInputs(const Workload& workload, const EngineOptions& options) {
     const int64_t count = elementCount(type.shape) * (isPartial(type) ? type.layout->rectangle.peCount() : 1);
     // It is held here and in SRAM, and the reference needs room too.
     if (count * kFloatBytes > options.memoryBytes() / 4)
-      fail(Status::Unsupported, "'{}' takes {} of the host's {}, which leaves too little to simulate it; make it smaller",
-           name, formatBytes(static_cast<double>(count * kFloatBytes)), formatBytes(static_cast<double>(options.memoryBytes())));
+      fail(Status::Unsupported,
+           "'{}' takes {} of the host's {}, which leaves too little to simulate it; make it smaller", name,
+           formatBytes(static_cast<double>(count * kFloatBytes)),
+           formatBytes(static_cast<double>(options.memoryBytes())));
     inputs[name] = randomValues(name, count);
   }
   if (workload.shapeInputs) workload.shapeInputs(inputs);
@@ -60,12 +62,14 @@ class Checker {
     std::string complaint;
     nest.run(1, [&](const auto& addresses) {
       const bool isDense = strides[0] == kFloatBytes && strides[1] == kFloatBytes;
-      if (isDense && std::memcmp(at<std::byte>(addresses[0]), at<std::byte>(addresses[1]), length * kFloatBytes) == 0) return;
+      if (isDense && std::memcmp(at<std::byte>(addresses[0]), at<std::byte>(addresses[1]), length * kFloatBytes) == 0)
+        return;
       for (int64_t i = 0; i < length; ++i) {
         const float value = *at<float>(addresses[0] + i * strides[0]);
         const float wanted = *at<float>(addresses[1] + i * strides[1]);
         if (value == wanted || std::abs(value - wanted) <= allowed_ || !complaint.empty()) continue;
-        complaint = fmt::format("[{}] is {}, but should be {}", indicesAt(addresses[1] + i * strides[1]), value, wanted);
+        complaint =
+            fmt::format("[{}] is {}, but should be {}", indicesAt(addresses[1] + i * strides[1]), value, wanted);
       }
     });
     return complaint;
@@ -75,7 +79,8 @@ class Checker {
   std::string indicesAt(int64_t address) const {
     std::string text;
     for (size_t dim = 0; dim < shape_.size(); ++dim)
-      text += fmt::format("{}{}", dim > 0 ? ", " : "", (address - expected_.origin) / expected_.strides[dim] % shape_[dim]);
+      text +=
+          fmt::format("{}{}", dim > 0 ? ", " : "", (address - expected_.origin) / expected_.strides[dim] % shape_[dim]);
     return text;
   }
 
@@ -102,17 +107,23 @@ std::string findMismatch(const Workload& workload, const Values& expected, const
     const BufferType& type = workload.grid.buffers[buffer].type;
     const Checker checker(expected.at(name), type.shape, workload.tolerance);
     const Tiling& tiling = store.tilingOf(buffer);
-    for (int64_t number = 0; number < (isPartial(type) ? 1 : tiling.blockCount()); ++number) {
-      const BlockIndex pe = tiling.block(number);
+    const auto complaintAbout = [&](const BlockIndex& pe) {
       std::string complaint;
       tiling.forEachBox(pe, Box::whole(type.shape), [&](const Box& box) {
         if (complaint.empty()) complaint = checker.check(box, store.read(buffer, pe, 0));
       });
-      if (complaint.empty()) continue;
-      const auto [x, y] = tiling.layout().rectangle.origin;
-      return fmt::format("{}, {}{}", type.layout ? "on " + pe::nameOf({x + pe[kX], y + pe[kY]}) : "in external memory",
-                         name, complaint);
-    }
+      return complaint;
+    };
+    std::vector<char> isWrong(isPartial(type) ? 1 : tiling.blockCount());
+    tbb::parallel_for(int64_t{0}, std::ssize(isWrong), [&](int64_t number) {
+      isWrong[number] = static_cast<char>(!complaintAbout(tiling.block(number)).empty());
+    });
+    const auto wrong = std::ranges::find(isWrong, 1);
+    if (wrong == isWrong.end()) continue;
+    const BlockIndex pe = tiling.block(wrong - isWrong.begin());
+    const auto [x, y] = tiling.layout().rectangle.origin;
+    return fmt::format("{}, {}{}", type.layout ? "on " + pe::nameOf({x + pe[kX], y + pe[kY]}) : "in external memory",
+                       name, complaintAbout(pe));
   }
   return {};
 }
@@ -130,7 +141,8 @@ void summarize(Measurement& result, CycleCounters counters, const Wafer& wafer, 
   const double linkCycles = static_cast<double>(mostWavelets) * wafer.cyclesPerWavelet;
   const auto cycles = static_cast<double>(std::max<int64_t>(1, counters.cycles));
   result.cycles = counters.cycles;
-  result.computeUtilization = static_cast<double>(computeCycles) / cycles / static_cast<double>(ports * result.grid[kY]);
+  result.computeUtilization =
+      static_cast<double>(computeCycles) / cycles / static_cast<double>(ports * result.grid[kY]);
   result.linkUtilization = linkCycles / cycles;
   // Nothing is known of a user's program but the work of its busiest parts.
   result.lowerBoundCycles = lowerBound.value_or(std::max(linkCycles, static_cast<double>(longestCompute)));
@@ -143,14 +155,17 @@ void runCycleEngine(Measurement& result, const Workload& workload, const Wafer& 
   result.grid = program.size;
   ExternalMemory external;
   CycleEngine engine(program, wafer, compileRoutines(program.local.routines), external, options);
-  HostThreads(options.threads).execute([&] { loadInputs(workload, inputs, engine.memory()); });
+  HostThreads threads(options.threads);
+  threads.execute([&] { loadInputs(workload, inputs, engine.memory()); });
 
   CycleProgress progress(workload.estimatedCycles.value_or(0));
   const spdlog::stopwatch clock;
   CycleCounters counters = engine.run([&](int64_t cycle) { progress.reach(cycle); });
   result.hostSeconds = clock.elapsed().count();
   summarize(result, std::move(counters), wafer, workload.lowerBoundCycles);
-  if (workload.reference) result.mismatch = findMismatch(workload, workload.reference(inputs), engine.memory());
+  if (!workload.reference) return;
+  const Values expected = workload.reference(inputs);
+  threads.execute([&] { result.mismatch = findMismatch(workload, expected, engine.memory()); });
 }
 
 /// The fast engine keeps no SRAM between runs, so the inputs are streamed in and the outputs spilled.

@@ -31,7 +31,9 @@ struct Setting {
 
 std::vector<Setting> settingsOf(const Request& request) {
   const auto none = [](const Request& /*request*/) { return int64_t{0}; };
-  const auto elements = [](const Request& point) { return point.words.value_or(elementCount(point.shape.value_or(Shape()))); };
+  const auto elements = [](const Request& point) {
+    return point.words.value_or(elementCount(point.shape.value_or(Shape())));
+  };
   const auto zeros = [](const Request& point) { return fmt::format("{:g}% zero", 100 * point.sparsity.value_or(0)); };
   return {{request.words ? "words" : "shape", describeSize, elements},
           {"grid", [](const Request& point) { return toString(point.grid); },
@@ -87,9 +89,10 @@ class Plot {
     drawEstimate(kLegendLeft + 12, lastRow, "#555555");
     drawText(kLegendLeft + 30, lastRow + 4, "start", "cost model");
     const double width = kLegendLeft + 50 + 7.5 * static_cast<double>(longestName);
-    return fmt::format(R"(<svg xmlns="http://www.w3.org/2000/svg" width="{0}" height="{1}" viewBox="0 0 {0} {1}" )"
-                       R"(font-family="sans-serif" font-size="13">{2}<rect width="{0}" height="{1}" fill="white"/>{2}{3}</svg>{2})",
-                       width, std::max(kBottom + 60, lastRow + kLegendRow), '\n', body_);
+    return fmt::format(
+        R"(<svg xmlns="http://www.w3.org/2000/svg" width="{0}" height="{1}" viewBox="0 0 {0} {1}" )"
+        R"(font-family="sans-serif" font-size="13">{2}<rect width="{0}" height="{1}" fill="white"/>{2}{3}</svg>{2})",
+        width, std::max(kBottom + 60, lastRow + kLegendRow), '\n', body_);
   }
 
  private:
@@ -109,7 +112,8 @@ class Plot {
     others_ = settingsOf(points_.front()->request);
     // A default shape follows its grid, and is no setting of its own.
     const auto both = [](const Request& request) { return toString(request.grid) + " " + describeSize(request); };
-    if (const size_t grids = valueCount(others_[1].label); grids > 1 && valueCount(both) == grids) others_.erase(others_.begin());
+    if (const size_t grids = valueCount(others_[1].label); grids > 1 && valueCount(both) == grids)
+      others_.erase(others_.begin());
     // Algorithms are what is compared, so they are the axis only if nothing else varies.
     auto axis = std::max_element(others_.begin(), others_.end() - 1, [&](const Setting& first, const Setting& second) {
       return valueCount(first.label) < valueCount(second.label);
@@ -127,7 +131,8 @@ class Plot {
     const size_t count = valueCount(axis_.label);
     isLogarithmic_ = count > 1 && magnitudes.size() == count;
     for (const Point* point : points_) {
-      const double place = isLogarithmic_ ? std::log(axis_.magnitude(point->request)) : static_cast<double>(ticks_.size());
+      const double place =
+          isLogarithmic_ ? std::log(axis_.magnitude(point->request)) : static_cast<double>(ticks_.size());
       ticks_.try_emplace(axis_.label(point->request), place);
     }
     const auto [first, last] = std::ranges::minmax(std::views::values(ticks_));
@@ -149,9 +154,11 @@ class Plot {
   }
 
   void drawText(double x, double y, std::string_view anchor, std::string_view text, std::string_view style = "") {
-    body_ += fmt::format(R"(<text x="{:.1f}" y="{:.1f}" text-anchor="{}" {}>{}</text>{})", x, y, anchor, style, escaped(text), '\n');
+    body_ += fmt::format(R"(<text x="{:.1f}" y="{:.1f}" text-anchor="{}" {}>{}</text>{})", x, y, anchor, style,
+                         escaped(text), '\n');
   }
-  void drawLine(const std::vector<std::pair<double, double>>& corners, std::string_view color, std::string_view style = "") {
+  void drawLine(const std::vector<std::pair<double, double>>& corners, std::string_view color,
+                std::string_view style = "") {
     body_ += fmt::format(R"(<polyline fill="none" stroke="{}" {} points=")", color, style);
     for (const auto& [x, y] : corners) body_ += fmt::format("{:.1f},{:.1f} ", x, y);
     body_ += "\"/>\n";
@@ -184,7 +191,8 @@ class Plot {
 
   /// A frame, so that a count that it agrees with shows inside it.
   void drawEstimate(double x, double y, std::string_view color) {
-    body_ += fmt::format(R"(<rect x="{:.1f}" y="{:.1f}" width="12" height="12" fill="none" stroke="{}"/>{})", x - 6, y - 6, color, '\n');
+    body_ += fmt::format(R"(<rect x="{:.1f}" y="{:.1f}" width="12" height="12" fill="none" stroke="{}"/>{})", x - 6,
+                         y - 6, color, '\n');
   }
 
   void drawSeries(const std::string& name, std::vector<const Point*> points, size_t index) {

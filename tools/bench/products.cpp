@@ -17,7 +17,8 @@ Layout dealtOut(const GridSize& grid) { return layoutOn(grid, {{1}}, {{0}}); }
 
 Kernel productKernel(std::string_view einsum, Shape extents, std::vector<BufferId> inputs, BufferId output,
                      const Layout& placement) {
-  return {{KernelKind::Product, Einsum::parse(einsum).value(), std::move(extents)}, std::move(inputs), {output}, placement};
+  return {
+      {KernelKind::Product, Einsum::parse(einsum).value(), std::move(extents)}, std::move(inputs), {output}, placement};
 }
 
 /// c = a b, where the sum is `depth` long.
@@ -140,7 +141,8 @@ class Gemm {
     const std::vector<float>& weights = inputs.at("b");
     auto wavelet = inputs.at("packed").begin();
     forEachWeight([&](int64_t /*column*/, int64_t feature, int64_t position) {
-      for (const int64_t index : {feature, position % n_}) *wavelet++ = std::bit_cast<float>(static_cast<int32_t>(index));
+      for (const int64_t index : {feature, position % n_})
+        *wavelet++ = std::bit_cast<float>(static_cast<int32_t>(index));
       *wavelet++ = weights[position];
     });
   }

@@ -18,14 +18,17 @@ constexpr double kWholeWaferGibibytes = 2;
 
 class SpeedTable {
  public:
-  SpeedTable() { fmt::print("The cycle engine, in host time\n{:<62}{:>8}{:>16}{:>9}\n", "", "median", "range", "target"); }
+  SpeedTable() {
+    fmt::print("The cycle engine, in host time\n{:<62}{:>8}{:>16}{:>9}\n", "", "median", "range", "target");
+  }
 
   enum Goal : unsigned char { AtLeast, AtMost };
   void add(const std::string& name, std::vector<double> values, Goal goal, double target) {
     std::ranges::sort(values);
     const double median = values[values.size() / 2];
     const bool isMet = goal == AtLeast ? median >= target : median <= target;
-    fmt::print("{:<62}{:>8.2f}{:>16}{:>9}  {}\n", name, median, fmt::format("{:.2f} to {:.2f}", values.front(), values.back()),
+    fmt::print("{:<62}{:>8.2f}{:>16}{:>9}  {}\n", name, median,
+               fmt::format("{:.2f} to {:.2f}", values.front(), values.back()),
                fmt::format("{} {}", goal == AtLeast ? ">=" : "<=", target), isMet ? "met" : "MISSED");
     std::fflush(stdout);
     allAreMet_ &= isMet;
@@ -61,7 +64,8 @@ void timeWholeWafer(SpeedTable& table) {
   for (double& run : seconds) run = measureChecked({"allreduce", loadWafer().size, 16}, 2).totalHostSeconds;
   rusage usage = {};
   getrusage(RUSAGE_SELF, &usage);
-  table.add("allreduce, 16 words, all of wse3: seconds on two threads", seconds, SpeedTable::AtMost, kWholeWaferSeconds);
+  table.add("allreduce, 16 words, all of wse3: seconds on two threads", seconds, SpeedTable::AtMost,
+            kWholeWaferSeconds);
   table.add("allreduce, 16 words, all of wse3: peak GiB", {static_cast<double>(usage.ru_maxrss) / (1 << 20)},
             SpeedTable::AtMost, kWholeWaferGibibytes);
 }

@@ -49,7 +49,9 @@ Json fieldsOf(const Sweep& sweep, const Point& point) {
   return fields;
 }
 
-std::string dump(const Json& json, int indent = -1) { return json.dump(indent, ' ', false, Json::error_handler_t::replace); }
+std::string dump(const Json& json, int indent = -1) {
+  return json.dump(indent, ' ', false, Json::error_handler_t::replace);
+}
 
 /// Quoted where it must be, and never read as a formula by a spreadsheet.
 std::string csvCell(const Json& value) {
@@ -80,10 +82,13 @@ std::string describeOne(const Sweep& sweep, const Request& request, const Measur
   if (request.words || request.shape) text += " of " + describeSize(request) + (request.words ? " words" : "");
   if (request.sparsity) text += fmt::format(", with {:g}% of the weights zero,", 100 * *request.sparsity);
   text += fmt::format(" on {} PEs of {}\n", toString(request.grid), sweep.wafer);
-  const auto line = [&](std::string_view label, const std::string& value) { text += fmt::format("  {:<13}{}\n", label, value); };
+  const auto line = [&](std::string_view label, const std::string& value) {
+    text += fmt::format("  {:<13}{}\n", label, value);
+  };
   line("Values", verdict(result) + (result.isCorrect ? "" : "; add a reference function"));
-  line("Cycles", withCommas(result.cycles) +
-                     (result.counters ? " (simulated time)" : " (simulated time, estimated: the fast engine counts none)"));
+  line("Cycles",
+       withCommas(result.cycles) +
+           (result.counters ? " (simulated time)" : " (simulated time, estimated: the fast engine counts none)"));
   if (result.estimatedCycles && result.counters)
     line("Estimate", fmt::format("{} ({})", withCommas(std::llround(*result.estimatedCycles)), estimateError(result)));
   line("Lower bound", withCommas(static_cast<int64_t>(result.lowerBoundCycles)));
@@ -107,9 +112,10 @@ std::vector<std::string> rowOf(const Point& point) {
   }
   const Measurement& result = *point.result;
   if (request.algorithm == kCheapest) row[2] = result.algorithm.empty() ? "-" : "auto: " + result.algorithm;
-  row.insert(row.end(), {verdict(result), withCommas(result.cycles), withCommas(std::llround(result.estimatedCycles.value_or(0))),
-                         estimateError(result), withCommas(static_cast<int64_t>(result.lowerBoundCycles)),
-                         percent(result.computeUtilization), percent(result.linkUtilization), formatSeconds(result.hostSeconds)});
+  row.insert(row.end(),
+             {verdict(result), withCommas(result.cycles), withCommas(std::llround(result.estimatedCycles.value_or(0))),
+              estimateError(result), withCommas(static_cast<int64_t>(result.lowerBoundCycles)),
+              percent(result.computeUtilization), percent(result.linkUtilization), formatSeconds(result.hostSeconds)});
   return row;
 }
 
@@ -120,11 +126,13 @@ std::string toTerminalText(const Sweep& sweep) {
   if (sweep.points.size() == 1) return describeOne(sweep, first.request, first.result.value());
   constexpr size_t kTextColumns = 4;
   std::vector<std::vector<std::string>> rows = {{"grid", first.request.words ? "words" : "shape", "algorithm", "values",
-                                                 "cycles", "estimate", "error", "bound", "PE use", "link use", "host time"}};
+                                                 "cycles", "estimate", "error", "bound", "PE use", "link use",
+                                                 "host time"}};
   std::ranges::transform(sweep.points, std::back_inserter(rows), rowOf);
   std::vector<size_t> widths(rows.front().size());
   for (const std::vector<std::string>& row : rows)
-    for (size_t column = 0; column < row.size(); ++column) widths[column] = std::max(widths[column], row[column].size());
+    for (size_t column = 0; column < row.size(); ++column)
+      widths[column] = std::max(widths[column], row[column].size());
 
   std::string text = fmt::format("{} on {}; cycles are simulated time, {}\n", first.request.kernel, sweep.wafer,
                                  sweep.engine == EngineKind::Cycle ? "counted by the cycle engine" : "estimated");
@@ -166,8 +174,9 @@ std::string countersToCsv(const Measurement& result) {
     text += fmt::format(",{0}_wavelets,{0}_waiting_cycles", pe::toString(direction));
   int64_t number = 0;
   for (const CycleCounters::Node& node : result.counters.value().nodes) {
-    text += fmt::format("\n{},{},{},{},{},{},{}", kResultVersion, number % result.grid[kX], number / result.grid[kX] + pe::kPortRow,
-                        node.computeCycles, node.waitingCycles, node.sent.wavelets, node.sent.waitingCycles);
+    text += fmt::format("\n{},{},{},{},{},{},{}", kResultVersion, number % result.grid[kX],
+                        number / result.grid[kX] + pe::kPortRow, node.computeCycles, node.waitingCycles,
+                        node.sent.wavelets, node.sent.waitingCycles);
     for (const CycleCounters::Link& link : node.links) text += fmt::format(",{},{}", link.wavelets, link.waitingCycles);
     ++number;
   }

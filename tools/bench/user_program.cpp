@@ -16,7 +16,8 @@ namespace {
 
 constexpr double kUserTolerance = 1e-4;
 
-mlir::OwningOpRef<mlir::ModuleOp> parse(std::string_view text, const std::string& fileName, mlir::MLIRContext* context) {
+mlir::OwningOpRef<mlir::ModuleOp> parse(std::string_view text, const std::string& fileName,
+                                        mlir::MLIRContext* context) {
   llvm::SourceMgr sources;
   sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBufferCopy(text, fileName), {});
   std::string complaints;
@@ -36,16 +37,18 @@ bool holdsWholeFloats(const Buffer& buffer) {
 }
 
 void addBuffersNamed(Workload::Tensors& tensors, const Program& program, mlir::StringAttr name, mlir::Type type,
-          const std::string& fileName) {
+                     const std::string& fileName) {
   if (!name) fail(Status::InvalidInput, "{}: each argument and result of the reference needs a graph.name", fileName);
   const auto tensor = mlir::dyn_cast<mlir::RankedTensorType>(type);
   const size_t before = tensors.size();
   for (BufferId id = 0; id < std::ssize(program.buffers); ++id) {
     const Buffer& buffer = program.buffers[id];
     if (buffer.name != name.getValue()) continue;
-    if (!tensor || !tensor.getElementType().isF32() || tensor.getShape().vec() != buffer.type.shape || !holdsWholeFloats(buffer))
-      fail(Status::InvalidInput, "{}: {} must have the shape that the reference gives it, in f32, with no window or partial sum",
-           fileName, describe(buffer));
+    if (!tensor || !tensor.getElementType().isF32() || tensor.getShape().vec() != buffer.type.shape ||
+        !holdsWholeFloats(buffer))
+      fail(Status::InvalidInput,
+           "{}: {} must have the shape that the reference gives it, in f32, with no window or partial sum", fileName,
+           describe(buffer));
     tensors.emplace_back(buffer.name, id);
   }
   if (tensors.size() == before)
@@ -57,12 +60,14 @@ void addReference(Workload& workload, mlir::func::FuncOp function, const std::st
   if (function.isExternal() || function.getNumResults() == 0)
     fail(Status::InvalidInput, "{}: the reference needs a body and a result", fileName);
   for (const auto [index, type] : llvm::enumerate(function.getArgumentTypes()))
-    addBuffersNamed(workload.inputs, workload.grid, function.getArgAttrOfType<mlir::StringAttr>(index, graph::kNameAttr), type, fileName);
+    addBuffersNamed(workload.inputs, workload.grid,
+                    function.getArgAttrOfType<mlir::StringAttr>(index, graph::kNameAttr), type, fileName);
   for (const auto [index, type] : llvm::enumerate(function.getResultTypes()))
-    addBuffersNamed(workload.outputs, workload.grid, function.getResultAttrOfType<mlir::StringAttr>(index, graph::kNameAttr), type,
-         fileName);
+    addBuffersNamed(workload.outputs, workload.grid,
+                    function.getResultAttrOfType<mlir::StringAttr>(index, graph::kNameAttr), type, fileName);
   std::map<std::string, int64_t> outputSizes;
-  for (const auto& [name, buffer] : workload.outputs) outputSizes[name] = elementCount(workload.grid.buffers[buffer].type.shape);
+  for (const auto& [name, buffer] : workload.outputs)
+    outputSizes[name] = elementCount(workload.grid.buffers[buffer].type.shape);
 
   workload.tolerance = kUserTolerance;
   workload.reference = [executable = compile(function->getParentOfType<mlir::ModuleOp>(), {wafer}),
@@ -84,7 +89,8 @@ Workload readUserProgram(std::string_view text, const std::string& fileName, con
   mlir::OwningOpRef module = parse(text, fileName, context.get());
   const auto programs = llvm::to_vector(module->getOps<pe::ProgramOp>());
   const auto references = llvm::to_vector(module->getOps<mlir::func::FuncOp>());
-  if (programs.size() != 1 || references.size() > 1 || module->getBody()->getOperations().size() != 1 + references.size())
+  if (programs.size() != 1 || references.size() > 1 ||
+      module->getBody()->getOperations().size() != 1 + references.size())
     fail(Status::InvalidInput,
          "{} must hold one pe.program, at most one func.func as its reference, and nothing else; it has {} and {}",
          fileName, programs.size(), references.size());

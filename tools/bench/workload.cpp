@@ -14,7 +14,9 @@ BufferId Workload::add(const std::string& name, const BufferType& type) {
   return static_cast<BufferId>(grid.buffers.size() - 1);
 }
 
-Instruction Workload::number(decltype(Instruction::action) action) { return {std::move(action), {.index = opCount_++}}; }
+Instruction Workload::number(decltype(Instruction::action) action) {
+  return {std::move(action), {.index = opCount_++}};
+}
 
 void Workload::compileAsItIs(const Wafer& wafer, std::optional<ReduceAlgorithm> reduces) {
   lower = [wafer, reduces](const Program& program) { return pe::lower(program, wafer, reduces); };
