@@ -101,7 +101,7 @@ void recordOp(const std::string& name, c10::ArrayRef<c10::IValue> arguments,
   try {
     record(*recorder);
   } catch (const Error& error) {
-    fail(error.status(), "{}{} cannot go on the wafer: {}", name, graph::inModule(origin), error.what());
+    fail(error.status(), "{}{} cannot go on the wafer: {}", name, inModule(origin), error.what());
   }
 }
 

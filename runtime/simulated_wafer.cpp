@@ -11,6 +11,13 @@
 
 namespace waferloom {
 
+SimulatedWafer::SimulatedWafer(const EngineOptions& options, Wafer wafer)
+    : options_(options), wafer_(std::move(wafer)) {
+  if (options.kind != EngineKind::Cycle) return;
+  CycleEngine::requireSteppable(wafer_);
+  pe::requireEnoughColors(wafer_);
+}
+
 void SimulatedWafer::load(Executable executable) {
   tbb::task_arena compilers(
       std::min(options_.threads.value_or(std::numeric_limits<int>::max()), tbb::info::default_concurrency()));

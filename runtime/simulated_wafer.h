@@ -13,8 +13,7 @@ namespace waferloom {
 /// One system: its external memory, and the programs that are loaded to run against it.
 class SimulatedWafer {
  public:
-  explicit SimulatedWafer(const EngineOptions& options = {}, Wafer wafer = loadWafer())
-      : options_(options), wafer_(std::move(wafer)) {}
+  explicit SimulatedWafer(const EngineOptions& options = {}, Wafer wafer = loadWafer());
 
   /// Compiles the programs' routines for this host. A program replaces any earlier one of its name.
   void load(Executable executable);

@@ -24,7 +24,11 @@ std::string readFile(const std::filesystem::path& path) {
 }
 
 void writeFile(const std::filesystem::path& path, std::string_view contents) {
-  const std::filesystem::path draft = fmt::format("{}.{}.part", path.string(), getpid());
+  // Renaming would replace a link or a device, such as /dev/stdout, rather than write to it.
+  std::error_code ignored;
+  const std::filesystem::file_status existing = symlink_status(path, ignored);
+  const bool replaces = !exists(existing) || is_regular_file(existing);
+  const std::filesystem::path draft = replaces ? fmt::format("{}.{}.part", path.string(), getpid()) : path.string();
   std::error_code error;
   if (path.has_parent_path()) create_directories(path.parent_path(), error);
   if (!error) {
@@ -33,10 +37,9 @@ void writeFile(const std::filesystem::path& path, std::string_view contents) {
     file.close();
     if (!file) error = lastSystemError();
   }
-  if (!error) rename(draft, path, error);
+  if (!error && replaces) rename(draft, path, error);
   if (error) {
-    std::error_code ignored;
-    remove(draft, ignored);
+    if (replaces) remove(draft, ignored);
     fail(Status::RunFailed, "cannot write {}: {}", path.string(), error.message());
   }
 }

@@ -62,8 +62,8 @@ void setShape(bench::Request& request, const YamlValue& value) {
 }
 
 /// Every combination of the comma lists.
-std::vector<bench::Request> readRequests(const std::string& kernel, const BenchFlags& flags) {
-  std::vector<bench::Request> requests = {{kernel}};
+std::vector<bench::Request> readRequests(const bench::Request& common, const BenchFlags& flags) {
+  std::vector<bench::Request> requests = {common};
   const auto sweep = [&](const std::string& name, void (*set)(bench::Request&, const YamlValue&)) {
     if (!flags.contains(name)) return;
     for (const bench::Request& request : std::exchange(requests, {}))
@@ -97,12 +97,14 @@ class SweepRunner {
 
   void runFile(const std::string& path) {
     refuseFlags(flags_, {"grid", "words", "shape", "sparsity", "algorithm"}, "to a file, which has its own sizes");
+    refuseFlags(flags_, {"emit"}, "to a file, which is a pe program already");
     const bench::Workload workload = bench::readUserProgram(readFile(path), path, wafer_);
     run({workload.grid.name}, workload);
   }
 
   void runKernel(const std::string& kernel) {
-    const std::vector<bench::Request> requests = readRequests(kernel, flags_);
+    const std::vector<bench::Request> requests =
+        readRequests({.kernel = kernel, .isForFastEngine = engine_.kind == EngineKind::Fast}, flags_);
     if (requests.size() > 1) refuseFlags(flags_, {"counters", "emit"}, "to a sweep; give one grid, size and algorithm");
     for (const bench::Request& request : requests) {
       try {

@@ -94,7 +94,8 @@ int main(int argc, char** argv) {
     if (argc != 2) waferloom::fail(waferloom::Status::InvalidInput, "usage: waferloom-bench cycle|PARAMS.yaml");
     spdlog::set_level(spdlog::level::warn);
     const std::string subject = argv[1];
-    return (subject == "cycle" ? waferloom::bench::timeCycleEngine() : waferloom::timeTrainingStep(subject)) ? 0 : 1;
+    const bool isMet = subject == "cycle" ? waferloom::bench::timeCycleEngine() : waferloom::timeTrainingStep(subject);
+    return isMet ? 0 : 1;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "error: %s\n", error.what());
     return 1;

@@ -26,6 +26,4 @@ Origin originOf(mlir::Location location) {
   return origin;
 }
 
-std::string inModule(const Origin& origin) { return origin.module.empty() ? "" : " in module '" + origin.module + "'"; }
-
 }  // namespace waferloom::graph

@@ -12,7 +12,4 @@ mlir::Location toLocation(mlir::MLIRContext* context, const Origin& origin);
 /// For a fused location: the last module, and the distinct ops joined by " + ".
 Origin originOf(mlir::Location location);
 
-/// " in module 'layers.0.ffn'", or nothing if the module is not known.
-std::string inModule(const Origin& origin);
-
 }  // namespace waferloom::graph

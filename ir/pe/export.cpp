@@ -11,7 +11,7 @@ namespace {
 std::string placeOf(mlir::Operation* op) {
   if (const auto file = op->getLoc()->findInstanceOf<mlir::FileLineColLoc>())
     return fmt::format("{}:{}:{}", file.getFilename().str(), file.getLine(), file.getColumn());
-  return fmt::format("'{}'{}", op->getName().getStringRef().str(), graph::inModule(graph::originOf(op->getLoc())));
+  return fmt::format("'{}'{}", op->getName().getStringRef().str(), inModule(graph::originOf(op->getLoc())));
 }
 
 class ProgramExporter {

@@ -17,7 +17,7 @@ class ProgramImporter {
   ProgramOp run() {
     auto op = ProgramOp::create(builder_, program_.local.name, program_.size, program_.local.codeBytes);
     fill(op, [&] {
-      for (const Buffer& buffer : program_.local.buffers) buffers_.push_back(declare(buffer));
+      for (const Buffer& buffer : program_.local.buffers) buffers_.push_back(declare(buffer)->getResult(0));
       for (size_t kernel = 0; kernel < program_.local.body.size(); ++kernel)
         fill(KernelOp::create(builder_, kernelName(kernel)), [&] { define(program_.local.body[kernel]); });
       for (const Route& route : program_.routes)
@@ -47,7 +47,7 @@ class ProgramImporter {
     return std::string(waferloom::toString(work.kind)) + std::to_string(kernel);
   }
 
-  mlir::Value declare(const Buffer& buffer) {
+  mlir::Operation* declare(const Buffer& buffer) {
     const mlir::Location location = locationOf(buffer.origin);
     const auto handle = grid::HandleType::get(context_);
     const auto tensor = grid::TensorAttr::get(context_, buffer.type);

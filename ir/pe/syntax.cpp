@@ -87,6 +87,13 @@ mlir::ParseResult parseOperand(mlir::AsmParser& parser, BufferParser parseBuffer
   return mlir::success();
 }
 
+mlir::ParseResult parseLength(mlir::AsmParser& parser, int64_t& length) {
+  const llvm::SMLoc location = parser.getCurrentLocation();
+  if (parser.parseInteger(length)) return mlir::failure();
+  if (length < 1) return parser.emitError(location, "the length must be at least 1");
+  return mlir::success();
+}
+
 /// A length of 0 is left for the exporter to work out.
 mlir::ParseResult parseOperands(mlir::AsmParser& parser, BufferParser parseBuffer, Vector& vector) {
   vector.length = 0;
@@ -101,7 +108,7 @@ mlir::ParseResult parseOperands(mlir::AsmParser& parser, BufferParser parseBuffe
   return mlir::failure(
       parser.parseCommaSeparatedList(parseSource) || parser.parseArrow() ||
       parseOperand(parser, parseBuffer, vector.scalar, vector.destination) ||
-      (succeeded(parser.parseOptionalKeyword("length")) && parser.parseInteger(vector.length)) ||
+      (succeeded(parser.parseOptionalKeyword("length")) && parseLength(parser, vector.length)) ||
       (succeeded(parser.parseOptionalKeyword("async")) && parser.parseInteger(vector.microthread.emplace())));
 }
 

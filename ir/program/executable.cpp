@@ -37,6 +37,8 @@ std::string describeTensor(const BufferType& type) {
   return text + kNames.at(static_cast<size_t>(type.element));
 }
 
+std::string inModule(const Origin& origin) { return origin.module.empty() ? "" : " in module '" + origin.module + "'"; }
+
 std::string describe(const Buffer& buffer) {
   const std::string tensor = describeTensor(buffer.type);
   if (!buffer.name.empty()) return fmt::format("'{}' ({})", buffer.name, tensor);

@@ -55,6 +55,9 @@ struct Origin {
   int index = 0;
 };
 
+/// " in module 'fc'", or nothing.
+std::string inModule(const Origin& origin);
+
 enum class Storage : unsigned char {
   Sram,
   External,

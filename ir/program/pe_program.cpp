@@ -89,6 +89,7 @@ bool Vector::usesFabric() const {
 
 std::vector<Memory*> Vector::memories() {
   std::vector<Memory*> found;
+  found.reserve(sources.size() + 1);
   for (Operand& source : sources) found.push_back(std::get_if<Memory>(&source));
   found.push_back(std::get_if<Memory>(&destination));
   std::erase(found, nullptr);

@@ -43,7 +43,8 @@ class PartChecker {
   static int64_t sliceCount(const Kernel& kernel) {
     const Shape& extents = kernel.computation.extents;
     const std::optional<Slice>& slice = kernel.slice;
-    const bool isSliced = slice && slice->size > 0 && contains(allDims(extents.size()), slice->dim);
+    const bool isSliced =
+        slice && slice->size > 0 && slice->size <= kMostElements && contains(allDims(extents.size()), slice->dim);
     return isSliced ? ceilDiv(extents[slice->dim], slice->size) : 1;
   }
 
@@ -61,6 +62,10 @@ class PartChecker {
 
   void check(const Buffer& buffer) {
     place_ = buffer.origin.index;
+    if (const auto bytes = static_cast<double>(buffer.type.tensorBytes());
+        buffer.storage == Storage::External && bytes > wafer_.externalCapacityBytes)
+      refuse("{} takes {}, and {} has {} of external memory", describe(buffer), formatBytes(bytes), wafer_.name,
+             formatBytes(wafer_.externalCapacityBytes));
     if (!buffer.type.layout) return;
     if (!Rectangle{.size = program_.size}.encloses(buffer.type.layout->rectangle))
       refuse("{} lies outside the program's {} PEs", describe(buffer), waferloom::toString(program_.size));
@@ -76,6 +81,8 @@ class PartChecker {
   }
 
   void check(const Span& span) const {
+    if (span.begin < kPortRow)
+      refuse("nothing is at {}; counting starts at 0, or for the row of ports at -1", span.begin);
     if (!span.isPossible())
       refuse("{}:{}:{} is empty or impossible; write begin:end or begin:end:step", span.begin, span.end, span.step);
   }

@@ -49,6 +49,10 @@ double callCycles(const Wafer& wafer, const Computation& work, const Layout& pla
          work.ops.special * (setupPerOp + visited / wafer.specialOpsPerCycle);
 }
 
+double externalCycles(const Wafer& wafer, int64_t bytes) {
+  return static_cast<double>(bytes) / wafer.externalMemoryBytesPerSecond * wafer.clockHz;
+}
+
 double offWaferCycles(const Wafer& wafer, const Program& program, const Kernel& kernel, int64_t slice) {
   const Shape extents = kernel.extentsOfSlice(slice);
   const std::vector<BufferId> operands = kernel.operands();
@@ -57,12 +61,12 @@ double offWaferCycles(const Wafer& wafer, const Program& program, const Kernel& 
   for (size_t i = 0; i < operands.size(); ++i)
     if (const Buffer& buffer = program.buffers[operands[i]]; buffer.storage != Storage::Iota)
       bytes += elementCount(extentsOf(extents, subscripts[i])) * byteSize(buffer.type.element);
-  return static_cast<double>(bytes) / wafer.externalMemoryBytesPerSecond * wafer.clockHz;
+  return externalCycles(wafer, bytes);
 }
 
 double portCyclesPerWavelet(const Wafer& wafer, int64_t ports) {
   const double shared = static_cast<double>(ports * kWaveletBytes) / wafer.externalLinkBytesPerSecond * wafer.clockHz;
-  return std::max(wafer.cyclesPerWavelet, shared);
+  return std::max({wafer.cyclesPerWavelet, shared, externalCycles(wafer, ports * kWaveletBytes)});
 }
 
 }  // namespace waferloom

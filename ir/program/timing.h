@@ -15,10 +15,13 @@ double elementCycles(const Wafer& wafer, pe::Opcode opcode, pe::Scalar scalar = 
 /// longest side of `tile`. `tile` is ordered as `Layout::tileExtents`.
 double callCycles(const Wafer& wafer, const Computation& work, const Layout& placement, Shape tile, int64_t points);
 
+/// For external memory to read or write this much.
+double externalCycles(const Wafer& wafer, int64_t bytes);
+
 /// Beside external memory, a kernel is bound by the bytes that it reads and writes.
 double offWaferCycles(const Wafer& wafer, const Program& program, const Kernel& kernel, int64_t slice);
 
-/// The links to external memory are shared evenly among the ports of a program's columns.
+/// External memory and the links to it are shared evenly among the ports of a program's columns.
 double portCyclesPerWavelet(const Wafer& wafer, int64_t ports);
 
 }  // namespace waferloom

@@ -12,6 +12,15 @@ namespace waferloom {
 namespace {
 
 constexpr int64_t kMostSlots = 1024;
+/// Bounds that keep all arithmetic on positions and counts within 64 bits.
+constexpr int64_t kFarthestPe = 1 << 20;
+constexpr double kMostPoints = 0x1p62;
+
+double pointsIn(const Shape& shape) {
+  double points = 1;
+  for (const int64_t extent : shape) points *= static_cast<double>(std::max<int64_t>(extent, 0));
+  return points;
+}
 
 bool isDimOf(const Shape& shape, int dim) { return dim >= 0 && dim < std::ssize(shape); }
 
@@ -19,13 +28,17 @@ std::string checkLayout(const Layout& layout, const Shape& shape) {
   std::set<int> seen;
   for (const int axis : kAxes) {
     const AxisLayout& along = layout.axes[axis];
-    if (layout.rectangle.origin[axis] < 0 || layout.rectangle.size[axis] < 1) return "has an impossible rectangle";
+    const int64_t origin = layout.rectangle.origin[axis];
+    const int64_t size = layout.rectangle.size[axis];
+    if (origin < 0 || size < 1 || std::max(origin, size) > kFarthestPe) return "has an impossible rectangle";
     if (along.spread < 1 || (along.spread > 1 && !along.isSplit())) return "has a spread without a split to apply to";
     if (along.partial && along.partial != layout.partial()) return "is a partial sum and a partial maximum at once";
     for (const int dim : along.dims) {
       if (!isDimOf(shape, dim)) return fmt::format("splits dimension {}, but has only {}", dim, shape.size());
       if (!seen.insert(dim).second) return fmt::format("splits dimension {} twice", dim);
     }
+    if (pointsIn(extentsOf(shape, along.dims)) * static_cast<double>(along.spread) > kMostPoints)
+      return "has an impossible spread";
   }
   return {};
 }
@@ -33,7 +46,9 @@ std::string checkLayout(const Layout& layout, const Shape& shape) {
 /// `loopCount` is absent outside loops.
 std::string checkSlice(const std::optional<Slice>& slice, const Shape& extents, std::optional<int64_t> loopCount) {
   if (!slice) return loopCount ? "is in a loop, so it needs a slice" : "";
-  if (!isDimOf(extents, slice->dim) || slice->size < 1 || slice->ahead < 0) return "has an impossible slice";
+  if (!isDimOf(extents, slice->dim) || slice->size < 1 || slice->size > kMostElements || slice->ahead < 0)
+    return fmt::format("has an impossible slice: it needs a dimension below {} and a size of at least 1",
+                       extents.size());
   const int64_t slices = ceilDiv(extents[slice->dim], slice->size);
   if (loopCount && slices != *loopCount)
     return fmt::format("has {} slices, but its loop counts {}", slices, *loopCount);
@@ -112,6 +127,7 @@ class InstructionChecker {
       return "has operands that disagree with its einsum";
     if (work.extents.size() > kMaxRank || shapes.size() > kMaxOperands)
       return fmt::format("has more than {} dimensions or {} operands", kMaxRank, kMaxOperands);
+    if (pointsIn(work.extents) > kMostPoints) return "has more than 2^62 points";
     if (work.kind == KernelKind::Map) {
       const bool known = kernel.routine >= 0 && kernel.routine < std::ssize(program_.routines);
       const bool matches = known && std::ranges::equal(program_.routines[kernel.routine].operands, elements, {},
@@ -223,8 +239,7 @@ class InstructionChecker {
 std::string checkBuffer(const Buffer& buffer) {
   const BufferType& type = buffer.type;
   if (type.shape.size() > kMaxRank) return fmt::format("has more than {} dimensions", kMaxRank);
-  double elements = 1;
-  for (const int64_t extent : type.shape) elements *= static_cast<double>(std::max<int64_t>(extent, 0));
+  const double elements = pointsIn(type.shape);
   if (elements < 1 || elements > kMostElements) return "must have between 1 and 2^40 elements";
   if (buffer.storage == Storage::Iota && type.element != ElementType::Int64) return "must count in i64";
   if (buffer.storage != Storage::Sram) return type.layout || type.window ? "is off the wafer, but has a layout" : "";

@@ -26,7 +26,7 @@ void eraseUnused(mlir::func::FuncOp function) {
 void refuse(mlir::Operation* op, std::string_view reason) {
   const Origin origin = graph::originOf(op->getLoc());
   fail(Status::Unsupported, "{}{} {}", origin.op.empty() ? op->getName().getStringRef().str() : origin.op,
-       graph::inModule(origin), reason);
+       inModule(origin), reason);
 }
 
 }  // namespace waferloom

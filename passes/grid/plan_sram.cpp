@@ -106,7 +106,7 @@ void assignAddresses(const std::vector<Tenant>& tenants, int64_t firstAddress) {
                   "largest of the {} tensors alive at that point is {}{}, with {} bytes per PE; code takes {}. Try {}",
                   toString(size), wafer.name, program.name, withCommas(program.peakSramBytes()),
                   withCommas(program.sramBytes), std::ranges::count_if(tenants, isAlive), describe(*largest.buffer),
-                  graph::inModule(largest.buffer->origin), withCommas(largest.buffer->type.bytesPerPe()),
+                  inModule(largest.buffer->origin), withCommas(largest.buffer->type.bytesPerPe()),
                   withCommas(program.codeBytes), advice),
       program.peakSramBytes());
 }

@@ -125,7 +125,10 @@ void Builder::wait(Draft& draft, unsigned microthreads) {
 void Builder::route(const Rectangle& pes, int color, const RouteStep& step) {
   edit(pes, [&](Draft& draft) {
     std::vector<RouteStep>& steps = draft.routes[color];
-    if (steps.empty() || steps.back().from != step.from || steps.back().to != step.to) return steps.push_back(step);
+    if (steps.empty() || steps.back().from != step.from || steps.back().to != step.to) {
+      steps.push_back(step);
+      return;
+    }
     steps.back().wavelets.value() += step.wavelets.value();
   });
 }

@@ -2,7 +2,6 @@
 // Loops are unrolled, since their slices start at different PEs.
 #include "passes/pe/lowering.h"
 
-#include "ir/graph/location.h"
 #include "support/error.h"
 
 namespace waferloom::pe {
@@ -17,14 +16,8 @@ constexpr int kFirstStreamMicrothread = 3;
 
 /// How many streams can be on their way to one PE at once.
 int64_t streamColorCount(const Wafer& wafer) {
-  const int64_t count =
-      std::min({wafer.colors - kFirstStreamColor, std::ssize(wafer.inputQueueWords) - 2,
-                std::ssize(wafer.outputQueueWords), int64_t{kMicrothreads - kFirstStreamMicrothread}});
-  if (count < 1 || wafer.outputQueueWords.size() < 3)
-    fail(Status::Unsupported,
-         "compiled programs need 4 colours, 3 input queues and 3 output queues, and {} has {}, {} and {}", wafer.name,
-         wafer.colors, wafer.inputQueueWords.size(), wafer.outputQueueWords.size());
-  return count;
+  return std::min({wafer.colors - kFirstStreamColor, std::ssize(wafer.inputQueueWords) - 2,
+                   std::ssize(wafer.outputQueueWords), int64_t{kMicrothreads - kFirstStreamMicrothread}});
 }
 
 Program withoutCode(const waferloom::Program& grid) {
@@ -33,7 +26,7 @@ Program withoutCode(const waferloom::Program& grid) {
   program.local.body.clear();
   const auto name = [&](const Origin& origin) {
     program.places.resize(std::max<size_t>(program.places.size(), origin.index + 1));
-    program.places[origin.index] = fmt::format("op {} of '{}'{}", origin.index, grid.name, graph::inModule(origin));
+    program.places[origin.index] = fmt::format("op {} of '{}'{}", origin.index, grid.name, inModule(origin));
   };
   for (const Buffer& buffer : grid.buffers) name(buffer.origin);
   waferloom::walk(grid.body, [&](const waferloom::Instruction& instruction) {
@@ -47,13 +40,20 @@ Program withoutCode(const waferloom::Program& grid) {
 
 }  // namespace
 
+void requireEnoughColors(const Wafer& wafer) {
+  if (streamColorCount(wafer) < 1 || wafer.outputQueueWords.size() < 3)
+    fail(Status::Unsupported,
+         "compiled programs need 4 colours, 3 input queues and 3 output queues, and {} has {}, {} and {}", wafer.name,
+         wafer.colors, wafer.inputQueueWords.size(), wafer.outputQueueWords.size());
+}
+
 Lowering::Lowering(const waferloom::Program& program, const Wafer& wafer, std::optional<ReduceAlgorithm> algorithm)
     : program_(program),
       wafer_(wafer),
       algorithm_(algorithm),
       builder_(withoutCode(program)),
       readerCounts_(program.buffers.size()) {
-  streamColorCount(wafer);
+  requireEnoughColors(wafer);
   waferloom::walk(program.body, [&](const waferloom::Instruction& instruction) {
     if (const auto* kernel = std::get_if<Kernel>(&instruction.action))
       kernelNumbers_.try_emplace(kernel, kernelNumbers_.size());

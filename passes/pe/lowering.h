@@ -9,6 +9,8 @@
 
 namespace waferloom::pe {
 
+void requireEnoughColors(const Wafer& wafer);
+
 /// Lowers a grid program instruction by instruction. Library kernels add code of their own in between.
 class Lowering {
  public:

@@ -10,7 +10,10 @@ void appendBox(std::vector<Span>& runs, const Box& box, const View& view, int di
     start += box.ranges[dim].begin * view.strides[dim];
     ++dim;
   }
-  if (dim == kMaxRank) return append(runs, {start, start + parts});
+  if (dim == kMaxRank) {
+    append(runs, {start, start + parts});
+    return;
+  }
   for (int64_t index = box.ranges[dim].begin; index < box.ranges[dim].end; ++index)
     appendBox(runs, box, view, dim + 1, start + index * view.strides[dim], parts);
 }

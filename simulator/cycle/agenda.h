@@ -28,8 +28,10 @@ class Agenda {
 
   /// `cycle` must be later than `now`.
   void wake(Actor actor, Cycle cycle, Cycle now) {
-    if (cycle - now >= kWheelCycles) [[unlikely]]
-      return wakeMuchLater(actor, cycle);
+    if (cycle - now >= kWheelCycles) [[unlikely]] {
+      wakeMuchLater(actor, cycle);
+      return;
+    }
     mark(actor - first_, cycle & (kWheelCycles - 1));
   }
 

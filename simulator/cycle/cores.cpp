@@ -34,7 +34,10 @@ class TaskRunner {
         now_(now) {}
 
   void run() {
-    if (core_.computingUntil > ticksAt(now_)) return resumeAt(firstCycleFrom(core_.computingUntil));
+    if (core_.computingUntil > ticksAt(now_)) {
+      resumeAt(firstCycleFrom(core_.computingUntil));
+      return;
+    }
     while (sequencer_.depth > 0) {
       Sequencer::Frame& frame = sequencer_.frames[sequencer_.depth - 1];
       if (frame.next == frame.block->size()) {
@@ -104,12 +107,22 @@ class TaskRunner {
   }
 
   bool start(const pe::Call& call) {
+    try {
+      runKernel(call);
+    } catch (const Error& error) {
+      fail(error.status(), "{}: on {}, {}", machine_.program.places[instruction_->place], pe::nameOf(position_),
+           error.what());
+    }
+    return true;
+  }
+
+  void runKernel(const pe::Call& call) {
     const Kernel& kernel = machine_.program.kernel(call);
     const KernelStep& step = memory_.kernels[call.kernel];
     if (!kernel.placement) {
       step.run(call.slice);
       compute(offWaferCycles(wafer_, machine_.program.local, kernel, call.slice));
-      return true;
+      return;
     }
     const Layout& placement = *kernel.placement;
     Computation work = kernel.computation;
@@ -123,7 +136,6 @@ class TaskRunner {
     compute(callCycles(wafer_, work, placement, tile, step.pointCount(pe, call.slice)));
     // A call that outlasts the engine's limit ends the run, and might take the host hours.
     if (core_.resumeAt <= kLastCycle) step.run(pe, call.slice);
-    return true;
   }
 
   bool start(const pe::Vector& vector) {
@@ -133,7 +145,7 @@ class TaskRunner {
       for (int64_t element = 0; element < vector.length; ++element)
         runElement(thread, [](Queue&) { return uint32_t{0}; }, [](Queue&, uint32_t) {});
       const double elements = static_cast<double>(vector.length) * elementCycles(wafer_, vector.opcode, vector.scalar);
-      compute(isScalar ? 1 : wafer_.vectorSetupCycles + elements);
+      compute(isScalar ? 1 : wafer_.vectorSetupCycles + std::max(elements, externalMemoryCycles(vector)));
       return true;
     }
     const int index = vector.microthread ? *vector.microthread + 1 : Core::kOwnMicrothread;
@@ -149,6 +161,14 @@ class TaskRunner {
     resumeAt(thread.readyAt);
     if (!vector.microthread) await(Sequencer::Awaits::Microthread, thread.readyAt, index);
     return true;
+  }
+
+  /// What an instruction without a colour asks of this port's share of external memory.
+  double externalMemoryCycles(const pe::Vector& vector) const {
+    if (id_ >= machine_.portCount) return 0;
+    const auto reads = std::ranges::count_if(
+        vector.sources, [](const pe::Operand& source) { return std::holds_alternative<pe::Memory>(source); });
+    return externalCycles(wafer_, (reads + 1) * vector.length * byteSize(vector.scalar) * machine_.program.size[kX]);
   }
 
   /// A microthread, and each queue, serves one instruction at a time.
@@ -240,7 +260,7 @@ void endMicrothread(Machine& machine, Band& band, Actor core, int microthread, C
   if (then) sequencer.activeTasks |= uint64_t{1} << *then;
 
   const bool isAwaited =
-      sequencer.awaits == Sequencer::Awaits::Microthread && sequencer.awaitedMicrothread == microthread;
+      sequencer.awaits == Sequencer::Awaits::Microthread && std::cmp_equal(sequencer.awaitedMicrothread, microthread);
   if (isAwaited || (then && sequencer.depth == 0)) resume(machine, band, core, end, now);
 }
 

@@ -67,7 +67,7 @@ class WaitGraph {
                                 entry->second));
       lines.push_back(fmt::format("  {}. {}", lines.size() + 1, account.text));
       if (!account.waitsFor)
-        return join(headline, lines, "Check that senders, route steps and receivers agree on the number of wavelets.");
+        return join(headline, lines, "Check that both sides agree on the number of wavelets, or of barriers.");
       waiter = *account.waitsFor;
     }
   }

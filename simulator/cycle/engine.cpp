@@ -21,21 +21,11 @@ namespace {
 constexpr int64_t kStepsWorthSharing = 512;
 constexpr int64_t kStepsBetweenReports = 1 << 20;
 
-void requireSimulable(const Wafer& wafer, int64_t ports) {
+void requireCycles(const Wafer& wafer, std::string_view what, double cycles, double lowest, bool mustBeWhole = false) {
   constexpr double kLongestCycles = 1000;
-  const auto require = [&](std::string_view key, double cycles, double lowest, bool mustBeWhole) {
-    if (cycles < lowest || cycles > kLongestCycles || (mustBeWhole && cycles != std::floor(cycles)))
-      fail(Status::Unsupported, "on {}, {} is {}; the cycle engine takes {} from {} to {}", wafer.name, key, cycles,
-           mustBeWhole ? "whole numbers" : "values", lowest, kLongestCycles);
-  };
-  require("hop_cycles", wafer.hopCycles, 1, true);
-  require("ramp_cycles", wafer.rampCycles, 1, true);
-  require("cycles_per_wavelet", wafer.cyclesPerWavelet, 1, false);
-  require("fabric_setup_cycles", wafer.fabricSetupCycles, 0, false);
-  require("the time of a wavelet through a port, in cycles,", portCyclesPerWavelet(wafer, ports), 1, false);
-  for (const pe::Opcode opcode : {pe::Opcode::Copy, pe::Opcode::MultiplyAdd})
-    for (const pe::Scalar scalar : {pe::Scalar::F32, pe::Scalar::F16})
-      require("the time of a vector element, in cycles,", elementCycles(wafer, opcode, scalar), 0, false);
+  if (cycles < lowest || cycles > kLongestCycles || (mustBeWhole && cycles != std::floor(cycles)))
+    fail(Status::Unsupported, "on {}, {} is {}; the cycle engine takes {} from {} to {}", wafer.name, what, cycles,
+         mustBeWhole ? "whole numbers" : "values", lowest, kLongestCycles);
 }
 
 /// Steps the actors that are due. A large machine lies far outside the host's caches, so while one is stepped, the
@@ -103,12 +93,6 @@ CycleCounters countersOf(const Machine& machine) {
   return counters;
 }
 
-const pe::Program& withVerifiedParts(const pe::Program& program, const Wafer& wafer) {
-  pe::verifyParts(program, wafer);
-  requireSimulable(wafer, program.size[kX]);
-  return program;
-}
-
 }  // namespace
 }  // namespace cycle
 
@@ -116,7 +100,7 @@ class CycleEngine::Simulation {
  public:
   Simulation(const pe::Program& program, const Wafer& wafer, const std::vector<RoutineFunction>& routines,
              ExternalMemory& external, const EngineOptions& options)
-      : program_(cycle::withVerifiedParts(program, wafer)),
+      : program_(program),
         wafer_(wafer),
         directory_(program),
         memory_{TileStore(program.local, {1, 1}, external, memoryBesideMachine(options))},
@@ -153,7 +137,17 @@ class CycleEngine::Simulation {
            "the routers and cores of '{}' need {} of host memory, and the host has {}; use fewer PEs",
            program_.local.name, formatBytes(static_cast<double>(bytes)),
            formatBytes(static_cast<double>(options.memoryBytes())));
-    return options.memoryBytes() - bytes;
+    // Temporaries beside the wafer all live for the whole run.
+    int64_t left = options.memoryBytes() - bytes;
+    for (const Buffer& buffer : program_.local.buffers) {
+      if (buffer.storage != Storage::External) continue;
+      if (buffer.type.tensorBytes() > left)
+        fail(Status::Unsupported, "{}: {} takes {}, and the host has {} left; make it smaller",
+             program_.places[buffer.origin.index], describe(buffer),
+             formatBytes(static_cast<double>(buffer.type.tensorBytes())), formatBytes(static_cast<double>(left)));
+      if (!buffer.isPersistent()) left -= buffer.type.tensorBytes();
+    }
+    return left;
   }
 
   void runToStandstill(cycle::Machine& machine, const std::function<void(int64_t)>& onProgress) {
@@ -203,9 +197,27 @@ class CycleEngine::Simulation {
   bool runsAhead_;
 };
 
+void CycleEngine::requireSteppable(const Wafer& wafer) {
+  cycle::requireCycles(wafer, "hop_cycles", wafer.hopCycles, 1, true);
+  cycle::requireCycles(wafer, "ramp_cycles", wafer.rampCycles, 1, true);
+  cycle::requireCycles(wafer, "cycles_per_wavelet", wafer.cyclesPerWavelet, 1);
+  cycle::requireCycles(wafer, "fabric_setup_cycles", wafer.fabricSetupCycles, 0);
+  for (const pe::Opcode opcode : {pe::Opcode::Copy, pe::Opcode::MultiplyAdd})
+    for (const pe::Scalar scalar : {pe::Scalar::F32, pe::Scalar::F16})
+      cycle::requireCycles(wafer, "an element's time, from a rate per cycle,", elementCycles(wafer, opcode, scalar), 0);
+}
+
 CycleEngine::CycleEngine(const pe::Program& program, const Wafer& wafer, const std::vector<RoutineFunction>& routines,
-                         ExternalMemory& external, const EngineOptions& options)
-    : simulation_(std::make_unique<Simulation>(program, wafer, routines, external, options)) {}
+                         ExternalMemory& external, const EngineOptions& options) {
+  pe::verifyParts(program, wafer);
+  requireSteppable(wafer);
+  if (std::ranges::any_of(program.codes,
+                          [](const pe::Code& code) { return code.pes.front()[kY].begin == pe::kPortRow; }))
+    cycle::requireCycles(
+        wafer, "a port's time for a wavelet, from external_link_bytes_per_second and external_memory_bytes_per_second,",
+        portCyclesPerWavelet(wafer, program.size[kX]), 1);
+  simulation_ = std::make_unique<Simulation>(program, wafer, routines, external, options);
+}
 
 CycleEngine::~CycleEngine() = default;
 

@@ -49,6 +49,9 @@ struct CycleCounters {
 /// Runs one pe program wavelet by wavelet. Values and counters are the same on any number of threads.
 class CycleEngine {
  public:
+  /// Refuses a wafer whose timing does not fall on whole cycles, or is out of all proportion.
+  static void requireSteppable(const Wafer& wafer);
+
   /// Verifies the program. `routines` are its own, compiled. The program and the memory must outlive the engine.
   CycleEngine(const pe::Program& program, const Wafer& wafer, const std::vector<RoutineFunction>& routines,
               ExternalMemory& external, const EngineOptions& options = {});

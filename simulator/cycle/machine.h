@@ -137,8 +137,10 @@ struct alignas(128) Band {
   /// Of another band's lane, which may be running, that cannot be asked.
   template <typename Question>
   void notify(Actor actor, bool isCore, Cycle cycle, Cycle now, const Question& mayBeWaiting) {
-    if (!isCore && !lanes.owns(actor)) [[unlikely]]
-      return post(actor, cycle);
+    if (!isCore && !lanes.owns(actor)) [[unlikely]] {
+      post(actor, cycle);
+      return;
+    }
     if (mayBeWaiting()) (isCore ? cores : lanes).wake(actor, cycle, now);
   }
   [[gnu::noinline]] void post(Actor lane, Cycle cycle) { outbox.emplace_back(lane, cycle); }

@@ -57,7 +57,7 @@ class Delivery {
     Cursor& destination = thread.operands[0];
     const Cycle firstLanding = std::max<Cycle>(lane.readyAt, now) + machine.rampCycles;
     if (!thread.isPlainReceive || thread.operands[1].queue != &queue || destination.elementsLeft < 2 ||
-        thread.readyAt > firstLanding || core.datapathFreeAt > ticksAt(firstLanding))
+        std::cmp_greater(thread.readyAt, firstLanding) || core.datapathFreeAt > ticksAt(firstLanding))
       return false;
     lane.deliveriesLeft = std::exchange(destination.elementsLeft, 1) - 1;
     lane.deliveryStrideBytes = destination.strideBytes;
@@ -117,7 +117,10 @@ void forwardWavelets(Machine& machine, Band& band, Actor id, Cycle now, Deliveri
   };
   const Cycle horizon = lane.isAlone ? kLastCycle : now;
   Cycle cycle = nextStart();
-  if (cycle > horizon) return band.lanes.wakeIfKnown(id, cycle, now);
+  if (cycle > horizon) {
+    band.lanes.wakeIfKnown(id, cycle, now);
+    return;
+  }
 
   // Word of the room travels back over the link.
   const Cycle creditCycles = lane.from == pe::Ramp ? 1 : machine.hopCycles;
@@ -151,8 +154,10 @@ inline void prefetchLinks(const Machine& machine, const Lane& lane) {
   for (unsigned to = lane.to; to != 0; to &= to - 1) {
     const int direction = __builtin_ctz(to);
     prefetch(machine.links[direction][lane.node]);
-    if (direction == pe::Ramp && lane.deliveriesLeft > 0)
-      return prefetch(*at<float>(lane.deliveryAddress), 4 * sizeof(float));
+    if (direction == pe::Ramp && lane.deliveriesLeft > 0) {
+      prefetch(*at<float>(lane.deliveryAddress), 4 * sizeof(float));
+      return;
+    }
     prefetch(machine.queue(lane.outputs[direction]), kUsualQueueBytes);
   }
 }

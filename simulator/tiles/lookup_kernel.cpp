@@ -17,8 +17,8 @@ void runLookup(const Computation& work, const Box& box, std::span<const View> vi
     for (int64_t i = 0; i < length; ++i) {
       const int64_t index = *at<int64_t>(addresses[Indices] + i * strides[Indices]);
       if (index < 0 || index >= work.extents[indexed])
-        fail(Status::InvalidInput, "index {} is outside the {} rows of the table in module '{}'", index,
-             work.extents[indexed], origin.module);
+        fail(Status::InvalidInput, "index {} is outside the {} rows of the table{}", index, work.extents[indexed],
+             inModule(origin));
       if (index < held.begin || index >= held.end) continue;
       const auto element = [&](Operand operand) {
         return at<float>(addresses[operand] + i * strides[operand] +

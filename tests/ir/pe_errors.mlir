@@ -80,6 +80,12 @@ pe.program @p on 2x1 {
   pe.code on (0, 0) { pe.task @main { pe.copy 0.0 -> %x[0:9] } }
 }
 
+//--- far_away.mlir
+// CHECK: this op has an impossible rectangle
+pe.program @p on 1x1 {
+  %x = grid.alloc <16xf32, 1x1 at (9223372036854775807, 0), x [], y []> at 0
+}
+
 //--- another_pes_buffer.mlir
 // CHECK: some of the PEs that run this code are not
 pe.program @p on 2x1 {

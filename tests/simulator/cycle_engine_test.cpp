@@ -3,10 +3,10 @@
 #include <spdlog/sinks/ostream_sink.h>
 #include <spdlog/spdlog.h>
 
-#include <random>
 #include <regex>
 
 #include "runtime/cycle_progress.h"
+#include "support/random.h"
 #include "tests/helpers/scratch.h"
 #include "tools/bench/measure.h"
 #include "tools/bench/user_program.h"
@@ -135,6 +135,18 @@ TEST(CycleEngine, IdlePesNeedNeitherStepsNorSram) {
             5000 * (16 + 25600));
 }
 
+TEST(CycleEngine, APortKeepsToTheRatesOfExternalMemory) {
+  const std::string ports = R"(
+    %w = grid.external "w" <1000xf32>
+    pe.route color 0 on (0, -1) [ramp -> south]
+    pe.route color 0 on (0, 0) [north -> ramp]
+    pe.code on (0, -1) { pe.task @main { pe.add %w, %w -> %w  pe.copy %w -> color 0 } })";
+  Wafer wafer = loadWafer();
+  // A byte a cycle, shared by two columns.
+  wafer.externalMemoryBytesPerSecond = wafer.clockHz;
+  EXPECT_NEAR(runRow(2, ports + code(0, "pe.copy color 0 -> %x"), wafer).cycles, 2 * (12000 + 4000), 50);
+}
+
 TEST(CycleEngine, RefusesAWaferThatItCannotStep) {
   Wafer wafer = loadWafer();
   wafer.hopCycles = 1.5;
@@ -146,9 +158,10 @@ TEST(CycleEngine, AnyChangeToAWorkingProgramGivesAResultOrAMessage) {
       "0", "1", "2", "3", "7", "-1", "-2", "23", "24", "300", "45000", "4294967296", "9223372036854775807"};
   const std::array directions = {"west", "east", "north", "south", "ramp", "east + ramp", "west for 9, ramp -> ramp"};
   const std::regex token("[0-9]+|west|east|ramp");
-  std::mt19937 generator(0);
+  uint64_t draws = 0;
+  const auto generator = [&] { return random::bits(0, draws++); };
   std::map<Status, int> outcomes;
-  for (const char* name : {"row_sum", "send", "swap"}) {
+  for (const char* name : {"matvec", "row_sum", "send", "swap"}) {
     const std::string whole = readFile(fmt::format("{}/examples/pe/{}.mlir", WAFERLOOM_SOURCE_DIR, name));
     const std::string text = whole.substr(0, whole.find("func.func"));
     const std::vector<std::smatch> tokens(std::sregex_iterator(text.begin(), text.end(), token), {});
@@ -165,7 +178,7 @@ TEST(CycleEngine, AnyChangeToAWorkingProgramGivesAResultOrAMessage) {
       }
     }
   }
-  EXPECT_EQ(outcomes.size(), 3) << "some changes run, some deadlock and some are refused";
+  for (const Status status : {Status::Done, Status::RunFailed, Status::InvalidInput}) EXPECT_GT(outcomes[status], 0);
 }
 
 TEST(CycleProgress, SaysHowFarARunHasCome) {

@@ -16,6 +16,8 @@ struct Request {
   std::string algorithm = std::string(kCheapest);
   /// The fraction of a gemm's weights that are zero.
   std::optional<double> sparsity;
+  /// Limits `kCheapest` to what that engine runs.
+  bool isForFastEngine = false;
 };
 
 struct LibraryKernel {

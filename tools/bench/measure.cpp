@@ -35,7 +35,7 @@ Values makeInputs(const Workload& workload, const EngineOptions& options) {
            "'{}' takes {} of the host's {}, which leaves too little to simulate it; make it smaller", name,
            formatBytes(static_cast<double>(count * kFloatBytes)),
            formatBytes(static_cast<double>(options.memoryBytes())));
-    inputs[name] = randomValues(name, count);
+    inputs[name] = randomValues(name, count, workload.tolerance == 0 ? Grain::Coarse : Grain::Fine);
   }
   if (workload.shapeInputs) workload.shapeInputs(inputs);
   return inputs;
@@ -50,7 +50,8 @@ class Checker {
  public:
   Checker(const std::vector<float>& expected, const Shape& shape, double tolerance)
       : expected_(viewOf(expected, shape)), shape_(shape) {
-    for (const float value : expected) allowed_ = std::max(allowed_, static_cast<float>(tolerance) * std::abs(value));
+    for (const float value : expected)
+      if (std::isfinite(value)) allowed_ = std::max(allowed_, static_cast<float>(tolerance) * std::abs(value));
   }
 
   /// Says what is wrong with the first wrong element, if there is one.
@@ -67,7 +68,9 @@ class Checker {
       for (int64_t i = 0; i < length; ++i) {
         const float value = *at<float>(addresses[0] + i * strides[0]);
         const float wanted = *at<float>(addresses[1] + i * strides[1]);
-        if (value == wanted || std::abs(value - wanted) <= allowed_ || !complaint.empty()) continue;
+        const bool isRight =
+            value == wanted || std::abs(value - wanted) <= allowed_ || (std::isnan(value) && std::isnan(wanted));
+        if (isRight || !complaint.empty()) continue;
         complaint =
             fmt::format("[{}] is {}, but should be {}", indicesAt(addresses[1] + i * strides[1]), value, wanted);
       }
@@ -89,43 +92,37 @@ class Checker {
   float allowed_ = 0;
 };
 
-void loadInputs(const Workload& workload, const Values& inputs, TileStore& store) {
-  for (const auto& [name, buffer] : workload.inputs) {
-    const BufferType& type = workload.grid.buffers[buffer].type;
-    const Tiling& tiling = store.tilingOf(buffer);
-    const std::vector<float>& values = inputs.at(name);
-    forEachBlock(tiling, [&](const BlockIndex& pe) {
-      const View whole = viewOf(values, type.shape, isPartial(type) ? tiling.numberOf(pe) : 0);
-      tiling.forEachBox(pe, Box::whole(type.shape),
-                        [&](const Box& box) { copy(box, whole, store.read(buffer, pe, 0), type.element); });
-    });
-  }
+void load(TileStore& store, BufferId buffer, const BufferType& type, const std::vector<float>& values) {
+  const Tiling& tiling = store.tilingOf(buffer);
+  forEachBlock(tiling, [&](const BlockIndex& pe) {
+    const View whole = viewOf(values, type.shape, isPartial(type) ? tiling.numberOf(pe) : 0);
+    tiling.forEachBox(pe, Box::whole(type.shape),
+                      [&](const Box& box) { copy(box, whole, store.read(buffer, pe, 0), type.element); });
+  });
 }
 
-std::string findMismatch(const Workload& workload, const Values& expected, const TileStore& store) {
-  for (const auto& [name, buffer] : workload.outputs) {
-    const BufferType& type = workload.grid.buffers[buffer].type;
-    const Checker checker(expected.at(name), type.shape, workload.tolerance);
-    const Tiling& tiling = store.tilingOf(buffer);
-    const auto complaintAbout = [&](const BlockIndex& pe) {
-      std::string complaint;
-      tiling.forEachBox(pe, Box::whole(type.shape), [&](const Box& box) {
-        if (complaint.empty()) complaint = checker.check(box, store.read(buffer, pe, 0));
-      });
-      return complaint;
-    };
-    std::vector<char> isWrong(isPartial(type) ? 1 : tiling.blockCount());
-    tbb::parallel_for(int64_t{0}, std::ssize(isWrong), [&](int64_t number) {
-      isWrong[number] = static_cast<char>(!complaintAbout(tiling.block(number)).empty());
+std::string findMismatch(const Workload& workload, const std::string& name, BufferId buffer,
+                         const std::vector<float>& expected, const TileStore& store) {
+  const BufferType& type = workload.grid.buffers[buffer].type;
+  const Checker checker(expected, type.shape, workload.tolerance);
+  const Tiling& tiling = store.tilingOf(buffer);
+  const auto complaintAbout = [&](const BlockIndex& pe) {
+    std::string complaint;
+    tiling.forEachBox(pe, Box::whole(type.shape), [&](const Box& box) {
+      if (complaint.empty()) complaint = checker.check(box, store.read(buffer, pe, 0));
     });
-    const auto wrong = std::ranges::find(isWrong, 1);
-    if (wrong == isWrong.end()) continue;
-    const BlockIndex pe = tiling.block(wrong - isWrong.begin());
-    const auto [x, y] = tiling.layout().rectangle.origin;
-    return fmt::format("{}, {}{}", type.layout ? "on " + pe::nameOf({x + pe[kX], y + pe[kY]}) : "in external memory",
-                       name, complaintAbout(pe));
-  }
-  return {};
+    return complaint;
+  };
+  std::vector<char> isWrong(isPartial(type) ? 1 : tiling.blockCount());
+  tbb::parallel_for(int64_t{0}, std::ssize(isWrong), [&](int64_t number) {
+    isWrong[number] = static_cast<char>(!complaintAbout(tiling.block(number)).empty());
+  });
+  const auto wrong = std::ranges::find(isWrong, 1);
+  if (wrong == isWrong.end()) return {};
+  const BlockIndex pe = tiling.block(wrong - isWrong.begin());
+  const auto [x, y] = tiling.layout().rectangle.origin;
+  return fmt::format("{}, {}{}", type.layout ? "on " + pe::nameOf({x + pe[kX], y + pe[kY]}) : "in external memory",
+                     name, complaintAbout(pe));
 }
 
 void summarize(Measurement& result, CycleCounters counters, const Wafer& wafer, std::optional<double> lowerBound) {
@@ -156,7 +153,10 @@ void runCycleEngine(Measurement& result, const Workload& workload, const Wafer& 
   ExternalMemory external;
   CycleEngine engine(program, wafer, compileRoutines(program.local.routines), external, options);
   HostThreads threads(options.threads);
-  threads.execute([&] { loadInputs(workload, inputs, engine.memory()); });
+  threads.execute([&] {
+    for (const auto& [name, buffer] : workload.inputs)
+      load(engine.memory(), buffer, workload.grid.buffers[buffer].type, inputs.at(name));
+  });
 
   CycleProgress progress(workload.estimatedCycles.value_or(0));
   const spdlog::stopwatch clock;
@@ -165,7 +165,11 @@ void runCycleEngine(Measurement& result, const Workload& workload, const Wafer& 
   summarize(result, std::move(counters), wafer, workload.lowerBoundCycles);
   if (!workload.reference) return;
   const Values expected = workload.reference(inputs);
-  threads.execute([&] { result.mismatch = findMismatch(workload, expected, engine.memory()); });
+  threads.execute([&] {
+    for (const auto& [name, buffer] : workload.outputs)
+      if (result.mismatch.empty())
+        result.mismatch = findMismatch(workload, name, buffer, expected.at(name), engine.memory());
+  });
 }
 
 /// The fast engine keeps no SRAM between runs, so the inputs are streamed in and the outputs spilled.

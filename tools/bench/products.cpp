@@ -38,8 +38,8 @@ std::function<Values(const Values&)> productReference(int64_t depth) {
 
 class Gemm {
  public:
-  Gemm(const Request& request, const Wafer& wafer)
-      : wafer_(wafer),
+  Gemm(const Request& request, Wafer wafer)
+      : wafer_(std::move(wafer)),
         grid_(request.grid),
         m_(request.shape.value()[0]),
         k_(request.shape.value()[1]),
@@ -119,11 +119,9 @@ class Gemm {
   bool isPruned(int64_t position) const { return random::uniform(0, position) < sparsity_; }
 
   void prune(Values& inputs) const {
-    std::vector<float>& weights = inputs["b"] = randomValues("b", k_ * n_);
-    for (int64_t position = 0; position < k_ * n_; ++position) {
-      if (weights[position] == 0) weights[position] = -2;
+    std::vector<float>& weights = inputs["b"] = randomValues("b", k_ * n_, Grain::Fine);
+    for (int64_t position = 0; position < k_ * n_; ++position)
       if (isPruned(position)) weights[position] = 0;
-    }
   }
 
   /// Those that are not zero, by the column that holds their feature.
@@ -202,6 +200,7 @@ Workload gemm(const Request& request, const Wafer& wafer) {
   if (request.algorithm == "summa") return product.summa();
   if (request.algorithm == "cannon") return product.cannon();
   if (request.algorithm == "streamed") return product.streamed();
+  if (request.isForFastEngine) return product.summa();
   std::vector candidates = {product.summa(), product.streamed()};
   if (product.suitsCannon()) candidates.push_back(product.cannon());
   return std::ranges::min(candidates, {}, [&](const Workload& workload) {

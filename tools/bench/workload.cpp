@@ -1,5 +1,7 @@
 #include "tools/bench/workload.h"
 
+#include <cmath>
+
 #include "passes/cost/cycles.h"
 #include "passes/cost/estimate.h"
 #include "passes/pe/lowering.h"
@@ -38,11 +40,18 @@ double arithmeticBound(const Program& program, const Wafer& wafer) {
   return cycles / static_cast<double>(program.footprint().value_or(Rectangle()).peCount());
 }
 
-std::vector<float> randomValues(const std::string& name, int64_t count) {
+std::vector<float> randomValues(const std::string& name, int64_t count, Grain grain) {
   uint64_t key = 0;
   for (const char letter : name) key = random::bits(key, letter);
   std::vector<float> values(count);
-  for (int64_t i = 0; i < count; ++i) values[i] = (static_cast<float>(random::bits(key, i) % 32) - 15) / 8;
+  constexpr uint64_t kStepsPerEighth = 1 << 18;
+  const uint64_t mask = (16 * kStepsPerEighth - 1) & ~(grain == Grain::Coarse ? kStepsPerEighth - 1 : 0);
+  for (int64_t i = 0; i < count; ++i) {
+    const uint64_t bits = random::bits(key, i);
+    const float size =
+        static_cast<float>(static_cast<int32_t>((bits & mask) + kStepsPerEighth)) / (8 * kStepsPerEighth);
+    values[i] = std::copysign(size, static_cast<float>(static_cast<int32_t>(bits >> 32U)));
+  }
   return values;
 }
 

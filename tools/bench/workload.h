@@ -30,7 +30,7 @@ struct Workload {
   std::function<void(Values&)> shapeInputs;
   /// Works the outputs out on the host, without the engines. Absent if nothing is checked.
   std::function<Values(const Values&)> reference;
-  /// Of an output's largest value.
+  /// Of an output's largest finite value. With none, the inputs are coarse.
   double tolerance = 0;
 
   std::optional<double> estimatedCycles;
@@ -65,7 +65,9 @@ inline const AxisLayout kPartialSum = {.partial = Combine::Sum};
 /// The time of a program's kernels if their arithmetic were shared evenly and nothing else took any.
 double arithmeticBound(const Program& program, const Wafer& wafer);
 
-/// Multiples of 1/8 between -2 and 2, whose sums are exact in any order.
-std::vector<float> randomValues(const std::string& name, int64_t count);
+/// Coarse values are multiples of 1/8, whose sums are exact in any order. Fine ones show rounding.
+enum class Grain : unsigned char { Coarse, Fine };
+/// Of either sign and between 1/8 and 17/8 in size, so that none can be lost unnoticed.
+std::vector<float> randomValues(const std::string& name, int64_t count, Grain grain);
 
 }  // namespace waferloom::bench
