@@ -37,14 +37,13 @@ double lineReduceCycles(const Wafer& wafer, const AxisEnd& end, double waveletsA
   const double holdingPes = end.along.isSplit() ? std::min(end.pes(), end.units()) : end.pes();
   const bool isAligned = end.dividesInto(end.extent);
   const double perIndex = holdingPes / end.extent;
-  const ReduceLine line = {.members = static_cast<int64_t>(isAligned ? std::ceil(perIndex) : std::ceil(perIndex + 0.5)),
+  // A PE between two indices takes part in the reduce of each, one after the other.
+  const double rounds = isAligned ? 1 : 2;
+  const double members = std::ceil(isAligned ? perIndex : std::max(2.0, perIndex + 0.5));
+  const ReduceLine line = {.members = static_cast<int64_t>(members),
                            .wavelets = static_cast<int64_t>(std::ceil(waveletsAcross / end.extent)),
                            .hopsApart = end.pes() / holdingPes};
-  if (isAligned) return reduceCycles(wafer, line, algorithm.value_or(cheapestReduce(wafer, line)));
-  // A PE between two indices takes part in the reduce of each, one after the other.
-  ReduceLine shared = line;
-  shared.members = std::max<int64_t>(2, line.members);
-  return 2 * reduceCycles(wafer, shared, algorithm.value_or(cheapestReduce(wafer, shared)));
+  return rounds * reduceCycles(wafer, line, algorithm ? *algorithm : cheapestReduce(wafer, line));
 }
 
 /// What an exchange asks of one axis.

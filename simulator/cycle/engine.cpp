@@ -60,7 +60,7 @@ void stepDue(Band& band, Agenda& agenda, Cycle now, const FetchState& fetchState
 }
 
 /// Hands over the wake-ups that cross between bands, and returns the next cycle in which anything is due.
-std::optional<Cycle> closeCycle(std::vector<Band>& bands, Cycle now) {
+std::optional<Cycle> meet(std::vector<Band>& bands, Cycle now) {
   for (size_t i = 0; i < bands.size(); ++i) {
     for (const auto& [lane, cycle] : bands[i].outbox)
       bands[i > 0 && bands[i - 1].lanes.owns(lane) ? i - 1 : i + 1].lanes.wake(lane, cycle, now);
@@ -98,10 +98,10 @@ CycleCounters countersOf(const Machine& machine) {
 
 class CycleEngine::Simulation {
  public:
-  Simulation(const pe::Program& program, const Wafer& wafer, const std::vector<RoutineFunction>& routines,
+  Simulation(const pe::Program& program, Wafer wafer, const std::vector<RoutineFunction>& routines,
              ExternalMemory& external, const EngineOptions& options)
       : program_(program),
-        wafer_(wafer),
+        wafer_(std::move(wafer)),
         directory_(program),
         memory_{TileStore(program.local, {1, 1}, external, memoryBesideMachine(options))},
         threads_(options.threads),
@@ -176,7 +176,7 @@ class CycleEngine::Simulation {
         unreportedSteps = 0;
         onProgress(now);
       }
-      const std::optional<cycle::Cycle> next = cycle::closeCycle(bands, last);
+      const std::optional<cycle::Cycle> next = cycle::meet(bands, last);
       if (!next) return;
       // Well before the last, since wavelets are stamped ahead.
       if (*next > kMostCycles)

@@ -24,6 +24,19 @@ class RandomMovements {
     return shape;
   }
 
+  Wafer wafer() {
+    const auto number = [&](int64_t low, int64_t high) { return static_cast<double>(between(low, high)); };
+    Wafer odd = loadWafer();
+    odd.hopCycles = number(1, 40);
+    odd.rampCycles = number(1, 6);
+    odd.cyclesPerWavelet = number(8, 20) / 8;
+    odd.fabricSetupCycles = number(0, 40);
+    odd.simpleOpsPerCycle = number(1, 9) / 3;
+    odd.routerBufferWords = between(1, 3);
+    for (auto* queues : {&odd.inputQueueWords, &odd.outputQueueWords}) queues->assign(3, between(1, 4));
+    return odd;
+  }
+
   Rectangle rectangle() { return {{between(0, 3), between(0, 3)}, {between(1, 9), between(1, 9)}}; }
 
   Layout layout(const Rectangle& rectangle, size_t rank) {
@@ -89,7 +102,7 @@ bench::Workload randomReduce(int seed, const Wafer& wafer) {
 void expectCorrectHoweverItIsStepped(bench::Workload (*make)(int, const Wafer&), int count) {
   for (int seed = 0; seed < count; ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
-    const Wafer wafer = loadWafer(seed % 3 == 0 ? "wse2" : "wse3");
+    const Wafer wafer = seed % 3 == 0 ? RandomMovements(seed).wafer() : loadWafer(seed % 3 == 1 ? "wse2" : "wse3");
     const bench::Workload workload = make(seed, wafer);
     const bench::Measurement plain =
         measure(workload, wafer, {.kind = EngineKind::Cycle, .threads = 1, .runsAhead = false});
