@@ -34,7 +34,7 @@ template <typename FetchState, typename FetchRest, typename Step>
 void stepDue(Band& band, Agenda& agenda, Cycle now, const FetchState& fetchState, const FetchRest& fetchRest,
              const Step& step) {
   constexpr size_t kLead = 8;
-  constexpr size_t kMostThatStayCached = 1 << 13;
+  constexpr size_t kMostThatStayCached = 1 << 11;
   agenda.takeDue(now, band.due);
   const std::span<const Actor> due = band.due;
   band.steps += std::ssize(due);

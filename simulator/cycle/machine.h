@@ -25,6 +25,9 @@ void prefetch(const Object& object, size_t bytes = sizeof(Object)) {
   __builtin_prefetch(start + bytes - 1, 1);
 }
 
+/// For the next cache line of a vector: the host cannot foresee thousands of PEs' strides by itself.
+inline void prefetchBeyond(int64_t address) { __builtin_prefetch(std::bit_cast<const void*>(address + 64), 1); }
+
 /// One colour of one router, at the current step of its route.
 struct Lane {
   QueueId input = 0;

@@ -23,6 +23,7 @@ inline std::byte* nextElement(Microthread& thread, size_t operand) {
   if (cursor.elementsLeft == 0) [[unlikely]]
     enterNextRun(thread, operand);
   --cursor.elementsLeft;
+  prefetchBeyond(cursor.address);
   return at<std::byte>(std::exchange(cursor.address, cursor.address + cursor.strideBytes));
 }
 

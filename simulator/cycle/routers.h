@@ -69,7 +69,9 @@ class Delivery {
   }
 
   Delivery(Machine& machine, Lane& lane)
-      : machine_(machine), lane_(lane), link_(machine.links[pe::Ramp][lane.node]), address_(lane.deliveryAddress) {}
+      : machine_(machine), lane_(lane), link_(machine.links[pe::Ramp][lane.node]), address_(lane.deliveryAddress) {
+    prefetchBeyond(address_);
+  }
 
   uint32_t capacity() const { return lane_.deliveriesLeft; }
 
