@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <string_view>
 
 namespace waferloom::random {
 
@@ -19,6 +20,12 @@ constexpr uint64_t bits(uint64_t key, uint64_t position) {
   state = (state ^ (state >> kShifts[0])) * kMultipliers[0];
   state = (state ^ (state >> kShifts[1])) * kMultipliers[1];
   return state ^ (state >> kShifts[2]);
+}
+
+/// The key of the sequence that `name` stands for under `key`.
+constexpr uint64_t keyFor(uint64_t key, std::string_view name) {
+  for (const char letter : name) key = bits(key, letter);
+  return key;
 }
 
 /// Uniform in the open interval (0, 1).

@@ -197,9 +197,7 @@ class CsxBackend final : public Backend {
 
   /// Random numbers depend on the seed, the program, how often it has run, the op and the element, and on nothing else.
   void run(const std::string& program) {
-    uint64_t key = seed_;
-    for (const char letter : program) key = random::bits(key, letter);
-    key = random::bits(key, signatures_[program].runs++);
+    const uint64_t key = random::bits(random::keyFor(seed_, program), signatures_[program].runs++);
     uint64_t op = 0;
     for (const std::string& name : randomKeys_[program]) {
       const uint64_t opKey = random::bits(key, op++);

@@ -34,9 +34,7 @@ struct Box {
 
   Box operator&(const Box& other) const {
     Box common;
-    for (int dim = 0; dim < kMaxRank; ++dim)
-      common.ranges[dim] = {std::max(ranges[dim].begin, other.ranges[dim].begin),
-                            std::min(ranges[dim].end, other.ranges[dim].end)};
+    for (int dim = 0; dim < kMaxRank; ++dim) common.ranges[dim] = ranges[dim] & other.ranges[dim];
     return common;
   }
 };

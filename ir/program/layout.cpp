@@ -36,6 +36,12 @@ int64_t elementCount(const Shape& shape) {
   return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies<>());
 }
 
+double uncheckedElementCount(const Shape& shape) {
+  double elements = 1;
+  for (const int64_t extent : shape) elements *= static_cast<double>(std::max<int64_t>(extent, 0));
+  return elements;
+}
+
 Shape extentsOf(const Shape& shape, const Dims& dims) {
   Shape extents;
   for (const int dim : dims) extents.push_back(shape[dim]);

@@ -22,6 +22,8 @@ inline constexpr int kMaxRank = 8;
 inline constexpr int64_t kMostElements = int64_t{1} << 40;
 
 int64_t elementCount(const Shape& shape);
+/// For a shape that nothing has checked yet: it cannot overflow, and a negative extent counts as 0.
+double uncheckedElementCount(const Shape& shape);
 /// The extents of `dims`, in their order.
 Shape extentsOf(const Shape& shape, const Dims& dims);
 /// 0, 1, ..., rank - 1.
@@ -67,6 +69,7 @@ struct Interval {
 
   int64_t size() const { return end - begin; }
   bool empty() const { return end <= begin; }
+  Interval operator&(const Interval& other) const { return {std::max(begin, other.begin), std::min(end, other.end)}; }
   /// The smallest interval that holds both.
   Interval around(const Interval& other) const {
     return empty() ? other : Interval{std::min(begin, other.begin), std::max(end, other.end)};

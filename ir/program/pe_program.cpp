@@ -143,10 +143,8 @@ QueueUse::QueueUse(const Code& code) {
   outputs.assign(written.begin(), written.end());
 }
 
-std::optional<int> QueueUse::queueOf(const Colors& colors, int color) {
-  const auto found = std::ranges::find(colors, color, &Colors::value_type::first);
-  if (found == colors.end()) return std::nullopt;
-  return static_cast<int>(found - colors.begin());
+bool QueueUse::includes(const Colors& colors, int color) {
+  return std::ranges::find(colors, color, &Colors::value_type::first) != colors.end();
 }
 
 }  // namespace waferloom::pe

@@ -214,7 +214,7 @@ struct QueueUse {
   Colors outputs;
 
   explicit QueueUse(const Code& code);
-  static std::optional<int> queueOf(const Colors& colors, int color);
+  static bool includes(const Colors& colors, int color);
 };
 
 struct Program {

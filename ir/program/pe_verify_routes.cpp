@@ -60,7 +60,8 @@ class RouteChecker {
   void checkOutputs(int64_t node, int64_t lane) const {
     const Route& route = directory_.routeOf(lane);
     const std::optional<int> code = directory_.codeOf(node);
-    if ((directory_.outputsOf(lane) & bitOf(Ramp)) && (!code || !QueueUse::queueOf(queues_[*code].inputs, route.color)))
+    if ((directory_.outputsOf(lane) & bitOf(Ramp)) &&
+        (!code || !QueueUse::includes(queues_[*code].inputs, route.color)))
       refuse(route.place, fmt::format("colour {} goes down the ramp at {}, but no instruction there receives it",
                                       route.color, name(node)));
     for (const Direction direction : {West, East, North, South}) {
@@ -83,7 +84,8 @@ class RouteChecker {
   void checkInputs(int64_t node, int64_t lane) const {
     const Route& route = directory_.routeOf(lane);
     const std::optional<int> code = directory_.codeOf(node);
-    if ((directory_.inputsOf(lane) & bitOf(Ramp)) && (!code || !QueueUse::queueOf(queues_[*code].outputs, route.color)))
+    if ((directory_.inputsOf(lane) & bitOf(Ramp)) &&
+        (!code || !QueueUse::includes(queues_[*code].outputs, route.color)))
       refuse(route.place, fmt::format("colour {} is taken from the ramp at {}, but no instruction there sends it",
                                       route.color, name(node)));
     for (const Direction direction : {West, East, North, South}) {

@@ -16,12 +16,6 @@ constexpr int64_t kMostSlots = 1024;
 constexpr int64_t kFarthestPe = 1 << 20;
 constexpr double kMostPoints = 0x1p62;
 
-double pointsIn(const Shape& shape) {
-  double points = 1;
-  for (const int64_t extent : shape) points *= static_cast<double>(std::max<int64_t>(extent, 0));
-  return points;
-}
-
 bool isDimOf(const Shape& shape, int dim) { return dim >= 0 && dim < std::ssize(shape); }
 
 std::string checkLayout(const Layout& layout, const Shape& shape) {
@@ -37,7 +31,7 @@ std::string checkLayout(const Layout& layout, const Shape& shape) {
       if (!isDimOf(shape, dim)) return fmt::format("splits dimension {}, but has only {}", dim, shape.size());
       if (!seen.insert(dim).second) return fmt::format("splits dimension {} twice", dim);
     }
-    if (pointsIn(extentsOf(shape, along.dims)) * static_cast<double>(along.spread) > kMostPoints)
+    if (uncheckedElementCount(extentsOf(shape, along.dims)) * static_cast<double>(along.spread) > kMostPoints)
       return "has an impossible spread";
   }
   return {};
@@ -127,7 +121,7 @@ class InstructionChecker {
       return "has operands that disagree with its einsum";
     if (work.extents.size() > kMaxRank || shapes.size() > kMaxOperands)
       return fmt::format("has more than {} dimensions or {} operands", kMaxRank, kMaxOperands);
-    if (pointsIn(work.extents) > kMostPoints) return "has more than 2^62 points";
+    if (uncheckedElementCount(work.extents) > kMostPoints) return "has more than 2^62 points";
     if (work.kind == KernelKind::Map) {
       const bool known = kernel.routine >= 0 && kernel.routine < std::ssize(program_.routines);
       const bool matches = known && std::ranges::equal(program_.routines[kernel.routine].operands, elements, {},
@@ -239,7 +233,7 @@ class InstructionChecker {
 std::string checkBuffer(const Buffer& buffer) {
   const BufferType& type = buffer.type;
   if (type.shape.size() > kMaxRank) return fmt::format("has more than {} dimensions", kMaxRank);
-  const double elements = pointsIn(type.shape);
+  const double elements = uncheckedElementCount(type.shape);
   if (elements < 1 || elements > kMostElements) return "must have between 1 and 2^40 elements";
   if (buffer.storage == Storage::Iota && type.element != ElementType::Int64) return "must count in i64";
   if (buffer.storage != Storage::Sram) return type.layout || type.window ? "is off the wafer, but has a layout" : "";

@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <set>
 
-#include "ir/graph/location.h"
 #include "ir/grid/export.h"
 #include "ir/program/liveness.h"
 #include "passes/grid/sram_overflow.h"

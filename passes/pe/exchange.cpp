@@ -28,9 +28,7 @@ void addLegs(std::vector<Leg>& legs, int axis, const std::vector<Box>& boxes, co
         served.end = group + 1 == holders.size() ? wanting.back().end : (holder + holders[group + 1].begin) / 2 + 1;
       std::vector<Interval> targets;
       for (const Interval& wanted : wanting)
-        if (const Interval both = {std::max(wanted.begin, served.begin), std::min(wanted.end, served.end)};
-            !both.empty())
-          targets.push_back(both);
+        if (const Interval both = wanted & served; !both.empty()) targets.push_back(both);
       if (!targets.empty()) legs.push_back({boxes, Multicast(axis, holder, std::move(targets))});
     }
 }

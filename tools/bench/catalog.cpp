@@ -36,9 +36,8 @@ void completeShape(Request& request, const LibraryKernel& kernel) {
   request.shape = request.shape.value_or(fallback);
   if (request.shape->size() != fallback.size())
     fail(Status::InvalidInput, "{} takes --shape {}, not {}", kernel.name, kernel.shapeForm, describeSize(request));
-  double points = 1;
-  for (const int64_t extent : *request.shape) points *= static_cast<double>(extent);
-  if (points > kMostElements) fail(Status::InvalidInput, "{} has more than 2^40 points", describeSize(request));
+  if (uncheckedElementCount(*request.shape) > kMostElements)
+    fail(Status::InvalidInput, "{} has more than 2^40 points", describeSize(request));
 }
 
 void requireFit(const Workload& workload, const Request& request, const Wafer& wafer) {

@@ -41,8 +41,7 @@ double arithmeticBound(const Program& program, const Wafer& wafer) {
 }
 
 std::vector<float> randomValues(const std::string& name, int64_t count, Grain grain) {
-  uint64_t key = 0;
-  for (const char letter : name) key = random::bits(key, letter);
+  const uint64_t key = random::keyFor(0, name);
   std::vector<float> values(count);
   constexpr uint64_t kStepsPerEighth = 1 << 18;
   const uint64_t mask = (16 * kStepsPerEighth - 1) & ~(grain == Grain::Coarse ? kStepsPerEighth - 1 : 0);
