@@ -1,5 +1,8 @@
 #include "support/files.h"
 
+#include <fcntl.h>
+#include <spdlog/spdlog.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -10,7 +13,19 @@
 
 namespace waferloom {
 namespace {
+
+constexpr std::string_view kDraftSuffix = ".part";
+
 std::error_code lastSystemError() { return {errno, std::generic_category()}; }
+
+std::error_code flushToDisk(const std::filesystem::path& path) {
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return lastSystemError();
+  const std::error_code error = fsync(descriptor) == 0 ? std::error_code() : lastSystemError();
+  close(descriptor);
+  return error;
+}
+
 }  // namespace
 
 std::string readFile(const std::filesystem::path& path) {
@@ -43,5 +58,52 @@ void writeFile(const std::filesystem::path& path, std::string_view contents) {
     fail(Status::RunFailed, "cannot write {}: {}", path.string(), error.message());
   }
 }
+
+void publishFile(const std::filesystem::path& path, const std::function<void(const std::filesystem::path&)>& write) {
+  const std::filesystem::path folder = path.has_parent_path() ? path.parent_path() : ".";
+  const std::filesystem::path draft = folder / fmt::format(".{}{}", path.filename().string(), kDraftSuffix);
+  std::error_code error;
+  const auto check = [&] {
+    if (error) fail(Status::RunFailed, "cannot write {}: {}", path.string(), error.message());
+  };
+  try {
+    create_directories(folder, error);
+    check();
+    write(draft);
+    error = flushToDisk(draft);
+    if (!error) rename(draft, path, error);
+    check();
+  } catch (...) {
+    remove(draft, error);
+    throw;
+  }
+  // Some file systems cannot flush a folder. The file is whole either way.
+  error = flushToDisk(folder);
+}
+
+std::optional<std::string> nameOfDraft(const std::filesystem::path& path) {
+  const std::string name = path.filename();
+  if (!name.starts_with('.') || path.extension() != kDraftSuffix) return std::nullopt;
+  return path.stem().string().substr(1);
+}
+
+FolderLock::FolderLock(const std::filesystem::path& folder) {
+  std::error_code error;
+  create_directories(folder, error);
+  if (!error) descriptor_ = open((folder / ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+  if (descriptor_ < 0)
+    fail(Status::RunFailed, "cannot write {}: {}", folder.string(), (error ? error : lastSystemError()).message());
+  if (flock(descriptor_, LOCK_EX | LOCK_NB) == 0) return;
+  if (errno != EWOULDBLOCK) {
+    spdlog::warn("{} cannot be locked ({}); see to it that no other run uses it", folder.string(),
+                 lastSystemError().message());
+    return;
+  }
+  close(descriptor_);
+  fail(Status::InvalidInput, "another run is using {}; wait for it to end, or choose another folder with --model_dir",
+       folder.string());
+}
+
+FolderLock::~FolderLock() { close(descriptor_); }
 
 }  // namespace waferloom

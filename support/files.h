@@ -1,6 +1,8 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -12,5 +14,24 @@ std::string readFile(const std::filesystem::path& path);
 /// Creates missing folders and replaces the file in one step, so that readers never see half of it. A link or a device
 /// is written through.
 void writeFile(const std::filesystem::path& path, std::string_view contents);
+
+/// For a file that must survive a crash or a power cut: `write` fills a hidden draft, which gets the name `path` only
+/// once all of it is on the disk. If anything fails, the draft is removed.
+void publishFile(const std::filesystem::path& path, const std::function<void(const std::filesystem::path&)>& write);
+/// If `path` is a draft that a killed process left, the name that it was to get.
+std::optional<std::string> nameOfDraft(const std::filesystem::path& path);
+
+/// Creates a folder if need be, and keeps other runs out of it. The system releases it when the process ends, however
+/// that happens.
+class FolderLock {
+ public:
+  explicit FolderLock(const std::filesystem::path& folder);
+  ~FolderLock();
+  FolderLock(const FolderLock&) = delete;
+  FolderLock& operator=(const FolderLock&) = delete;
+
+ private:
+  int descriptor_ = -1;
+};
 
 }  // namespace waferloom

@@ -1,6 +1,8 @@
 #include "support/text.h"
 
+#include <fmt/chrono.h>
 #include <fmt/format.h>
+#include <fnmatch.h>
 
 #include <algorithm>
 #include <array>
@@ -63,6 +65,12 @@ std::string formatRoughly(double seconds) {
   return seconds < 2 * kHour ? fmt::format("{:.0f} min", seconds / kMinute) : fmt::format("{:.0f} h", seconds / kHour);
 }
 
+std::string timeStamp() {
+  const std::time_t now = std::time(nullptr);
+  std::tm local = {};
+  return fmt::format("{:%Y%m%d_%H%M%S}", *localtime_r(&now, &local));
+}
+
 std::string lowerCase(std::string_view text) {
   std::string lower(text);
   for (char& letter : lower)
@@ -78,6 +86,15 @@ std::string_view trimmed(std::string_view text) {
 
 std::optional<int64_t> parseInteger(std::string_view text) { return parseWhole<int64_t>(text); }
 std::optional<double> parseNumber(std::string_view text) { return parseWhole<double>(text); }
+
+bool matchesGlob(const std::string& glob, const std::string& name) {
+  return fnmatch(glob.c_str(), name.c_str(), FNM_NOESCAPE) == 0;
+}
+
+std::string printable(std::string text) {
+  std::ranges::replace_if(text, [](unsigned char byte) { return byte < ' ' || byte == 0x7F; }, '?');
+  return text;
+}
 
 std::optional<std::string> nearestName(std::string_view name, const std::vector<std::string>& candidates) {
   std::optional<std::string> nearest;

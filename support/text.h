@@ -18,12 +18,20 @@ std::string formatSeconds(double seconds);
 /// For a guess: 12.3 -> "13 s", 4000 -> "67 min".
 std::string formatRoughly(double seconds);
 
+/// The local time, as "20260131_235959".
+std::string timeStamp();
+
 std::string lowerCase(std::string_view text);
 std::string_view trimmed(std::string_view text);
 
 /// The whole of `text` as a number, in any locale.
 std::optional<int64_t> parseInteger(std::string_view text);
 std::optional<double> parseNumber(std::string_view text);
+
+/// As a shell matches names, with `*`, `?` and `[...]`.
+bool matchesGlob(const std::string& glob, const std::string& name);
+/// For text from a file: control characters, which are commands to a terminal, become '?'.
+std::string printable(std::string text);
 
 /// The candidate that `name` is most likely a misspelling of, if any is close.
 std::optional<std::string> nearestName(std::string_view name, const std::vector<std::string>& candidates);

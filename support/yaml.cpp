@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <nlohmann/json.hpp>
 
 #include "support/error.h"
 #include "support/files.h"
@@ -14,7 +15,7 @@
 namespace waferloom {
 namespace {
 
-using Entries = std::vector<std::pair<std::string, YamlValue>>;
+using Entries = YamlValue::Entries;
 
 constexpr int kDeepestMerge = 8;
 
@@ -46,7 +47,33 @@ std::string_view likelyCauseOfSyntaxError(std::string_view text) {
   return "";
 }
 
+void emit(YAML::Emitter& yaml, const Settings& value) {
+  if (value.is_structured()) {
+    yaml << (value.is_object() ? YAML::BeginMap : YAML::BeginSeq);
+    for (const auto& [key, item] : value.items()) {
+      if (value.is_object()) yaml << key;
+      emit(yaml, item);
+    }
+    yaml << (value.is_object() ? YAML::EndMap : YAML::EndSeq);
+  } else if (value.is_string()) {
+    const auto& text = value.get_ref<const std::string&>();
+    if (parseBoolean(text) || parseNumber(text)) yaml << YAML::DoubleQuoted;
+    yaml << text;
+  } else if (value.is_null()) {
+    yaml << YAML::LowerNull << YAML::Null;
+  } else {
+    yaml << (value.is_number_float() && !std::isfinite(value.get<double>()) ? fmt::to_string(value.get<double>())
+                                                                            : value.dump());
+  }
+}
+
 }  // namespace
+
+std::string toYamlText(const Settings& settings) {
+  YAML::Emitter yaml;
+  emit(yaml, settings);
+  return std::string(yaml.c_str()) + "\n";
+}
 
 YamlValue::YamlValue(const YAML::Node& node, std::string fileName, std::string path, int line)
     : node_(std::make_shared<const YAML::Node>(node)),
@@ -74,8 +101,33 @@ YamlValue YamlValue::fromFlag(const std::string& flag, const std::string& text) 
   return {YAML::Node(text), "", flag, 0};
 }
 
+YamlValue YamlValue::fromSettings(const Settings& settings, const std::string& origin) {
+  return {YAML::Load(toYamlText(settings)), "", origin, 0};
+}
+
+YamlValue YamlValue::with(std::span<const std::string> keys, const YamlValue& value) const {
+  if (keys.empty()) return value;
+  Entries changed = entries();
+  auto entry = std::ranges::find(changed, keys.front(), &Entries::value_type::first);
+  if (entry == changed.end()) entry = changed.emplace(entry, keys.front(), absentChild(keys.front()));
+  entry->second = entry->second.with(keys.subspan(1), value);
+  return mappingOf(std::move(changed));
+}
+
+YamlValue YamlValue::mappingOf(Entries entries) const {
+  YamlValue mapping(YAML::Node(YAML::NodeType::Map), fileName_, path_, line_);
+  mapping.assembledEntries_ = std::make_shared<const Entries>(std::move(entries));
+  return mapping;
+}
+
+YamlValue YamlValue::listOf(std::vector<YamlValue> items) const {
+  YamlValue list(YAML::Node(YAML::NodeType::Sequence), fileName_, path_, line_);
+  list.assembledItems_ = std::make_shared<const std::vector<YamlValue>>(std::move(items));
+  return list;
+}
+
 YamlValue YamlValue::absentChild(const std::string& key) const {
-  return {YAML::Node(), fileName_, path_ + "." + key, line_};
+  return {YAML::Node(), fileName_, path_.empty() ? key : path_ + "." + key, line_};
 }
 
 bool YamlValue::isNull() const { return node_->IsNull(); }
@@ -136,13 +188,14 @@ std::string YamlValue::nameAmong(const std::string& name, const std::vector<std:
 
 std::vector<YamlValue> YamlValue::items() const {
   if (!isList()) return {*this};
+  if (assembledItems_) return *assembledItems_;
   std::vector<YamlValue> items;
   for (const YAML::Node& item : *node_)
     items.push_back({item, fileName_, fmt::format("{}[{}]", path_, items.size()), item.Mark().line + 1});
   return items;
 }
 
-Entries YamlValue::entries() const { return mergedEntries(0); }
+Entries YamlValue::entries() const { return assembledEntries_ ? *assembledEntries_ : mergedEntries(0); }
 
 Entries YamlValue::mergedEntries(int depth) const {
   if (isNull()) return {};
@@ -175,6 +228,31 @@ std::pair<std::string, YamlValue> YamlValue::onlyEntry() const {
   return entries().front();
 }
 
+Settings YamlValue::toSettings() const {
+  int64_t valuesLeft = 100'000;
+  return toSettings(0, valuesLeft);
+}
+
+Settings YamlValue::toSettings(int depth, int64_t& valuesLeft) const {
+  if (constexpr int kDeepest = 32; depth > kDeepest || --valuesLeft < 0)
+    invalid("its anchors repeat without end, or into far too many values");
+  Settings value;
+  if (isMap()) {
+    value = Settings::object();
+    for (const auto& [key, entry] : entries()) value[key] = entry.toSettings(depth + 1, valuesLeft);
+  } else if (isList()) {
+    value = Settings::array();
+    for (const YamlValue& item : items()) value.push_back(item.toSettings(depth + 1, valuesLeft));
+  } else if (!isNull()) {
+    value = text();
+    if (const bool isQuoted = node_->Tag() == "!"; isQuoted) return value;
+    if (const std::optional<double> real = parseNumber(text()); real && std::isfinite(*real)) value = *real;
+    if (const std::optional<int64_t> whole = parseInteger(text())) value = *whole;
+    if (const std::optional<bool> truth = parseBoolean(text())) value = *truth;
+  }
+  return value;
+}
+
 std::string YamlValue::place() const {
   if (fileName_.empty()) return path_;
   return fmt::format("{}:{}{}{}", fileName_, line_, path_.empty() ? "" : ": ", path_);
@@ -185,12 +263,12 @@ void YamlValue::unsupported(std::string_view reason) const { fail(Status::Unsupp
 
 YamlMap::YamlMap(YamlValue value) : value_(std::move(value)), entries_(value_.entries()) {}
 
-void YamlMap::set(const std::string& key, const YamlValue& value) {
-  std::erase_if(entries_, [&](const auto& entry) { return entry.first == key; });
-  entries_.emplace_back(key, value);
-}
-
 YamlMap YamlMap::section(const std::string& key) { return YamlMap(find(key).value_or(value_.absentChild(key))); }
+
+std::vector<YamlValue> YamlMap::list(const std::string& key) {
+  const std::optional<YamlValue> value = find(key);
+  return value ? value->items() : std::vector<YamlValue>();
+}
 
 std::optional<YamlValue> YamlMap::find(const std::string& key) {
   knownKeys_.push_back(key);

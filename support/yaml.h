@@ -5,7 +5,9 @@
 #include <filesystem>
 #include <limits>
 #include <memory>
+#include <nlohmann/json_fwd.hpp>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -29,14 +31,29 @@ struct Bounds {
   static Bounds belowOne() { return {.lowest = 0, .highest = 1, .highestExcluded = true}; }
 };
 
+/// Plain values, in the order in which they were given.
+using Settings = nlohmann::ordered_json;
+
+std::string toYamlText(const Settings& settings);
+
 class YamlValue {
  public:
+  using Entries = std::vector<std::pair<std::string, YamlValue>>;
   static constexpr int64_t kLargestCount = std::numeric_limits<int32_t>::max();
 
   static YamlValue load(const std::filesystem::path& path);
   static YamlValue parse(const std::string& text, const std::string& fileName);
   /// The value of a command-line flag, so that it is checked just as the key that it overrides.
   static YamlValue fromFlag(const std::string& flag, const std::string& text);
+  /// Values that come from no YAML file, so that they are checked alike. Errors place them in `origin`.
+  static YamlValue fromSettings(const Settings& settings, const std::string& origin);
+
+  // New values made of existing ones, each of which keeps its place.
+  /// A copy of this mapping in which the entry at the end of `keys` is `value`. Mappings on the way are added.
+  YamlValue with(std::span<const std::string> keys, const YamlValue& value) const;
+  /// These stand at this value's place.
+  YamlValue mappingOf(Entries entries) const;
+  YamlValue listOf(std::vector<YamlValue> items) const;
 
   bool isNull() const;
   bool isList() const;
@@ -55,9 +72,12 @@ class YamlValue {
   /// A list's items. Any other value counts as a list of one.
   std::vector<YamlValue> items() const;
   /// A mapping's entries in order, with `<<` merged in. A repeated key is an error; null is an empty mapping.
-  std::vector<std::pair<std::string, YamlValue>> entries() const;
+  Entries entries() const;
   /// The only entry of `{Name: arguments}`.
   std::pair<std::string, YamlValue> onlyEntry() const;
+
+  /// Anchors are expanded, and plain scalars take the type that they look like.
+  Settings toSettings() const;
 
   /// "file:line: dotted.key".
   std::string place() const;
@@ -68,11 +88,15 @@ class YamlValue {
   friend class YamlMap;
 
   YamlValue(const YAML::Node& node, std::string fileName, std::string path, int line);
-  std::vector<std::pair<std::string, YamlValue>> mergedEntries(int depth) const;
+  Entries mergedEntries(int depth) const;
+  Settings toSettings(int depth, int64_t& valuesLeft) const;
   YamlValue absentChild(const std::string& key) const;
   std::string scalar(std::string_view expected) const;
 
   std::shared_ptr<const YAML::Node> node_;
+  /// If set, they are the contents of `node_`.
+  std::shared_ptr<const Entries> assembledEntries_;
+  std::shared_ptr<const std::vector<YamlValue>> assembledItems_;
   std::string fileName_;
   std::string path_;
   int line_;
@@ -83,12 +107,11 @@ class YamlMap {
  public:
   explicit YamlMap(YamlValue value);
 
-  /// Overrides or adds an entry.
-  void set(const std::string& key, const YamlValue& value);
-
   std::optional<YamlValue> find(const std::string& key);
   /// A nested mapping, which is empty if the key is absent.
   YamlMap section(const std::string& key);
+  /// Likewise a list. Any other value counts as a list of one.
+  std::vector<YamlValue> list(const std::string& key);
   /// For a setting with two spellings, of which only one may be given.
   std::optional<YamlValue> find(const std::string& key, const std::string& synonym);
   YamlValue require(const std::string& key);
@@ -112,7 +135,7 @@ class YamlMap {
 
  private:
   YamlValue value_;
-  std::vector<std::pair<std::string, YamlValue>> entries_;
+  YamlValue::Entries entries_;
   std::vector<std::string> knownKeys_;
 };
 
