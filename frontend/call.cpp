@@ -35,6 +35,17 @@ std::string parameterModuleOf(c10::ArrayRef<c10::IValue> arguments) {
   return {};
 }
 
+/// A new floating-point result is as wide as its `dtype` argument says, or else as the widest such tensor argument.
+at::ScalarType floatingResultType(const c10::FunctionSchema& schema, c10::ArrayRef<c10::IValue> arguments) {
+  if (const std::optional<int> dtype = schema.argumentIndexWithName("dtype"); dtype && !arguments[*dtype].isNone())
+    return arguments[*dtype].toScalarType();
+  at::native::ResultTypeState state;
+  for (const c10::IValue& argument : arguments)
+    if (argument.isTensor()) state = at::native::update_result_type_state(argument.toTensor(), state);
+  const at::ScalarType widest = at::native::result_type(state);
+  return storedType(widest) == at::kFloat ? widest : at::kFloat;
+}
+
 /// The argument that an in-place or `out` op writes this result to, or else a new tensor.
 at::Tensor destinationOf(const c10::FunctionSchema& schema, size_t result, c10::ArrayRef<c10::IValue> arguments,
                          const graph::Expr& value) {
@@ -46,7 +57,9 @@ at::Tensor destinationOf(const c10::FunctionSchema& schema, size_t result, c10::
     if (!tensor.is_privateuseone()) fail(Status::Unsupported, "it writes a csx value into a host tensor");
     return formal.is_out() && tensor.numel() == 0 ? tensor.resize_(value.shape()) : tensor;
   }
-  return at::empty(value.shape(), at::device(device()).dtype(toScalarType(value.element())));
+  const at::ScalarType type =
+      value.element() == ElementType::Float32 ? floatingResultType(schema, arguments) : toScalarType(value.element());
+  return at::empty(value.shape(), at::device(device()).dtype(type));
 }
 
 }  // namespace
@@ -134,8 +147,9 @@ void recordCopy(const at::Tensor& source, const at::Tensor& destination) {
     return;
   }
   recordOp("aten::copy_", {source}, [&](Recorder& recorder) {
-    recorder.write(destination,
-                   recorder.read(source.is_privateuseone() ? source : source.to(destination.scalar_type())));
+    recorder.write(
+        destination,
+        recorder.read(source.is_privateuseone() ? source : source.to(storedType(destination.scalar_type()))));
   });
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "frontend/device.h"
 #include "support/error.h"
 
 namespace waferloom::csx {
@@ -47,9 +48,10 @@ graph::Expr viewAs(const graph::Expr& value, const Geometry& stored, const Geome
 }
 
 ElementType toElementType(at::ScalarType type) {
-  const auto* found = std::ranges::find(kScalarTypes, type);
+  const auto* found = std::ranges::find(kScalarTypes, storedType(type));
   if (found == kScalarTypes.end())
-    fail(Status::Unsupported, "the wafer has float32, int32, int64 and bool tensors, but no {}", c10::toString(type));
+    fail(Status::Unsupported, "the wafer has float32, 16-bit float, int32, int64 and bool tensors, but no {}",
+         c10::toString(type));
   return static_cast<ElementType>(found - kScalarTypes.begin());
 }
 

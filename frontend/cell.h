@@ -29,6 +29,7 @@ struct Cell {
   int64_t recording = 0;
   mlir::Value value;
   Geometry geometry;
+  at::ScalarType type = at::kFloat;
 
   /// Set if the storage is state: the tensor of this name in external memory.
   std::string stateName;

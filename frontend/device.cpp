@@ -9,6 +9,7 @@
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 #include <torch/library.h>
 
+#include "frontend/autocast.h"
 #include "frontend/call.h"
 #include "frontend/cell.h"
 #include "support/error.h"
@@ -117,6 +118,7 @@ class Registration {
     // PyTorch would otherwise take these apart before the fallback saw them.
     for (const char* name : {"_safe_softmax", "embedding", "native_layer_norm", "convolution"})
       aten_.impl(name, recorder());
+    registerAutocastRules();
   }
 
  private:

@@ -27,18 +27,17 @@ void EntryPoint::keep(const std::string& name, const at::Tensor& tensor, const s
   recorder_.declareState(name, tensor, module);
 }
 
-bool isKeptAs(const at::Tensor& tensor, const std::string& name) {
-  return tensor.is_privateuseone() && cellOf(tensor)->stateName == name;
-}
+std::string stateNameOf(const at::Tensor& tensor) { return tensor.is_privateuseone() ? cellOf(tensor)->stateName : ""; }
 
-Graph::Graph() : context_(makeContext()), module_(mlir::ModuleOp::create(mlir::UnknownLoc::get(context_.get()))) {}
+Graph::Graph(const FloatFormat& half)
+    : context_(makeContext()), module_(mlir::ModuleOp::create(mlir::UnknownLoc::get(context_.get()))), half_(half) {}
 
 Graph::~Graph() { module_->erase(); }
 
 mlir::ModuleOp Graph::module() const { return mlir::cast<mlir::ModuleOp>(module_); }
 
 void Graph::record(const std::string& name, const std::function<void(EntryPoint&)>& body) {
-  Recorder recorder(*context_, name, hostInputs_);
+  Recorder recorder(*context_, name, half_, hostInputs_);
   EntryPoint entryPoint(recorder);
   body(entryPoint);
   module().push_back(recorder.finish());

@@ -9,6 +9,8 @@
 #include <string>
 #include <vector>
 
+#include "support/float_format.h"
+
 namespace mlir {
 class MLIRContext;
 class ModuleOp;
@@ -38,8 +40,8 @@ class EntryPoint {
   Recorder& recorder_;
 };
 
-/// Whether `tensor` still is the state `name`. `set_data` gives it other storage, which no entry point would store.
-bool isKeptAs(const at::Tensor& tensor, const std::string& name);
+/// The name under which `tensor` is kept, or nothing. `set_data` gives it other storage, which no entry point stores.
+std::string stateNameOf(const at::Tensor& tensor);
 
 /// What must be put into external memory for a graph's entry points to run, apart from state and the batch.
 struct HostInputs {
@@ -51,7 +53,8 @@ struct HostInputs {
 
 class Graph {
  public:
-  Graph();
+  /// PyTorch has no cbfloat16, so tensors labelled at::kHalf carry it, if `half` says so.
+  explicit Graph(const FloatFormat& half = kFloat16);
   ~Graph();
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;
@@ -65,6 +68,7 @@ class Graph {
  private:
   std::unique_ptr<mlir::MLIRContext> context_;
   mlir::Operation* module_;
+  FloatFormat half_;
   HostInputs hostInputs_;
 };
 

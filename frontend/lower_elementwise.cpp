@@ -45,13 +45,14 @@ Expr scaledOther(const Call& call) {
 
 Expr sigmoid(const Expr& x) { return 1 / (exp(-x) + 1); }
 
+/// Small powers are roots and products, which are far cheaper.
 Expr power(const Call& call) {
-  if (!call[0].isTensor() || call[1].isTensor()) fail(Status::Unsupported, "its exponent must be a number");
+  const Expr base = call.value(0, call.common({0, 1}));
+  if (call[1].isTensor()) return pow(base, call.real(1));
   const double exponent = call.number(1);
   const double magnitude = std::abs(exponent);
-  const Expr base = call.value(0, call.common({0, 1}));
   if (magnitude != 0.5 && (magnitude != std::floor(magnitude) || magnitude < 1 || magnitude > 8))
-    fail(Status::Unsupported, "its exponent must be 0.5 or a whole number up to 8, of either sign, not {}", exponent);
+    return pow(base, base.scalar(exponent));
   Expr result = magnitude == 0.5 ? sqrt(base) : base;
   for (int factors = 1; factors < magnitude; ++factors) result = result * base;
   return exponent < 0 ? 1 / result : result;
@@ -152,7 +153,7 @@ void addArithmetic(Lowerings& ops) {
   ops["clamp_max"] = promoted(graph::minimum);
   ops["neg"] = [](const Call& call) { return -call.value(0); };
   ops["abs"] = [](const Call& call) { return abs(call.value(0)); };
-  ops["sgn"] = [](const Call& call) {
+  ops["sgn"] = ops["sign"] = [](const Call& call) {
     const Expr x = call.value(0);
     const Expr positive = compare(x, Comparison::Greater, x.scalar(0)).to(x.element());
     return positive - compare(x, Comparison::Less, x.scalar(0)).to(x.element());
@@ -162,6 +163,7 @@ void addArithmetic(Lowerings& ops) {
   ops["rsqrt"] = ofReal([](const Expr& x) { return 1 / sqrt(x); });
   ops["sqrt"] = ofReal(graph::sqrt);
   ops["exp"] = ofReal(graph::exp);
+  ops["floor"] = [](const Call& call) { return floor(call.value(0)); };
   ops["log"] = ofReal(graph::log);
   ops["sin"] = ofReal(graph::sin);
   ops["cos"] = ofReal(graph::cos);

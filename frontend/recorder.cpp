@@ -4,6 +4,7 @@
 
 #include <atomic>
 
+#include "frontend/device.h"
 #include "ir/graph/ops.h"
 #include "support/error.h"
 
@@ -21,9 +22,10 @@ void requireUsableSize(const at::Tensor& tensor) {
 
 }  // namespace
 
-Recorder::Recorder(mlir::MLIRContext& context, const std::string& name, HostInputs& hostInputs)
+Recorder::Recorder(mlir::MLIRContext& context, const std::string& name, const FloatFormat& half, HostInputs& hostInputs)
     : name_(name),
       number_(++recordingCount),
+      half_(half),
       hostInputs_(hostInputs),
       function_(
           mlir::func::FuncOp::create(mlir::UnknownLoc::get(&context), name, mlir::FunctionType::get(&context, {}, {}))),
@@ -57,7 +59,8 @@ graph::Expr Recorder::batchArgument(const std::string& name, const at::Tensor& l
 graph::Expr Recorder::constantArgument(const at::Tensor& hostTensor) {
   const std::string name = fmt::format("{}.constant.{}", name_, hostInputs_.constants.size());
   // A copy, since the caller may change the tensor afterwards.
-  hostInputs_.constants[name] = hostTensor.detach().clone(at::MemoryFormat::Contiguous);
+  hostInputs_.constants[name] =
+      hostTensor.detach().to(storedType(hostTensor.scalar_type())).clone(at::MemoryFormat::Contiguous);
   return addArgument(name, hostTensor.sizes().vec(), toElementType(hostTensor.scalar_type()));
 }
 
@@ -83,6 +86,7 @@ void Recorder::load(Cell& cell, const at::Tensor& tensor) {
     fail(Status::Unsupported, "it reads a csx tensor {} that {}", tensor.sizes().vec(),
          cell.recording == 0 ? "was never given a value" : "comes from another step, but is no parameter or buffer");
   }
+  cell.type = tensor.scalar_type();
   cell.recording = number_;
 }
 
@@ -96,7 +100,7 @@ graph::Expr Recorder::read(const at::Tensor& tensor) {
   Cell& cell = *cellOf(tensor);
   if (cell.recording != number_) load(cell, tensor);
   const graph::Expr value(builder_, cell.value);
-  if (value.element() != toElementType(tensor.scalar_type()))
+  if (cell.type != tensor.scalar_type())
     fail(Status::Unsupported, "it views a tensor's bytes as another type, which has no lowering");
   return viewAs(value, cell.geometry, Geometry::of(tensor));
 }
@@ -106,7 +110,11 @@ void Recorder::write(const at::Tensor& tensor, const graph::Expr& value) {
   if (!fillsItsStorage(tensor))
     fail(Status::Unsupported, "it writes to a slice {} of a tensor, and slices have no lowering", tensor.sizes().vec());
   const CellPtr& cell = cellOf(tensor);
-  cell->value = value.to(toElementType(tensor.scalar_type())).expand(tensor.sizes().vec()).value();
+  graph::Expr converted = value.to(toElementType(tensor.scalar_type()));
+  if (tensor.scalar_type() == at::kBFloat16) converted = roundTo(kBfloat16, converted);
+  if (tensor.scalar_type() == at::kHalf) converted = roundTo(half_, converted);
+  cell->value = converted.expand(tensor.sizes().vec()).value();
+  cell->type = tensor.scalar_type();
   cell->geometry = Geometry::of(tensor);
   cell->recording = number_;
   cell->hostData.reset();

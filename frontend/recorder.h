@@ -15,7 +15,7 @@ namespace waferloom::csx {
 class Recorder {
  public:
   /// Makes itself the active recorder. That is global, not per thread, because backward runs on autograd's thread.
-  Recorder(mlir::MLIRContext& context, const std::string& name, HostInputs& hostInputs);
+  Recorder(mlir::MLIRContext& context, const std::string& name, const FloatFormat& half, HostInputs& hostInputs);
   ~Recorder();
   Recorder(const Recorder&) = delete;
   Recorder& operator=(const Recorder&) = delete;
@@ -30,7 +30,7 @@ class Recorder {
 
   /// A host tensor becomes a constant.
   graph::Expr read(const at::Tensor& tensor);
-  /// Broadcasts and converts `value` to fit `tensor`.
+  /// Broadcasts, converts and rounds `value` to fit `tensor`.
   void write(const at::Tensor& tensor, const graph::Expr& value);
 
   graph::Expr batchArgument(const std::string& name, const at::Tensor& like);
@@ -51,6 +51,7 @@ class Recorder {
 
   std::string name_;
   int64_t number_;
+  FloatFormat half_;
   HostInputs& hostInputs_;
   std::recursive_mutex mutex_;
   mlir::OwningOpRef<mlir::func::FuncOp> function_;

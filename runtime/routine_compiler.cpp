@@ -19,6 +19,7 @@
 #include <mutex>
 
 #include "ir/context.h"
+#include "runtime/rounding.h"
 #include "runtime/routine_loops.h"
 #include "support/error.h"
 
@@ -46,6 +47,7 @@ std::unique_ptr<llvm::Module> translatePoint(const std::string& source, llvm::LL
   mlir::registerLLVMDialectTranslation(*context);
   mlir::OwningOpRef<mlir::ModuleOp> module = mlir::parseSourceString<mlir::ModuleOp>(source, context.get());
   if (!module) cannotCompile("its source does not parse");
+  expandRounding(*module);
 
   // Calls into libm would stop the loop from being vectorised.
   mlir::RewritePatternSet polynomials(context.get());

@@ -185,10 +185,23 @@ Expr abs(const Expr& operand) {
 Expr cos(const Expr& operand) { return unary<mlir::math::CosOp>(operand); }
 Expr erf(const Expr& operand) { return unary<mlir::math::ErfOp>(operand); }
 Expr exp(const Expr& operand) { return unary<mlir::math::ExpOp>(operand); }
+Expr floor(const Expr& operand) { return unary<mlir::math::FloorOp>(operand); }
 Expr log(const Expr& operand) { return unary<mlir::math::LogOp>(operand); }
 Expr sin(const Expr& operand) { return unary<mlir::math::SinOp>(operand); }
 Expr sqrt(const Expr& operand) { return unary<mlir::math::SqrtOp>(operand); }
 Expr tanh(const Expr& operand) { return unary<mlir::math::TanhOp>(operand); }
+Expr pow(const Expr& base, const Expr& exponent) { return binary<mlir::math::PowFOp>(requireFloat(base), exponent); }
+
+Expr roundTo(const FloatFormat& format, const Expr& operand) {
+  const auto rounds = [&](mlir::Operation* op) {
+    auto rounding = mlir::dyn_cast_if_present<RoundOp>(op);
+    return rounding && rounding.format() == format;
+  };
+  if (rounds(behindViews(operand.value()).getDefiningOp())) return operand;
+  for (mlir::Operation* user : operand.value().getUsers())
+    if (rounds(user)) return {operand.builder(), user->getResult(0)};
+  return emit<RoundOp>(operand.builder(), requireFloat(operand).value(), format.exponentBits, format.mantissaBits);
+}
 
 Expr product(std::string_view einsum, const Expr& left, const Expr& right) {
   const Einsum relation = Einsum::parse(einsum).value();

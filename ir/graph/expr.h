@@ -4,6 +4,7 @@
 #include <mlir/IR/Builders.h>
 
 #include "ir/program/executable.h"
+#include "support/float_format.h"
 
 namespace waferloom::graph {
 
@@ -77,10 +78,14 @@ Expr abs(const Expr& operand);
 Expr cos(const Expr& operand);
 Expr erf(const Expr& operand);
 Expr exp(const Expr& operand);
+Expr floor(const Expr& operand);
 Expr log(const Expr& operand);
 Expr sin(const Expr& operand);
 Expr sqrt(const Expr& operand);
 Expr tanh(const Expr& operand);
+Expr pow(const Expr& base, const Expr& exponent);
+/// Rounds each tensor once, however often it is asked to.
+Expr roundTo(const FloatFormat& format, const Expr& operand);
 
 Expr product(std::string_view einsum, const Expr& left, const Expr& right);
 Expr lookup(const Einsum& einsum, int dim, const Expr& indices, const Expr& values, const Shape& resultShape);

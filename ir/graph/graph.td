@@ -1,5 +1,6 @@
 include "mlir/IR/OpBase.td"
 include "mlir/Interfaces/ControlFlowInterfaces.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
 def Graph_Dialect : Dialect {
@@ -82,6 +83,16 @@ def Graph_IotaOp : Graph_Op<"iota"> {
   let results = (outs Graph_IndexTensor:$result);
   let assemblyFormat = "attr-dict `:` type($result)";
   let hasVerifier = 0;
+}
+
+// ---- Element-wise ops that upstream lacks ----
+
+def Graph_RoundOp : Graph_Op<"round", ElementwiseMappable.traits # [SameOperandsAndResultType]> {
+  let summary = "The nearest value of a narrower format, held in f32; for tensors, and in a scalar body";
+  let arguments = (ins AnyTypeOf<[F32, Graph_FloatTensor]>:$input, I32Attr:$exponentBits, I32Attr:$mantissaBits);
+  let results = (outs AnyTypeOf<[F32, Graph_FloatTensor]>:$result);
+  let assemblyFormat = "$input `exponent` $exponentBits `mantissa` $mantissaBits attr-dict `:` type($result)";
+  let extraClassDeclaration = "FloatFormat format();";
 }
 
 // ---- Changes of shape ----

@@ -80,6 +80,12 @@ std::vector<Shape> shapesOf(mlir::Operation* op) {
   return shapes;
 }
 
+mlir::Value behindViews(mlir::Value tensor) {
+  while (mlir::isa_and_present<ReshapeOp, BroadcastOp>(tensor.getDefiningOp()))
+    tensor = tensor.getDefiningOp()->getOperand(0);
+  return tensor;
+}
+
 mlir::Type toScalarType(mlir::MLIRContext* context, ElementType element) {
   if (element == ElementType::Float32) return mlir::Float32Type::get(context);
   return mlir::IntegerType::get(context, element == ElementType::Bool ? 1 : 8 * byteSize(element));
@@ -102,6 +108,7 @@ mlir::LogicalResult verifyScalarBody(mlir::Operation* op, mlir::TypeRange inputs
   if (!yield || !llvm::equal(yield.getOperandTypes(), outputs))
     return op->emitOpError() << "body must yield (" << outputs << ")";
   for (mlir::Operation& inner : body.without_terminator()) {
+    if (mlir::isa<RoundOp>(inner)) continue;
     if (!mlir::isa_and_present<mlir::arith::ArithDialect, mlir::math::MathDialect>(inner.getDialect()))
       return inner.emitOpError("cannot be in a scalar body, which holds only arith and math");
     // On the host, a zero divisor would end the process.
@@ -163,6 +170,14 @@ mlir::LogicalResult LookupOp::verify() {
   const int dim = static_cast<int>(getDim());
   if (dim < 0 || dim >= einsum.rank() || contains(einsum.inputs[0], dim))
     return emitOpError("must index a dimension that its indices do not have");
+  return mlir::success();
+}
+
+FloatFormat RoundOp::format() { return {static_cast<int>(getExponentBits()), static_cast<int>(getMantissaBits())}; }
+
+mlir::LogicalResult RoundOp::verify() {
+  if (getExponentBits() < 2 || getExponentBits() > 8 || getMantissaBits() < 1 || getMantissaBits() > 22)
+    return emitOpError("needs 2 to 8 exponent bits and 1 to 22 mantissa bits");
   return mlir::success();
 }
 

@@ -6,10 +6,12 @@
 #include <mlir/IR/Dialect.h>
 #include <mlir/IR/OpImplementation.h>
 #include <mlir/Interfaces/ControlFlowInterfaces.h>
+#include <mlir/Interfaces/InferTypeOpInterface.h>
 #include <mlir/Interfaces/SideEffectInterfaces.h>
 
 #include "ir/graph/graph_dialect.h.inc"
 #include "ir/program/executable.h"
+#include "support/float_format.h"
 
 // The interface comes before the ops that implement it.
 #include "ir/graph/graph_interfaces.h.inc"
@@ -28,11 +30,14 @@ Shape shapeOf(mlir::Value tensor);
 /// The shapes of an op's operands, then of its results.
 std::vector<Shape> shapesOf(mlir::Operation* op);
 
+/// The tensor of which `tensor` is a reshape, transpose or broadcast, or else `tensor` itself.
+mlir::Value behindViews(mlir::Value tensor);
+
 mlir::Type toScalarType(mlir::MLIRContext* context, ElementType element);
 std::optional<ElementType> toElementType(mlir::Type scalar);
 ElementType elementTypeOf(mlir::Value tensor);
 
-/// Checks that a scalar body takes and yields these element types, and holds only `arith` and `math`.
+/// Checks that a scalar body takes and yields these element types, and holds only `arith`, `math` and rounding.
 mlir::LogicalResult verifyScalarBody(mlir::Operation* op, mlir::TypeRange inputs, mlir::TypeRange outputs);
 OpCounts countOps(mlir::Block& scalarBody);
 

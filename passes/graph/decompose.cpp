@@ -149,12 +149,26 @@ void addTermsSeparately(mlir::func::FuncOp function) {
   }
 }
 
+/// A weight's gradient is summed in float32 all the way into external memory. Rounding it first, as autograd's cast
+/// would, means completing the whole tensor in SRAM.
+void addTermsUnrounded(mlir::func::FuncOp function) {
+  for (mlir::OpOperand& result : function.front().getTerminator()->getOpOperands()) {
+    if (!function.getResultAttr(result.getOperandNumber(), graph::kAddAttr)) continue;
+    mlir::OpOperand* use = &result;
+    while (use->get().hasOneUse() && graph::behindViews(use->get()) != use->get())
+      use = &use->get().getDefiningOp()->getOpOperand(0);
+    if (auto rounding = use->get().getDefiningOp<graph::RoundOp>()) use->set(rounding.getInput());
+  }
+}
+
 }  // namespace
 
 void decompose(mlir::ModuleOp module, const CompileOptions& /*options*/) {
   for (const mlir::func::FuncOp function : module.getOps<mlir::func::FuncOp>()) {
     eraseUnused(function);
     addTermsSeparately(function);
+    addTermsUnrounded(function);
+    eraseUnused(function);
     rewriteEach(function, expandComposite);
     rewriteEach(function, primitiveToMap);
   }

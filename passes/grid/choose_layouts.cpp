@@ -1,7 +1,7 @@
 // Decides where each kernel runs, under the weight-streaming strategy.
 //
 // An entry point that reads the batch has one rectangle, which its kernels use one after another. Any other, such as
-// the optimizer, stays beside the weights in external memory.
+// the optimizer, stays beside the weights in external memory. So does the rounding of master weights to 16 bits.
 //
 // Needs:  the ops that wl-fuse leaves.
 // Leaves: `grid.placement` on every kernel that runs on the wafer.
@@ -22,6 +22,21 @@ constexpr double kTolerableSlowdown = 1.01;
 bool isBatch(mlir::BlockArgument argument) {
   auto function = mlir::cast<mlir::func::FuncOp>(argument.getOwner()->getParentOp());
   return function.getArgAttr(argument.getArgNumber(), graph::kBatchAttr) != nullptr;
+}
+
+bool roundsAWeight(mlir::Operation* op) {
+  auto map = mlir::dyn_cast_if_present<graph::MapOp>(op);
+  if (!map || map.getNumOperands() != 1 || map.getNumResults() != 1) return false;
+  const auto weight = mlir::dyn_cast<mlir::BlockArgument>(map.getOperand(0));
+  const auto body = map.getBody()->without_terminator();
+  return weight && !isBatch(weight) && map.getResult(0).getType() == weight.getType() && llvm::hasSingleElement(body) &&
+         mlir::isa<graph::RoundOp>(*body.begin());
+}
+
+std::vector<graph::StructuredOp> kernelsOnWafer(mlir::func::FuncOp function) {
+  std::vector<graph::StructuredOp> kernels;
+  llvm::copy_if(function.getOps<graph::StructuredOp>(), std::back_inserter(kernels), std::not_fn(roundsAWeight));
+  return kernels;
 }
 
 /// Follows the first dimension of the batch through the graph.
@@ -57,13 +72,14 @@ Dataflow dataflowOf(mlir::func::FuncOp function) {
       Dataflow::Tensor& tensor = dataflow.tensors.emplace_back();
       tensor.type = {graph::shapeOf(value), graph::elementTypeOf(value)};
       tensor.isSpilled = llvm::any_of(value.getUsers(), llvm::IsaPred<mlir::func::ReturnOp>);
-      if (mlir::isa<mlir::BlockArgument>(value)) tensor.storage = Storage::External;
+      if (mlir::isa<mlir::BlockArgument>(value) || roundsAWeight(value.getDefiningOp()))
+        tensor.storage = Storage::External;
       if (value.getDefiningOp<graph::IotaOp>()) tensor.storage = Storage::Iota;
     }
     return entry->second;
   };
   SampleDims samples(function);
-  for (graph::StructuredOp op : function.getOps<graph::StructuredOp>()) {
+  for (graph::StructuredOp op : kernelsOnWafer(function)) {
     Dataflow::Node& node = dataflow.nodes.emplace_back(op.computation());
     node.sampleDims = samples.passThrough(op, node.work.einsum);
     for (const mlir::Value operand : op->getOperands()) node.operands.push_back(idOf(operand));
@@ -99,8 +115,11 @@ void chooseLayouts(mlir::ModuleOp module, const CompileOptions& options) {
   requireGridOnWafer(options);
   for (mlir::func::FuncOp function : module.getOps<mlir::func::FuncOp>()) {
     if (llvm::none_of(function.getArguments(), isBatch)) continue;
+    // All at the start, so that no stream has to wait for one later.
+    for (mlir::Operation& op : llvm::make_early_inc_range(function.getOps()))
+      if (roundsAWeight(&op)) op.moveBefore(&function.front(), function.front().begin());
     const LayoutChoice choice = searchRectangles(dataflowOf(function), options);
-    for (const auto [op, placement] : llvm::zip(function.getOps<graph::StructuredOp>(), choice.placements))
+    for (const auto [op, placement] : llvm::zip(kernelsOnWafer(function), choice.placements))
       op->setAttr(grid::kPlacementAttr, grid::LayoutAttr::get(module.getContext(), placement));
   }
 }

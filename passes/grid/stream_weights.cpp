@@ -128,7 +128,7 @@ grid::LoopOp sliceKernel(mlir::Operation* op, const Kernel& kernel, const std::v
 
 void streamProgram(grid::ProgramOp program, int64_t budgetBytes) {
   // A stream may start early only if nothing changes its source.
-  llvm::StringSet<> changing = {""};
+  llvm::StringSet<> changing;
   for (grid::SpillOp spill : program.getOps<grid::SpillOp>()) changing.insert(externalName(spill.getDestination()));
 
   mlir::Operation* previous = nullptr;

@@ -8,6 +8,14 @@ func.func @extents_disagree(%a: tensor<2x3xf32>, %b: tensor<4x5xf32>) {
 
 // -----
 
+func.func @format_wider_than_float32(%a: tensor<2xf32>) {
+  // expected-error @below {{needs 2 to 8 exponent bits and 1 to 22 mantissa bits}}
+  %0 = graph.round %a exponent 11 mantissa 4 : tensor<2xf32>
+  return
+}
+
+// -----
+
 func.func @not_an_einsum(%a: tensor<2xf32>) {
   // expected-error @below {{needs an einsum such as}}
   %0 = graph.product "a*a" (%a, %a) : (tensor<2xf32>, tensor<2xf32>) -> tensor<f32>

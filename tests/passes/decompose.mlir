@@ -20,6 +20,18 @@ func.func @terms_of_a_tied_gradient_are_added_separately(%a: tensor<4xf32>, %b: 
   return %sum : tensor<4xf32>
 }
 
+// CHECK-LABEL: func @only_a_gradient_is_left_unrounded
+// CHECK: %[[ROUNDED:.*]] = graph.map
+// CHECK: graph.round %{{.*}} exponent 8 mantissa 7 : f32
+// CHECK-NOT: graph.round
+// CHECK: return %arg0, %[[ROUNDED]]
+func.func @only_a_gradient_is_left_unrounded(%a: tensor<4xf32>, %b: tensor<4xf32>)
+    -> (tensor<4xf32> {graph.name = "g", graph.add}, tensor<4xf32> {graph.name = "y"}) {
+  %g = graph.round %a exponent 8 mantissa 7 : tensor<4xf32>
+  %y = graph.round %b exponent 8 mantissa 7 : tensor<4xf32>
+  return %g, %y : tensor<4xf32>, tensor<4xf32>
+}
+
 // -----
 
 // expected-error @below {{aten::lift in module 'block.0' has no lowering to the wafer}}
