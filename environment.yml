@@ -25,8 +25,13 @@ dependencies:
   - fmt=12.1.0
   - cli11=2.7.2
   - nlohmann_json=3.12.0
+  - hdf5=2.2.0=nompi*
+  - highfive=3.3.0
+  - lz4-c=1.10.0 # the vendor's checkpoints are compressed with it
+  - libcrc32c=1.1.2 # TensorBoard's checksum
   # Tests
   - gtest=1.17.0
   - gmock=1.17.0
   - python=3.12
   - lit=22.1.1
+  - h5py=3.16.0

@@ -29,6 +29,8 @@ trainer:
       max_gradient_norm: 1.0
     loop:
       max_steps: 500
+    checkpoint:
+      autoload_last_checkpoint: false # start afresh, also after Ctrl-C has saved a checkpoint
     logging:
       log_steps: 50
     callbacks:

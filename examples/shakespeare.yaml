@@ -2,6 +2,7 @@
 # working directory, or change data_dir.
 trainer:
   init:
+    model_dir: model_dir/shakespeare
     seed: 1
     model:
       name: gpt2
@@ -28,6 +29,8 @@ trainer:
     loop:
       max_steps: 2000
       eval_frequency: 500
+    checkpoint:
+      steps: 500
     logging:
       log_steps: 250
     callbacks:
@@ -39,7 +42,11 @@ trainer:
       data_subset: 0.0-0.9
       batch_size: 12
       shuffle: true
-    val_dataloader:
+    val_dataloader: &last_tenth
       <<: *plays
       data_subset: 0.9-1.0
       shuffle: false
+  validate:
+    val_dataloader: *last_tenth
+  validate_all:
+    val_dataloaders: [*last_tenth]

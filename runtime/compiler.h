@@ -4,6 +4,7 @@
 #include <string>
 
 #include "passes/pipeline.h"
+#include "runtime/report.h"
 #include "simulator/engine_options.h"
 
 namespace waferloom {
@@ -11,9 +12,11 @@ namespace waferloom {
 struct CompileJob {
   /// Such as "train" or "eval". It names the files that are written.
   std::string name;
-  int64_t batchSize = 1;
+  StepShape step;
   CompileOptions options;
   std::filesystem::path modelDir;
+  /// Where executables are kept.
+  std::filesystem::path compileDir;
   bool dumpIr = false;
   /// The one that will run it. Only the cycle engine has a `pe` program to dump.
   EngineOptions engine;
@@ -24,13 +27,17 @@ struct CompileJob {
 };
 
 struct Compiled {
-  std::filesystem::path executable;
+  Executable executable;
   /// Simulated, by the cost model.
-  double samplesPerSecond = 0;
+  double stepSeconds = 0;
+  double multiplyAdds = 0;
 };
 
-/// Compiles a graph module and logs its placement. Under the model directory it writes `report/NAME.json` (also for a
-/// model that does not fit), `compile/NAME.wlx` and, if asked, `ir/NAME/`.
-Compiled compileToFiles(mlir::ModuleOp graph, const CompileJob& job);
+/// The executable saved as `NAME.wlx` if it came from this graph, wafer and options. Else compiles and saves it.
+Executable compileOrReuse(mlir::ModuleOp graph, const CompileJob& job);
+
+/// Likewise, and logs the placement. Under the model directory it writes `report/NAME.json` (also for a model that does
+/// not fit) and, if asked, `ir/NAME/`.
+Compiled compileAndReport(mlir::ModuleOp graph, const CompileJob& job);
 
 }  // namespace waferloom

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "ir/program/liveness.h"
 #include "passes/cost/estimate.h"
 #include "passes/grid/sram_overflow.h"
 #include "support/arithmetic.h"
@@ -24,11 +25,13 @@ Json toJson(const Rectangle& rectangle) {
           {"height", rectangle.size[kY]}};
 }
 
-Json commonFields(const Wafer& wafer, int64_t batchSize, bool fits) {
+Json commonFields(const Wafer& wafer, const StepShape& shape, bool fits) {
   return {{"version", kReportVersion},
           {"fits", fits},
           {"strategy", "weight_streaming"},
-          {"micro_batch_size", batchSize},
+          {"micro_batch_size", shape.batchSize},
+          {"grad_accum_steps", shape.batches},
+          {"precision", shape.precision},
           {"wafer",
            {{"name", wafer.name},
             {"width", wafer.size[kX]},
@@ -107,6 +110,17 @@ void addInstructions(const Program& program, const Estimate& cost, Json& kernels
   });
 }
 
+/// Of its products. A sliced kernel's extents are those of all its slices.
+double multiplyAddsOf(const Program& program) {
+  double count = 0;
+  walk(program.body, [&](const Instruction& instruction) {
+    const auto* kernel = std::get_if<Kernel>(&instruction.action);
+    if (kernel != nullptr && kernel->computation.kind == KernelKind::Product)
+      count += static_cast<double>(elementCount(kernel->computation.extents));
+  });
+  return count;
+}
+
 std::string countKinds(const Json& instructions) {
   std::map<std::string, int> counts;
   for (const Json& instruction : instructions) ++counts[instruction["kind"]];
@@ -120,28 +134,37 @@ std::string countKinds(const Json& instructions) {
 double externalBytes(const Executable& executable) {
   std::set<std::string> counted;
   double bytes = 0;
-  for (const Program& program : executable.programs)
-    for (const Buffer& buffer : program.buffers)
+  int64_t temporaryBytes = 0;
+  for (const Program& program : executable.programs) {
+    std::vector<int64_t> temporaries;
+    for (const Buffer& buffer : program.buffers) {
+      const bool isTemporary = buffer.storage == Storage::External && !buffer.isPersistent();
+      temporaries.push_back(isTemporary ? buffer.type.tensorBytes() : 0);
       if (buffer.isPersistent() && counted.insert(buffer.name).second)
         bytes += static_cast<double>(buffer.type.tensorBytes());
-  return bytes;
+    }
+    temporaryBytes = std::max(temporaryBytes, findPeak(liveRanges(program), temporaries).bytes);
+  }
+  return bytes + static_cast<double>(temporaryBytes);
 }
 
-Json makeReport(const Executable& executable, const Wafer& wafer, int64_t batchSize) {
+Json makeReport(const Executable& executable, const Wafer& wafer, const StepShape& shape) {
   Json kernels = Json::array();
   Json movements = Json::array();
   Estimate step;
+  double multiplyAdds = 0;
   const Program* placed = &executable.programs.at(0);
   for (const Program& program : executable.programs) {
-    if (program.name == kInitProgram) continue;
     const Estimate cost = estimate(program, wafer);
     addInstructions(program, cost, kernels, movements);
-    step.append(cost);
+    const int64_t runs = program.footprint() ? shape.batches : 1;
+    step.append(cost, runs);
+    multiplyAdds += static_cast<double>(runs) * multiplyAddsOf(program);
     if (program.footprint()) placed = &program;
   }
   const double stepSeconds = wafer.stepSeconds(step.cycles);
 
-  Json report = commonFields(wafer, batchSize, /*fits=*/true);
+  Json report = commonFields(wafer, shape, /*fits=*/true);
   report["rectangle"] = toJson(placed->footprint().value_or(Rectangle{.size = {0, 0}}));
   report["pes_used"] = workingPeCount(*placed, std::nullopt);
   report["pes_with_product_work"] = workingPeCount(*placed, KernelKind::Product);
@@ -151,7 +174,8 @@ Json makeReport(const Executable& executable, const Wafer& wafer, int64_t batchS
   report["external_memory"] = {{"bytes", static_cast<int64_t>(externalBytes(executable))},
                                {"limit_bytes", wafer.externalCapacityBytes}};
   report["estimate"] = {{"step_seconds", stepSeconds},
-                        {"samples_per_second", static_cast<double>(batchSize) / stepSeconds},
+                        {"samples_per_second", static_cast<double>(shape.samples()) / stepSeconds},
+                        {"multiply_adds", multiplyAdds},
                         {"checked_against_hardware", false},
                         {"seconds",
                          {{"compute", step.computeCycles / wafer.clockHz},
@@ -164,8 +188,8 @@ Json makeReport(const Executable& executable, const Wafer& wafer, int64_t batchS
   return report;
 }
 
-Json makeMisfitReport(const Error& misfit, const Wafer& wafer, int64_t batchSize) {
-  Json report = commonFields(wafer, batchSize, /*fits=*/false);
+Json makeMisfitReport(const Error& misfit, const Wafer& wafer, const StepShape& shape) {
+  Json report = commonFields(wafer, shape, /*fits=*/false);
   report["reason"] = misfit.what();
   if (const auto* overflow = dynamic_cast<const SramOverflow*>(&misfit))
     report["sram"] = {{"peak_bytes_per_pe", overflow->neededBytesPerPe()},
@@ -182,7 +206,7 @@ std::vector<std::string> summarize(const Json& report) {
   const GridSize size = {report["rectangle"]["width"], report["rectangle"]["height"]};
   const int64_t peakBytes = sram["peak_bytes_per_pe"];
   const int64_t limitBytes = sram["limit_bytes_per_pe"];
-  return {
+  std::vector<std::string> lines = {
       fmt::format("Placement  {} PEs of {} ({}), weight streaming; {} of {} PEs do product work", toString(size),
                   wafer["name"].get<std::string>(), toString(GridSize{wafer["width"], wafer["height"]}),
                   withCommas(report["pes_with_product_work"]), withCommas(size[kX] * size[kY])),
@@ -199,6 +223,10 @@ std::vector<std::string> summarize(const Json& report) {
                   formatSeconds(parts["compute"]), formatSeconds(parts["collectives"]), formatSeconds(parts["streams"]),
                   formatSeconds(parts["off_wafer"]), formatSeconds(parts["fixed"])),
   };
+  if (const std::string precision = report["precision"]; precision != StepShape().precision)
+    lines.push_back(
+        fmt::format("Precision  values are rounded to {}, but memory and time are those of 32-bit words", precision));
+  return lines;
 }
 
 }  // namespace waferloom

@@ -11,14 +11,21 @@
 
 namespace waferloom {
 
-/// The entry point that runs once, and so is no part of a step.
-inline constexpr std::string_view kInitProgram = "init";
+/// What a report says about a step beyond its executable.
+struct StepShape {
+  int64_t batchSize = 1;
+  /// How often the program on the wafer runs for each run of those beside it.
+  int64_t batches = 1;
+  std::string precision = "float32";
 
-/// The bytes of all named tensors in external memory.
+  int64_t samples() const { return batchSize * batches; }
+};
+
+/// All named tensors in external memory, and the temporaries there at their peak.
 double externalBytes(const Executable& executable);
 
-nlohmann::ordered_json makeReport(const Executable& executable, const Wafer& wafer, int64_t batchSize);
-nlohmann::ordered_json makeMisfitReport(const Error& misfit, const Wafer& wafer, int64_t batchSize);
+nlohmann::ordered_json makeReport(const Executable& executable, const Wafer& wafer, const StepShape& step);
+nlohmann::ordered_json makeMisfitReport(const Error& misfit, const Wafer& wafer, const StepShape& step);
 
 /// For a report that fits.
 std::vector<std::string> summarize(const nlohmann::ordered_json& report);

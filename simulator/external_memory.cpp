@@ -28,6 +28,10 @@ std::span<std::byte> ExternalMemory::tensor(const std::string& name, int64_t byt
   return {tensor.data.get(), static_cast<size_t>(bytes)};
 }
 
+void ExternalMemory::discard(const std::string& prefix) {
+  std::erase_if(tensors_, [&](const auto& entry) { return entry.first.starts_with(prefix); });
+}
+
 void ExternalMemory::store(const std::string& name, const std::vector<float>& values) {
   const std::span<const std::byte> bytes = std::as_bytes(std::span(values));
   std::ranges::copy(bytes, tensor(name, std::ssize(bytes)).begin());

@@ -16,8 +16,11 @@ std::shared_ptr<std::byte> allocateBytes(int64_t bytes);
 /// The tensors beside the wafer: weights, optimizer state, batches and outputs. Programs share them by name.
 class ExternalMemory {
  public:
-  /// Zero-filled on first use. The bytes stay where they are for the life of this object.
+  /// Zero-filled on first use. The bytes stay where they are until they are discarded.
   std::span<std::byte> tensor(const std::string& name, int64_t bytes);
+
+  /// Frees the tensors whose names start so. No program that is loaded may use them again.
+  void discard(const std::string& prefix);
 
   void store(const std::string& name, const std::vector<float>& values);
   std::vector<float> floats(const std::string& name, int64_t count);

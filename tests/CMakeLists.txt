@@ -1,5 +1,6 @@
 find_package(GTest REQUIRED)
 find_program(LIT lit REQUIRED)
+find_program(PYTHON python REQUIRED)
 
 # Two executables, one with libtorch and one without, since each costs its headers' compile time.
 function(waferloom_test_executable name room)
@@ -15,8 +16,9 @@ waferloom_test_executable(core-tests bench
   ir/executable_file_test.cpp ir/layout_test.cpp ir/wafer_test.cpp passes/cost_test.cpp passes/lowering_test.cpp
   simulator/cycle_engine_test.cpp simulator/engine_test.cpp support/yaml_test.cpp tools/bench_test.cpp)
 waferloom_test_executable(torch-tests zoo
-  frontend/lowering_test.cpp frontend/tracing_test.cpp trainer/matches_cpu_test.cpp trainer/placement_test.cpp
-  trainer/random_graphs_test.cpp trainer/update_test.cpp zoo/data_test.cpp zoo/models_test.cpp)
+  frontend/lowering_test.cpp frontend/tracing_test.cpp trainer/checkpoint_test.cpp trainer/matches_cpu_test.cpp
+  trainer/placement_test.cpp trainer/precision_test.cpp trainer/random_graphs_test.cpp trainer/storage_test.cpp
+  trainer/trainer_test.cpp trainer/update_test.cpp zoo/data_test.cpp zoo/models_test.cpp)
 
 # Whole suites share a process, and so the kernels that it has compiled.
 add_test(NAME core COMMAND core-tests --gtest_filter=-LongSweep*)
@@ -30,3 +32,12 @@ set_tests_properties(core-sweeps sweeps PROPERTIES LABELS long)
 set_tests_properties(cycle equivalence training sweeps PROPERTIES ENVIRONMENT OMP_NUM_THREADS=1)
 
 add_test(NAME lit COMMAND ${LIT} --verbose --workers 1 --param build=${PROJECT_BINARY_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+
+# These start `waferloom` as a process, to signal it, to kill it and to read its files with other tools.
+function(waferloom_process_test name)
+  add_test(NAME ${name} COMMAND ${PYTHON} -B -m unittest ${ARGN} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/tools)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "OMP_NUM_THREADS=1;WAFERLOOM=$<TARGET_FILE:waferloom>")
+endfunction()
+waferloom_process_test(processes processes_test.Survival processes_test.Files)
+waferloom_process_test(kills processes_test.RandomKills)
+set_tests_properties(kills PROPERTIES LABELS long)

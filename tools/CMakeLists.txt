@@ -8,7 +8,8 @@ function(waferloom_tool name)
   target_link_libraries(${name} PRIVATE ${TOOL_LIBRARIES})
 endfunction()
 
-waferloom_tool(waferloom SOURCES bench_command.cpp waferloom.cpp LIBRARIES waferloom::bench waferloom::zoo CLI11::CLI11)
-target_compile_definitions(waferloom PRIVATE WAFERLOOM_VERSION="${PROJECT_VERSION}")
+waferloom_tool(waferloom
+  SOURCES bench_command.cpp checkpoint_command.cpp train_commands.cpp waferloom.cpp
+  LIBRARIES waferloom::bench waferloom::zoo CLI11::CLI11)
 waferloom_tool(waferloom-opt SOURCES waferloom_opt.cpp LIBRARIES waferloom::passes)
 waferloom_tool(waferloom-bench SOURCES waferloom_bench.cpp LIBRARIES waferloom::bench waferloom::zoo)

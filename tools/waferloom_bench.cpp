@@ -20,10 +20,19 @@ constexpr int kRounds = 8;
 constexpr int kStepsPerRound = 10;
 constexpr double kTargetRatio = 3;
 
+/// The bare step, without callbacks.
+Recipe recipeOf(const TrainerOptions& options) {
+  return {.model = std::get<ModelFactory>(options.model),
+          .optimizer = options.optimizer,
+          .schedulers = options.schedulers,
+          .precision = options.precision,
+          .seed = options.seed.value_or(0)};
+}
+
 class Contender {
  public:
   Contender(std::string label, const zoo::RunConfig& run, const BackendOptions& options)
-      : label_(std::move(label)), backend_(makeBackend(run.recipe, options)), loader_(run.training) {
+      : label_(std::move(label)), backend_(makeBackend(recipeOf(run.trainer), options)), loader_(run.training.value()) {
     backend_->prepareTraining(loader_.peek());
   }
 
@@ -33,7 +42,7 @@ class Contender {
     for (int step = 0; step <= kStepsPerRound; ++step) {
       const Tensors batch = loader_.next();
       const spdlog::stopwatch clock;
-      loss_ = backend_->accumulate(batch);
+      loss_ = backend_->accumulate(batch).at("loss").item<float>();
       backend_->update();
       if (step > 0) seconds_.push_back(clock.elapsed().count());
     }
@@ -59,10 +68,10 @@ class Contender {
 };
 
 bool timeTrainingStep(const std::string& params) {
-  const zoo::RunConfig run = zoo::readRunConfig(YamlValue::load(params));
-  BackendOptions eager = run.backend;
+  const zoo::RunConfig run = zoo::readRunConfig(YamlValue::load(params), zoo::Mode::Train);
+  BackendOptions eager = run.trainer.backend;
   eager.device = DeviceKind::Cpu;
-  BackendOptions onGrid = run.backend;
+  BackendOptions onGrid = run.trainer.backend;
   onGrid.device = DeviceKind::Csx;
   onGrid.modelDir /= "bench";
   BackendOptions byCost = onGrid;

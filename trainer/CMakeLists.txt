@@ -1,5 +1,11 @@
+add_subdirectory(storage)
+add_subdirectory(step)
+
 waferloom_room(trainer
   SOURCES
-    config.cpp cpu_backend.cpp csx_backend.cpp data_loader.cpp learner.cpp optimizer.cpp progress.cpp schedule.cpp
-    trainer.cpp
-  USES frontend runtime)
+    callbacks/catalog.cpp callbacks/checkpoints.cpp callbacks/monitors.cpp callbacks/profilers.cpp
+    callbacks/progress_logger.cpp callbacks/tensorboard_logger.cpp
+    capture_state.cpp checkpoint_folder.cpp config.cpp data_loader.cpp logging.cpp restore_state.cpp run_folder.cpp
+    trainer.cpp trainer_loop.cpp training_loop.cpp
+  USES step
+  LIBRARIES Crc32c::crc32c)

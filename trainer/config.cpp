@@ -2,17 +2,10 @@
 
 #include <spdlog/spdlog.h>
 
-#include <random>
-
 #include "support/text.h"
 
 namespace waferloom {
 namespace {
-
-void applyOverrides(YamlMap& section, const Overrides& overrides, const std::vector<std::string>& keys) {
-  for (const std::string& key : keys)
-    if (const auto given = overrides.find(key); given != overrides.end()) section.set(key, given->second);
-}
 
 std::optional<int64_t> findCount(YamlMap& section, const std::string& key) {
   const std::optional<YamlValue> value = section.find(key);
@@ -22,6 +15,21 @@ std::optional<int64_t> findCount(YamlMap& section, const std::string& key) {
 std::optional<double> findLimit(YamlMap& section, const std::string& key) {
   const std::optional<YamlValue> value = section.find(key);
   return value ? std::optional(value->number(Bounds::positive())) : std::nullopt;
+}
+
+std::optional<std::filesystem::path> findFolder(YamlMap& section, const std::string& key) {
+  const std::optional<YamlValue> folder = section.find(key);
+  if (!folder) return std::nullopt;
+  if (folder->text().find("://") != std::string::npos) folder->unsupported("waferloom writes only to local folders");
+  if (folder->text().empty()) folder->invalid("is empty; a folder is needed");
+  if (std::error_code ignored; std::filesystem::is_regular_file(folder->text(), ignored))
+    folder->invalid("is a file; a folder is needed");
+  return folder->text();
+}
+
+void finishSection(const YamlMap& section, const std::optional<std::string>& mistake) {
+  section.finish();
+  if (mistake) section.value().invalid(*mistake);
 }
 
 std::optional<GridSize> findGridSize(YamlMap& section, const std::string& key) {
@@ -50,8 +58,7 @@ Goal readGoal(YamlMap& backend, DeviceKind device) {
   return compiles ? Goal::Compile : Goal::Validate;
 }
 
-void readCluster(YamlMap cluster, const Overrides& overrides) {
-  applyOverrides(cluster, overrides, {"num_csx"});
+void readCluster(YamlMap cluster) {
   if (cluster.integer("num_csx", 1) > 1) cluster.refuseUnless("num_csx", "1");
   cluster.acceptWithoutEffect({"mgmt_address", "mgmt_namespace", "credentials_path", "mount_dirs", "python_paths",
                                "cbcore_image", "job_labels", "job_priority", "job_time_sec", "disable_version_check",
@@ -59,41 +66,12 @@ void readCluster(YamlMap cluster, const Overrides& overrides) {
   cluster.finish();
 }
 
-/// A whole number counts steps and a fraction is a share of the run, so `1` and `1.0` differ.
-void readEvalFrequency(YamlMap& section, TrainingLoop& loop) {
-  const std::optional<YamlValue> frequency = section.find("eval_frequency");
-  if (frequency || section.isExplicitlyNull("eval_frequency")) loop.evalEveryFraction.reset();
-  if (!frequency || frequency->number(Bounds::nonNegative()) == 0) return;
-  if (parseInteger(frequency->text())) {
-    loop.evalEverySteps = frequency->integer();
-  } else {
-    loop.evalEveryFraction = frequency->number({.highest = 1});
-  }
-}
-
-uint64_t readSeed(YamlMap& init) {
-  if (const std::optional<YamlValue> seed = init.find("seed"))
-    return seed->integer(0, std::numeric_limits<int64_t>::max());
-  const uint64_t seed = std::random_device()();
-  spdlog::warn("No seed is set. To repeat this run, set trainer.init.seed to {}", seed);
-  return seed;
-}
-
-}  // namespace
-
-BackendOptions readBackendOptions(YamlMap& init, const Overrides& overrides) {
+BackendOptions readBackendOptions(YamlMap& init) {
   YamlMap backend = init.section("backend");
-  applyOverrides(init, overrides, {"model_dir"});
-  applyOverrides(backend, overrides,
-                 {"backend_type", "validate_only", "compile_only", "wafer", "grid", "block", "threads", "engine",
-                  "execution_strategy", "dump_ir"});
   BackendOptions options{.device = readDevice(init, backend)};
   options.goal = readGoal(backend, options.device);
-  if (const std::optional<YamlValue> folder = init.find("model_dir")) {
-    options.modelDir = folder->text();
-    if (std::error_code ignored; is_regular_file(options.modelDir, ignored))
-      folder->invalid("is a file; a folder is needed");
-  }
+  options.modelDir = findFolder(init, "model_dir").value_or(options.modelDir);
+  options.compileDir = findFolder(backend, "compile_dir");
   if (const std::optional<YamlValue> threads = backend.find("threads"))
     options.engine.threads = threads->integer(1, EngineOptions::kMostThreads);
 
@@ -106,87 +84,136 @@ BackendOptions readBackendOptions(YamlMap& init, const Overrides& overrides) {
   if (const std::optional<YamlValue> strategy = backend.find("execution_strategy"))
     strategy->nameAmong(strategy->text(), {"weight_streaming"}, {"pipeline", "auto"});
   if (options.device == DeviceKind::Cpu)
-    backend.acceptWithoutEffect({"wafer", "grid", "block", "engine", "execution_strategy", "dump_ir"}, "on the CPU");
+    backend.acceptWithoutEffect({"wafer", "grid", "block", "engine", "execution_strategy", "dump_ir", "compile_dir"},
+                                "on the CPU");
   if (options.goal != Goal::Run) backend.acceptWithoutEffect({"block", "threads"}, "when nothing is run");
   if (options.engine.kind == EngineKind::Cycle) backend.acceptWithoutEffect({"block"}, "on the cycle engine");
-  backend.refuse({"compile_dir"});
-  readCluster(backend.section("cluster_config"), overrides);
+  readCluster(backend.section("cluster_config"));
   backend.finish();
   return options;
 }
 
-TrainingLoop readTrainingLoop(YamlMap& init, const Overrides& overrides) {
-  YamlMap section = init.section("loop");
-  applyOverrides(section, overrides, {"max_steps", "eval_steps"});
-  TrainingLoop loop{.maxSteps = findCount(section, "max_steps"),
+TrainingLoop readTrainingLoop(YamlMap section) {
+  TrainingLoop loop{.numSteps = findCount(section, "num_steps"),
+                    .maxSteps = findCount(section, "max_steps"),
                     .numEpochs = findCount(section, "num_epochs"),
                     .stepsPerEpoch = findCount(section, "steps_per_epoch"),
-                    .evalSteps = findCount(section, "eval_steps")};
-  // Every run starts from step 0, so more steps and a last step are the same limit.
-  if (const std::optional<int64_t> steps = findCount(section, "num_steps")) {
-    if (loop.numEpochs) section.value().invalid("give num_steps or num_epochs, not both");
-    loop.maxSteps = std::min(*steps, loop.maxSteps.value_or(*steps));
+                    .evalSteps = findCount(section, "eval_steps"),
+                    .gradAccumSteps = section.integer("grad_accum_steps", 1)};
+  if ((loop.numSteps || loop.maxSteps) && !loop.numEpochs)
+    section.acceptWithoutEffect({"steps_per_epoch"}, "without num_epochs");
+  const std::optional<YamlValue> frequency = section.find("eval_frequency");
+  if (section.isExplicitlyNull("eval_frequency")) loop.evalFrequency = 0;
+  if (frequency && parseInteger(frequency->text())) {
+    loop.evalFrequency = frequency->integer(0);
+  } else if (frequency) {
+    loop.evalFrequency = frequency->number({.lowest = 0, .highest = 1});
   }
-  if (loop.maxSteps && !loop.numEpochs) section.acceptWithoutEffect({"steps_per_epoch"}, "without num_epochs");
-  readEvalFrequency(section, loop);
-  section.refuseUnless("grad_accum_steps", "1");
-  section.finish();
-
-  YamlMap logging = init.section("logging");
-  loop.logSteps = logging.integer("log_steps", 1);
-  logging.refuseUnless("log_level", "INFO");
-  logging.acceptWithoutEffect({"wsc_log_level", "enable_act_frequency"});
-  logging.finish();
+  finishSection(section, loop.mistake());
   return loop;
 }
 
-Recipe readRecipe(YamlMap& init) {
-  const OptimizerConfig optimizer = readOptimizer(init.require("optimizer"));
-  Recipe recipe{.optimizer = optimizer.optimizer, .schedule = constantSchedule(optimizer.rate), .seed = readSeed(init)};
-  if (const std::optional<YamlValue> schedulers = init.find("schedulers")) {
-    const std::vector<YamlValue> list = schedulers->items();
-    if (list.size() > 1) list[1].unsupported("only one scheduler is supported; put several in a SequentialLR");
-    if (!list.empty()) {
-      recipe.schedule = readSchedule(list.front());
-      YamlMap(init.require("optimizer").onlyEntry().second)
-          .acceptWithoutEffect({"lr", "learning_rate"}, "beside a scheduler");
-    }
-  }
-
-  YamlMap precision = init.section("precision");
-  if (precision.boolean("enabled", !precision.value().isNull()))
-    precision.value().unsupported("mixed precision is not supported; set `enabled: false` here to train in float32");
-  precision.acceptWithoutEffect({"fp16_type", "precision_opt_level", "loss_scaling_factor", "initial_loss_scale",
-                                 "min_loss_scale", "max_loss_scale", "steps_per_increase", "log_loss_scale"});
-  recipe.maxGradientNorm = findLimit(precision, "max_gradient_norm");
-  recipe.maxGradientValue = findLimit(precision, "max_gradient_value");
-  if (recipe.maxGradientNorm && recipe.maxGradientValue)
-    precision.value().invalid("give max_gradient_norm or max_gradient_value, not both");
-  precision.finish();
-  return recipe;
+Logging readLogging(YamlMap section) {
+  Logging logging = {.logSteps = section.integer("log_steps", 1)};
+  if (const std::optional<YamlValue> level = section.find("log_level"))
+    logging.level = spdlog::level::from_str(lowerCase(level->oneOf({"DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL"})));
+  section.acceptWithoutEffect({"wsc_log_level", "enable_act_frequency"});
+  section.finish();
+  return logging;
 }
 
-void refuseMissingFeatures(YamlMap& init) {
+std::variant<double, DynamicLossScale> readLossScale(YamlMap& section) {
+  const std::optional<YamlValue> factor = section.find("loss_scaling_factor");
+  if (!factor || lowerCase(factor->text()) != "dynamic") {
+    section.acceptWithoutEffect({"initial_loss_scale", "min_loss_scale", "max_loss_scale", "steps_per_increase"},
+                                "without `loss_scaling_factor: dynamic`");
+    if (factor && !parseNumber(factor->text()))
+      factor->invalid(fmt::format("expected a number or dynamic, found '{}'", factor->text()));
+    return factor ? factor->number(Bounds::positive()) : 1;
+  }
+  DynamicLossScale scale = {findLimit(section, "initial_loss_scale"), findLimit(section, "max_loss_scale")};
+  scale.lowest = section.number("min_loss_scale", scale.lowest, Bounds::positive());
+  scale.stepsPerIncrease = section.integer("steps_per_increase", scale.stepsPerIncrease);
+  return scale;
+}
+
+Precision readPrecision(YamlMap section, DeviceKind device) {
+  const std::vector<std::string> names = {"bfloat16", "float16", "cbfloat16"};
+  const std::optional<YamlValue> type = section.find("fp16_type");
+  Precision precision = {
+      .half = static_cast<HalfType>(type ? std::ranges::find(names, type->oneOf(names)) - names.begin() : 0),
+      .optLevel = static_cast<int>(section.integer("precision_opt_level", 1, 0, 2)),
+      .lossScale = readLossScale(section),
+      .maxGradientNorm = findLimit(section, "max_gradient_norm"),
+      .maxGradientValue = findLimit(section, "max_gradient_value")};
+  if (const std::optional<YamlValue> logs = section.find("log_loss_scale")) precision.logsLossScale = logs->boolean();
+  if (!section.boolean("enabled", !section.value().isNull())) {
+    precision.half.reset();
+    section.acceptWithoutEffect({"fp16_type", "precision_opt_level", "log_loss_scale"}, "in float32");
+  } else if (device == DeviceKind::Cpu) {
+    section.acceptWithoutEffect({"precision_opt_level"}, "on the CPU");
+  }
+  finishSection(section, precision.mistake(device == DeviceKind::Csx));
+  return precision;
+}
+
+Checkpointing readCheckpointing(YamlMap section) {
+  Checkpointing options = {.steps = section.integer("steps", 0, 0),
+                           .autoloads = section.boolean("autoload_last_checkpoint", true),
+                           .isStrict = !section.boolean("disable_strict_checkpoint_loading", false),
+                           .savesInitial = section.boolean("save_initial_checkpoint", false),
+                           .root = findFolder(section, "checkpoint_root"),
+                           .hasStrictVersion = section.boolean("strict_version", true),
+                           .restoresSettings = section.boolean("restore_settings", true)};
+  if (const std::optional<YamlValue> name = section.find("checkpoint_name")) options.name = name->text();
+  finishSection(section, options.mistake());
+  return options;
+}
+
+void readOptimization(YamlMap& init, bool trains, TrainerOptions& options) {
+  const std::optional<YamlValue> config = trains ? init.require("optimizer") : init.find("optimizer");
+  const std::optional<Optimizer> optimizer = config ? std::optional(Optimizer::read(*config)) : std::nullopt;
+  std::vector<Scheduler> schedulers;
+  for (const YamlValue& item : init.list("schedulers")) schedulers.push_back(Scheduler::read(item));
+  if (!trains) return;
+  options.optimizer = optimizer;
+  options.schedulers = schedulers;
+  const auto setsEveryRate = [](const Scheduler& scheduler) {
+    return scheduler.target() == Scheduler::Target::Rate && scheduler.tags().empty();
+  };
+  // ASGD takes its first step at its own rate.
+  if (std::ranges::any_of(schedulers, setsEveryRate) && optimizer->rule().name != "ASGD")
+    YamlMap(config->onlyEntry().second).acceptWithoutEffect({"lr", "learning_rate"}, "beside a scheduler");
+}
+
+}  // namespace
+
+TrainerOptions readTrainerOptions(YamlMap& init, bool trains) {
+  TrainerOptions options = {.logging = readLogging(init.section("logging"))};
+  // So that it holds for the notices about the other sections too.
+  if (options.logging.level) spdlog::set_level(*options.logging.level);
+  options.backend = readBackendOptions(init);
+  readOptimization(init, trains, options);
+  options.precision = readPrecision(init.section("precision"), options.backend.device);
+  options.loop = readTrainingLoop(init.section("loop"));
+  options.checkpoint = readCheckpointing(init.section("checkpoint"));
+  if (const std::optional<YamlValue> seed = init.find("seed"))
+    options.seed = seed->integer(0, std::numeric_limits<int64_t>::max());
   init.refuse({"sparsity"});
   init.acceptWithoutEffect({"autorestart"});
+  return options;
+}
 
-  YamlMap checkpoint = init.section("checkpoint");
-  checkpoint.refuseUnless("steps", "0");
-  checkpoint.refuseUnless("save_initial_checkpoint", "false");
-  checkpoint.refuseUnless("autoload_last_checkpoint", "false");
-  checkpoint.acceptWithoutEffect(
-      {"disable_strict_checkpoint_loading", "checkpoint_root", "checkpoint_name", "strict_version"});
-  checkpoint.finish();
-
-  if (const std::optional<YamlValue> loggers = init.find("loggers"))
-    for (const YamlValue& logger : loggers->items()) {
-      const auto [name, arguments] = logger.onlyEntry();
-      // A null value turns a logger off. Progress lines are always on, and the others always off.
-      const std::vector<std::string> others = {"TensorBoardLogger", "TelemetryLogger", "WandbLogger"};
-      const std::vector<std::string> progress = {"ProgressLogger"};
-      arguments.nameAmong(name, arguments.isNull() ? others : progress, arguments.isNull() ? progress : others);
-      YamlMap(arguments).finish();
-    }
+std::vector<CheckpointPath> readCheckpointPaths(YamlMap& section, const std::string& key) {
+  const std::optional<YamlValue> given = section.find(key);
+  if (!given) return {section.isExplicitlyNull(key) ? CheckpointPath(std::nullopt) : Autoload()};
+  std::vector<CheckpointPath> paths;
+  for (const YamlValue& path : given->items()) {
+    if (path.text().find("://") != std::string::npos) path.unsupported("waferloom reads only local files");
+    paths.emplace_back(std::filesystem::path(path.text()));
+  }
+  if (paths.empty()) given->invalid("names no checkpoint; use null to load none");
+  return paths;
 }
 
 }  // namespace waferloom

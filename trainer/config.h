@@ -1,22 +1,16 @@
 // The sections of a Model Zoo config that concern the trainer. docs/configuration.md lists the keys.
 #pragma once
 
-#include <map>
-
 #include "support/yaml.h"
 #include "trainer/trainer.h"
 
 namespace waferloom {
 
-/// Values from the command line, by the key that each overrides.
-using Overrides = std::map<std::string, YamlValue>;
+/// From `trainer.init`: all but the model, the callbacks and the loggers. Without `trains` the optimizer and the
+/// schedulers are checked, if they are there, but left out.
+TrainerOptions readTrainerOptions(YamlMap& init, bool trains);
 
-// Each takes `trainer.init` and reads its own keys of it.
-BackendOptions readBackendOptions(YamlMap& init, const Overrides& overrides);
-TrainingLoop readTrainingLoop(YamlMap& init, const Overrides& overrides);
-/// All but the model, which the caller adds.
-Recipe readRecipe(YamlMap& init);
-/// Refuses what this trainer cannot do, rather than run without it.
-void refuseMissingFeatures(YamlMap& init);
+/// `ckpt_path` or `ckpt_paths`: absent, null, or one or more paths.
+std::vector<CheckpointPath> readCheckpointPaths(YamlMap& section, const std::string& key);
 
 }  // namespace waferloom

@@ -3,127 +3,253 @@
 #include <spdlog/spdlog.h>
 
 #include <cmath>
-#include <set>
+#include <random>
 
-#include "support/arithmetic.h"
-#include "support/error.h"
-#include "trainer/progress.h"
+#include "support/signals.h"
+#include "trainer/callbacks/monitors.h"
+#include "trainer/training_state.h"
 
 namespace waferloom {
 namespace {
 
-std::string_view deviceLabel(DeviceKind device) { return device == DeviceKind::Csx ? "CSX" : "cpu"; }
+std::string passOfLoader(size_t number) { return number == 0 ? "eval" : fmt::format("eval_{}", number); }
 
-std::string validationPass(size_t loader) { return loader == 0 ? "eval" : fmt::format("eval_{}", loader); }
+void requireSound(const TrainerOptions& options) {
+  for (const std::optional<std::string>& mistake : {options.loop.mistake(), options.checkpoint.mistake()})
+    if (mistake) fail(Status::InvalidInput, "{}", *mistake);
+  if (options.logging.logSteps < 1)
+    fail(Status::InvalidInput, "log_steps must be at least 1, not {}", options.logging.logSteps);
+  if (!options.optimizer && !options.schedulers.empty()) fail(Status::InvalidInput, "schedulers need an optimizer");
+}
 
-std::vector<std::string> validationOutputs(const Model& model) {
-  std::set<std::string> outputs = {"loss"};
-  for (const Metric& metric : model.metrics()) outputs.insert({metric.numerator, metric.denominator});
-  return {outputs.begin(), outputs.end()};
+void explainPrecision(const Precision& precision, DeviceKind device) {
+  if (device == DeviceKind::Cpu && precision.half && precision.half != HalfType::Bfloat16)
+    spdlog::info("The CPU computes in bfloat16 in place of {}", precision.name());
+  if (const auto* factor = std::get_if<double>(&precision.lossScale);
+      !precision.mayScaleLoss() && (factor == nullptr || *factor != 1))
+    spdlog::info("Loss scaling has no effect in {}, which has the range that gradients need", precision.name());
+}
+
+uint64_t drawSeed() {
+  const uint64_t seed = std::random_device()();
+  spdlog::warn("No seed is set. To repeat this run, set trainer.init.seed to {}", seed);
+  return seed;
+}
+
+ModelFactory asFactory(const std::variant<std::shared_ptr<Model>, ModelFactory>& model) {
+  if (const auto* factory = std::get_if<ModelFactory>(&model)) return *factory;
+  return
+      [module = std::get<std::shared_ptr<Model>>(model)](c10::Device /*device*/, uint64_t /*seed*/) { return module; };
 }
 
 }  // namespace
 
-Trainer::Trainer(const Recipe& recipe, const BackendOptions& options, const TrainingLoop& loop,
-                 std::vector<std::shared_ptr<Callback>> callbacks)
-    : options_(options), loop_(loop), callbacks_(std::move(callbacks)), backend_(makeBackend(recipe, options)) {}
+Trainer::Trainer(TrainerOptions options)
+    : options_(std::move(options)),
+      checkpoints_(options_.checkpoint, options_.backend.modelDir),
+      hooks_{this, options_.callbacks} {
+  startLogging();
+  if (options_.logging.level) spdlog::set_level(*options_.logging.level);
+  requireSound(options_);
+  if (options_.backend.goal != Goal::Validate) runFolder_.emplace(options_.backend.modelDir);
+  if (options_.backend.goal == Goal::Run) checkpoints_.claim();
+  if (const Precision& precision = options_.precision;
+      precision.logsLossScale.value_or(std::holds_alternative<DynamicLossScale>(precision.lossScale)))
+    hooks_.callbacks.insert(hooks_.callbacks.begin(), std::make_shared<LogLossScale>());
+  hooks_.callbacks.insert(hooks_.callbacks.end(), options_.loggers.begin(), options_.loggers.end());
+  if (std::ranges::count(hooks_.callbacks, nullptr) > 0) fail(Status::InvalidInput, "a callback or a logger is null");
+  explainPrecision(options_.precision, options_.backend.device);
 
-int64_t Trainer::totalSteps(const DataLoader& training) const {
-  const int64_t perEpoch = loop_.stepsPerEpoch.value_or(training.batchesPerEpoch());
-  if (perEpoch > training.batchesPerEpoch())
-    fail(Status::InvalidInput, "steps_per_epoch is {}, but the training data has only {} batches", perEpoch,
-         training.batchesPerEpoch());
-  if (!loop_.numEpochs) return loop_.maxSteps.value_or(perEpoch);
-  return std::min(*loop_.numEpochs * perEpoch, loop_.maxSteps.value_or(std::numeric_limits<int64_t>::max()));
+  hooks_(&Callback::preSetup);
+  backend_ = makeBackend({.model = asFactory(options_.model),
+                          .optimizer = options_.optimizer,
+                          .schedulers = options_.schedulers,
+                          .precision = options_.precision,
+                          .batchesPerUpdate = options_.loop.gradAccumSteps,
+                          .seed = options_.seed ? *options_.seed : drawSeed(),
+                          .hooks = hooks_},
+                         options_.backend);
+  hooks_(&Callback::setup);
+  hooks_(&Callback::postSetup);
 }
 
-int64_t Trainer::stepsBetweenValidations(int64_t totalSteps) const {
-  const double fraction = loop_.evalEveryFraction.value_or(1);
-  return loop_.evalEverySteps.value_or(static_cast<int64_t>(std::ceil(fraction * static_cast<double>(totalSteps))));
+Trainer::~Trainer() { hooks_(&Callback::finalize); }
+
+Backend& Trainer::backend() {
+  if (!backend_) fail(Status::InvalidInput, "there is no model yet in preSetup; use setup");
+  return *backend_;
 }
 
-void Trainer::prepare(const DataLoader& training, const std::vector<DataLoader>& validation) {
-  backend_->prepareTraining(training.peek());
-  for (size_t i = 0; i < validation.size(); ++i)
-    backend_->prepareForward(validationPass(i), validation[i].peek(), validationOutputs(backend_->learner().model()));
-  for (const std::shared_ptr<Callback>& callback : callbacks_) callback->prepare(*backend_);
+double Trainer::validate(const DataLoader& loader, const CheckpointPath& checkpoint) {
+  progress_.loss = std::nan("");
+  notifyingOfErrors(&Callback::onValidateException, [&] {
+    if (prepareValidation({loader}, 1)) validatePass(loader, checkpoint);
+  });
+  return progress_.loss;
 }
 
-void Trainer::fit(DataLoader training, const std::vector<DataLoader>& validation) {
-  const std::vector<DataLoader> loaders =
-      loop_.evalEverySteps || loop_.evalEveryFraction ? validation : std::vector<DataLoader>();
-  const int64_t total = totalSteps(training);
-  const int64_t stageSteps = loaders.empty() ? total : stepsBetweenValidations(total);
-  if (loop_.evalSteps && loaders.empty()) spdlog::info("eval_steps has no effect, since nothing is validated");
-  prepare(training, loaders);
-  if (options_.goal != Goal::Run) {
-    spdlog::info(options_.goal == Goal::Validate ? "Compile validated locally" : "Compile completed successfully!");
-    return;
-  }
-
-  std::map<std::string, int64_t> runs = {{"train", total}};
-  for (size_t i = 0; i < loaders.size(); ++i)
-    runs[validationPass(i)] = ceilDiv(total, stageSteps) * loop_.evalSteps.value_or(loaders[i].batchesPerEpoch());
-  backend_->announce(runs);
-
-  RateMeter meter;
-  for (int64_t step = 0; step < total;) {
-    const int64_t last = std::min(total, step + stageSteps);
-    spdlog::info("Starting train loop {} of {}, from global step {} to {} ({} steps)", step / stageSteps + 1,
-                 ceilDiv(total, stageSteps), step + 1, last, last - step);
-    meter.resume();
-    while (step < last) {
-      const float loss = backend_->accumulate(training.next());
-      ++step;
-      if (!std::isfinite(loss))
-        fail(Status::RunFailed, "the loss is {} at step {}; try a lower learning rate, or max_gradient_norm", loss,
-             step);
-      backend_->update();
-      meter.add(training.batchSize());
-      if (step % loop_.logSteps == 0 || step == total)
-        spdlog::info("| Train Device={}, Step={}, Loss={:.5f}, {}", deviceLabel(options_.device), step, loss,
-                     meter.report(backend_->simulatedSamplesPerSecond("train")));
+void Trainer::validateAll(const std::vector<DataLoader>& loaders, const std::vector<CheckpointPath>& checkpoints) {
+  std::vector<CheckpointPath> each;
+  for (const CheckpointPath& checkpoint : checkpoints) {
+    const auto* pattern = std::get_if<std::filesystem::path>(&checkpoint);
+    if (pattern == nullptr || options_.backend.goal != Goal::Run) {
+      each.push_back(checkpoint);
+    } else {
+      std::ranges::copy(expandGlob(*pattern), std::back_inserter(each));
     }
-    spdlog::info("Training completed successfully!");
-    for (size_t i = 0; i < loaders.size(); ++i) validate(validationPass(i), loaders[i], step);
   }
-  spdlog::info("Processed {} training sample(s) in {:.3f} seconds.", meter.samples(), meter.seconds());
-  for (const std::shared_ptr<Callback>& callback : callbacks_) callback->onFitEnd(*backend_);
+  if (prepareValidation(loaders, std::ssize(each))) validateEach(loaders, each);
 }
 
-void Trainer::validate(const std::string& pass, DataLoader loader, int64_t globalStep) {
-  const Model& model = backend_->learner().model();
-  const std::vector<std::string> wanted = validationOutputs(model);
-  const int64_t batches = loop_.evalSteps.value_or(loader.batchesPerEpoch());
-  if (const int64_t rest = loader.sampleCount() % loader.batchSize(); rest != 0 && !loop_.evalSteps)
+size_t Trainer::numberOf(const DataLoader& loader) {
+  const size_t number = std::ranges::find_if(preparedLoaders_, std::bind_front(&DataLoader::hasBatchesLike, &loader)) -
+                        preparedLoaders_.begin();
+  if (number == preparedLoaders_.size()) {
+    backend_->prepareValidation(passOfLoader(number), loader.peek());
+    preparedLoaders_.push_back(loader);
+  }
+  return number;
+}
+
+bool Trainer::prepareFit(const std::vector<DataLoader>& validation) {
+  const std::vector<DataLoader> loaders = options_.loop.validates() ? validation : std::vector<DataLoader>();
+  if (options_.loop.evalSteps && loaders.empty()) spdlog::info("eval_steps has no effect, since nothing is validated");
+  progress_.training = {};
+  backend_->prepareTraining(training_->peek());
+  return prepareValidation(loaders, progress_.plan.stageCount(), {{Backend::kTraining, progress_.plan.steps()}});
+}
+
+bool Trainer::prepareValidation(const std::vector<DataLoader>& loaders, int64_t rounds,
+                                std::map<std::string, int64_t> runs) {
+  progress_.validation = {};
+  progress_.plannedValidationBatches = 0;
+  for (const DataLoader& loader : loaders) {
+    const int64_t batches = rounds * options_.loop.evalSteps.value_or(loader.batchesPerEpoch());
+    runs[passOfLoader(numberOf(loader))] += batches;
+    progress_.plannedValidationBatches += batches;
+  }
+  if (runs.contains(Backend::kTraining)) hooks_(&Callback::onFitPrepared);
+  const Goal goal = options_.backend.goal;
+  if (goal == Goal::Run) {
+    backend_->announce(runs);
+  } else {
+    spdlog::info(goal == Goal::Validate ? "Compile validated locally" : "Compile completed successfully!");
+  }
+  return goal == Goal::Run;
+}
+
+int64_t Trainer::startValidating(const DataLoader& loader) {
+  const std::optional<int64_t>& steps = options_.loop.evalSteps;
+  if (const int64_t rest = loader.sampleCount() % loader.batchSize(); rest != 0 && !steps)
     spdlog::info("Validating on {} of {} samples; the last {} do not fill a batch", loader.sampleCount() - rest,
                  loader.sampleCount(), rest);
-  if (batches > loader.batchesPerEpoch())
-    spdlog::warn("eval_steps is {}, but the data has {} batches; some samples count more than once", batches,
+  if (steps > loader.batchesPerEpoch())
+    spdlog::warn("eval_steps is {}, but the data has {} batches; some samples count more than once", *steps,
                  loader.batchesPerEpoch());
+  if (!hasTrainedWeights_ && globalStep() == 0)
+    spdlog::warn("No checkpoint is loaded, so the model is validated untrained");
+  for (const std::shared_ptr<Metric>& metric : learner().metrics()) metric->reset();
+  const size_t number = numberOf(loader);
+  metricPrefix_ = fmt::format("validate_{}/", number);
+  progress_.startLoop(/*validates=*/true, passOfLoader(number), steps.value_or(loader.batchesPerEpoch()));
+  return progress_.loopBatches;
+}
 
-  RateMeter meter;
-  std::map<std::string, double> sums;
-  for (int64_t batch = 1; batch <= batches; ++batch) {
-    const Tensors outputs = backend_->forward(pass, loader.next());
-    for (const std::string& key : wanted) sums[key] += outputs.at(key).item<double>();
-    meter.add(loader.batchSize());
-    if (batch % loop_.logSteps != 0 && batch != batches) continue;
-    const double loss =
-        batch == batches ? sums["loss"] / static_cast<double>(batches) : outputs.at("loss").item<double>();
-    spdlog::info("| Eval Device={}, GlobalStep={}, Batch={}, Loss={:.5f}, {}", deviceLabel(options_.device), globalStep,
-                 batch, loss, meter.report(backend_->simulatedSamplesPerSecond(pass)));
+void Trainer::endLoop(void (Callback::*hook)(Trainer&)) {
+  progress_.isLogStep = true;
+  hooks_(hook);
+  metricPrefix_.clear();
+  for (const std::shared_ptr<Logger>& logger : options_.loggers) logger->flush();
+}
+
+void Trainer::load(const CheckpointPath& choice) {
+  std::optional<OpenCheckpoint> opened = options_.backend.goal == Goal::Run ? checkpoints_.open(choice) : std::nullopt;
+  hooks_(&Callback::onBeforeLoadCheckpoint, opened ? std::optional(opened->path) : std::nullopt);
+  if (!opened) return;
+  spdlog::info("Loading checkpoint {}", opened->path.string());
+  State& state = opened->file.state;
+  const size_t storedEntries = state.entries().size();
+  hooks_(&Callback::preprocessCheckpoint, state);
+  if (!isFitting_) training_.reset();
+  progress_.globalStep = metricStep_ =
+      restoreTrainingState(*opened, options_.checkpoint, *backend_, training_ ? &*training_ : nullptr);
+  hasTrainedWeights_ = state.find("model") != nullptr;
+  const bool isOwn = checkpoints_.holds(opened->path) && (!isFitting_ || state.entries().size() == storedEntries);
+  savedStep_ = isOwn ? std::optional(globalStep()) : std::nullopt;
+  hooks_(&Callback::onLoadCheckpoint, state);
+}
+
+std::filesystem::path Trainer::saveCheckpoint() {
+  spdlog::info("Saving checkpoint at step {}", globalStep());
+  for (const std::shared_ptr<Logger>& logger : options_.loggers) logger->flush();
+  State state = captureTrainingState(backend(), globalStep(), training_ ? &*training_ : nullptr);
+  hooks_(&Callback::onSaveCheckpoint, state);
+  hooks_(&Callback::postprocessCheckpoint, state);
+  std::filesystem::path path = checkpoints_.save(state, globalStep());
+  savedStep_ = globalStep();
+  spdlog::info("Saved checkpoint {}", path.string());
+  hooks_(&Callback::onAfterSaveCheckpoint, path);
+  return path;
+}
+
+void Trainer::saveIfAskedInitially() {
+  if (isFitting_ && options_.checkpoint.steps > 0 && savedStep_ != globalStep())
+    checkpoints_.warnOfLaterThan(globalStep());
+  // A second one of the same step, perhaps without the optimizer, would hide the first from autoload.
+  if (options_.checkpoint.savesInitial && savedStep_ != globalStep()) saveCheckpoint();
+}
+
+bool Trainer::isStopping() const { return isFitting_ && (isStopRequested_ || StopSignals::received()); }
+
+void Trainer::saveBeforeStopping() {
+  const std::optional<int> signal = StopSignals::received();
+  if ((signal || options_.checkpoint.steps > 0) && savedStep_ != globalStep()) saveCheckpoint();
+  if (signal)
+    throw Interrupted(*signal, fmt::format("stopped by {} after step {}, which is saved in {}",
+                                           *signal == SIGINT ? "SIGINT" : "SIGTERM", globalStep(),
+                                           options_.checkpoint.root.value_or(options_.backend.modelDir).string()));
+}
+
+void Trainer::requireFinite(double loss) const {
+  if (!options_.checksLoss || std::isfinite(loss)) return;
+  const std::string place = progress_.isValidating ? fmt::format("in validation batch {} after step {}",
+                                                                 progress_.batchIndex + 1, globalStep())
+                                                   : fmt::format("at step {}", globalStep() + 1);
+  fail(Status::RunFailed,
+       "the loss is {} {}. Check that this batch has labels that count; else try a lower learning rate, or "
+       "max_gradient_norm",
+       std::isnan(loss) ? std::abs(loss) : loss, place);
+}
+
+void Trainer::logMetrics(const Scalars& metrics) {
+  if (!progress_.isLogStep) return;
+  Scalars named;
+  for (const auto& [name, value] : metrics) named[metricPrefix_ + name] = value;
+  for (const std::shared_ptr<Logger>& logger : options_.loggers) logger->logMetrics(named, metricStep_);
+}
+
+void Trainer::afterStep(Tensors values, std::function<void(const Tensors&)> use) {
+  learner().defer({std::move(values), std::move(use)});
+}
+
+void Trainer::logAfterStep(Tensors scalars) {
+  afterStep(std::move(scalars), [this](const Tensors& values) {
+    Scalars metrics;
+    for (const auto& [name, value] : values) metrics[name] = value.item<double>();
+    logMetrics(metrics);
+  });
+}
+
+void Trainer::notifyingOfErrors(ExceptionHook hook, const std::function<void()>& body) {
+  try {
+    body();
+  } catch (const std::exception& error) {
+    progress_.isLogStep = true;
+    metricPrefix_.clear();
+    showStatusLine("");
+    hooks_(hook, error);
+    throw;
   }
-  if (!std::isfinite(sums["loss"]))
-    fail(Status::RunFailed, "the validation loss is {} after step {}; try a lower learning rate", sums["loss"],
-         globalStep);
-  spdlog::info("Avg Eval Loss: {}", sums["loss"] / static_cast<double>(batches));
-  if (!model.metrics().empty()) spdlog::info("Evaluation metrics:");
-  for (const Metric& metric : model.metrics()) {
-    const double ratio = sums[metric.numerator] / sums[metric.denominator];
-    spdlog::info("  - {} = {}", metric.name, metric.exponentiate ? std::exp(ratio) : ratio);
-  }
-  spdlog::info("Evaluation completed successfully!");
 }
 
 }  // namespace waferloom

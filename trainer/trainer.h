@@ -1,49 +1,149 @@
 #pragma once
 
-#include "trainer/backend.h"
+#include <spdlog/common.h>
+
+#include "trainer/checkpoint_folder.h"
 #include "trainer/data_loader.h"
+#include "trainer/run_folder.h"
+#include "trainer/step/backend.h"
+#include "trainer/training_loop.h"
 
 namespace waferloom {
 
-/// Model Zoo's `TrainingLoop`. The run is as long as the shortest of the limits given, or one epoch if none is.
-struct TrainingLoop {
-  std::optional<int64_t> maxSteps;
-  std::optional<int64_t> numEpochs;
-  std::optional<int64_t> stepsPerEpoch;
-  /// Validate every so many steps, or else after each such fraction of the run. With neither, never.
-  std::optional<int64_t> evalEverySteps;
-  std::optional<double> evalEveryFraction = 1.0;
-  /// By default, one pass.
-  std::optional<int64_t> evalSteps;
+struct Logging {
   int64_t logSteps = 1;
+  /// By default, spdlog's stays as it is.
+  std::optional<spdlog::level::level_enum> level;
 };
 
-class Callback {
- public:
-  virtual ~Callback() = default;
-  /// Before any step runs, so that whatever cannot compile is known at once.
-  virtual void prepare(Backend& backend) = 0;
-  virtual void onFitEnd(Backend& backend) = 0;
+/// The arguments of Model Zoo's `Trainer`.
+struct TrainerOptions {
+  /// The device and the model directory are here too.
+  BackendOptions backend;
+  /// On CSX a module is moved to the device, and its values are then read through `Trainer::backend`.
+  std::variant<std::shared_ptr<Model>, ModelFactory> model;
+  std::optional<Optimizer> optimizer;
+  std::vector<Scheduler> schedulers;
+  Precision precision;
+  TrainingLoop loop;
+  Checkpointing checkpoint;
+  Logging logging;
+  /// A config file adds `defaultCallbacks()` and `defaultLoggers()` to its own.
+  Callbacks callbacks;
+  Loggers loggers;
+  /// By default one is drawn, with a warning.
+  std::optional<uint64_t> seed;
+  /// Model Zoo's CheckLoss: a loss that is not finite stops the run, before it reaches the weights.
+  bool checksLoss = true;
 };
 
+/// Trains and validates one model. It holds the model directory for as long as it lives. Under `Goal::Validate` or
+/// `Goal::Compile`, each method stops once its steps are prepared, and no checkpoint is read or written.
 class Trainer {
  public:
-  Trainer(const Recipe& recipe, const BackendOptions& options, const TrainingLoop& loop,
-          std::vector<std::shared_ptr<Callback>> callbacks = {});
+  explicit Trainer(TrainerOptions options);
+  ~Trainer();
+  Trainer(const Trainer&) = delete;
+  Trainer& operator=(const Trainer&) = delete;
 
-  /// Under a goal short of `Goal::Run`, it stops once every step is prepared.
-  void fit(DataLoader training, const std::vector<DataLoader>& validation = {});
+  /// On SIGINT or SIGTERM it finishes the step, saves a checkpoint and throws `Interrupted`.
+  void fit(DataLoader training, const std::vector<DataLoader>& validation = {}, const CheckpointPath& checkpoint = {});
+  /// Returns the mean of the batches' losses.
+  double validate(const DataLoader& loader, const CheckpointPath& checkpoint = {});
+  /// Each checkpoint on each loader. A file name may be a glob.
+  void validateAll(const std::vector<DataLoader>& loaders,
+                   const std::vector<CheckpointPath>& checkpoints = {Autoload()});
+
+  /// Between steps only.
+  std::filesystem::path saveCheckpoint();
+  /// Makes `fit` end after the present step, as if that were its last, but without a closing validation.
+  void stop() { isStopRequested_ = true; }
+
+  /// They reach the loggers only on a log step.
+  void logMetrics(const Scalars& metrics);
+  /// For a hook inside the step: `use` gets host copies of `values`, each time that step has run.
+  void afterStep(Tensors values, std::function<void(const Tensors&)> use);
+  /// Likewise, to log scalars.
+  void logAfterStep(Tensors scalars);
+
+  const TrainerOptions& options() const { return options_; }
+  const Progress& progress() const { return progress_; }
+  int64_t globalStep() const { return progress_.globalStep; }
+  Backend& backend();
+  Learner& learner() { return backend().learner(); }
+  const CheckpointFolder& checkpoints() const { return checkpoints_; }
+  /// Absent under `Goal::Validate`, which writes nothing.
+  const std::optional<RunFolder>& runFolder() const { return runFolder_; }
+
+  /// The first callback or logger of this type, or null.
+  template <typename Kind>
+  Kind* find() const {
+    for (const std::shared_ptr<Callback>& callback : hooks_.callbacks)
+      if (auto* found = dynamic_cast<Kind*>(callback.get())) return found;
+    return nullptr;
+  }
 
  private:
-  int64_t totalSteps(const DataLoader& training) const;
-  int64_t stepsBetweenValidations(int64_t totalSteps) const;
-  void prepare(const DataLoader& training, const std::vector<DataLoader>& validation);
-  void validate(const std::string& pass, DataLoader loader, int64_t globalStep);
+  using ExceptionHook = void (Callback::*)(Trainer&, const std::exception&);
 
-  BackendOptions options_;
-  TrainingLoop loop_;
-  std::vector<std::shared_ptr<Callback>> callbacks_;
+  /// Marks the time within `fit`.
+  class FitScope {
+   public:
+    explicit FitScope(Trainer& trainer) : trainer_(trainer) {
+      trainer.isFitting_ = true;
+      trainer.isStopRequested_ = false;
+    }
+    ~FitScope() {
+      trainer_.isFitting_ = false;
+      trainer_.progress_.plan = {};
+    }
+    FitScope(const FitScope&) = delete;
+    FitScope& operator=(const FitScope&) = delete;
+
+   private:
+    Trainer& trainer_;
+  };
+
+  void trainStage();
+  void trainStep();
+  void validateEach(const std::vector<DataLoader>& loaders, const std::vector<CheckpointPath>& checkpoints);
+  void validatePass(DataLoader loader, const CheckpointPath& checkpoint);
+
+  /// These return whether the goal is to run the steps.
+  bool prepareFit(const std::vector<DataLoader>& validation);
+  bool prepareValidation(const std::vector<DataLoader>& loaders, int64_t rounds,
+                         std::map<std::string, int64_t> runs = {});
+  /// Prepares its pass on first use.
+  size_t numberOf(const DataLoader& loader);
+  /// Returns the number of batches.
+  int64_t startValidating(const DataLoader& loader);
+
+  void load(const CheckpointPath& choice);
+  void saveIfAskedInitially();
+  void saveBeforeStopping();
+  bool isStopping() const;
+  void requireFinite(double loss) const;
+  void endLoop(void (Callback::*hook)(Trainer&));
+  void notifyingOfErrors(ExceptionHook hook, const std::function<void()>& body);
+
+  TrainerOptions options_;
+  std::optional<RunFolder> runFolder_;
+  CheckpointFolder checkpoints_;
+  Hooks hooks_;
   std::unique_ptr<Backend> backend_;
+
+  Progress progress_;
+  std::optional<DataLoader> training_;
+  /// In the order of their first use, which numbers them.
+  std::vector<DataLoader> preparedLoaders_;
+  /// The step and prefix under which metrics are logged now.
+  int64_t metricStep_ = 0;
+  std::string metricPrefix_;
+  /// The global step, if the model directory has a checkpoint of the present state.
+  std::optional<int64_t> savedStep_;
+  bool hasTrainedWeights_ = false;
+  bool isFitting_ = false;
+  bool isStopRequested_ = false;
 };
 
 }  // namespace waferloom

@@ -3,7 +3,8 @@
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/cross_entropy_loss.h>
 #include <ATen/ops/dropout.h>
-#include <ATen/ops/full.h>
+
+#include "trainer/step/metrics.h"
 
 namespace waferloom::zoo {
 namespace {
@@ -22,6 +23,8 @@ class FcMnist final : public Model {
     for (const int64_t width : config_.hiddenSizes)
       hidden_.push_back(layers->register_module(std::to_string(hidden_.size()), nextLayer(width)));
     last_ = register_module("last_layer", nextLayer(kMnistClasses));
+    if (config_.computeEvalMetrics)
+      accuracy_ = register_module("accuracy_metric", std::make_shared<AccuracyMetric>("accuracy"));
   }
 
   Tensors forward(const Tensors& batch) override {
@@ -32,21 +35,16 @@ class FcMnist final : public Model {
     const at::Tensor labels = batch.at("labels").to(at::kLong);
     Tensors outputs = {{"loss", at::cross_entropy_loss(logits, labels)}};
     if (is_training()) return outputs;
-    outputs.insert({{"logits", logits},
-                    {"samples", at::full({}, labels.size(0), logits.options())},
-                    {"correct", (logits.argmax(1) == labels).sum()}});
+    outputs["logits"] = logits;
+    if (accuracy_) accuracy_->update(labels, logits.argmax(1));
     return outputs;
-  }
-
-  std::vector<Metric> metrics() const override {
-    if (!config_.computeEvalMetrics) return {};
-    return {{"accuracy", "correct", "samples"}};
   }
 
  private:
   FcMnistConfig config_;
   std::vector<std::shared_ptr<Linear>> hidden_;
   std::shared_ptr<Linear> last_;
+  std::shared_ptr<AccuracyMetric> accuracy_;
 };
 
 }  // namespace
@@ -65,7 +63,7 @@ FcMnistConfig FcMnistConfig::read(YamlMap& model) {
   config.useBias = model.boolean("use_bias", true);
   config.computeEvalMetrics = model.boolean("compute_eval_metrics", true);
   model.refuseUnless("disable_softmax", "false");
-  model.refuseUnless("to_float16", "false");
+  model.acceptWithoutEffect({"to_float16"}, "here: `precision` chooses the type");
   return config;
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "trainer/model.h"
+#include "trainer/step/model.h"
 #include "zoo/layers.h"
 
 namespace waferloom::zoo {

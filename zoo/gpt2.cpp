@@ -7,6 +7,7 @@
 #include <ATen/ops/scaled_dot_product_attention.h>
 
 #include "frontend/scope.h"
+#include "trainer/step/metrics.h"
 
 namespace waferloom::zoo {
 namespace {
@@ -122,6 +123,9 @@ class Gpt2 final : public Model {
                                 ? words_->table()
                                 : make.normal({config_.vocabSize, config_.hiddenSize}, config_.initializerRange);
     head_ = register_module("lm_head", make.linear(head, config_.useBiasInOutput));
+    if (!config_.computeEvalMetrics) return;
+    perplexity_ = register_module("perplexity_metric", std::make_shared<PerplexityMetric>("eval/lm_perplexity"));
+    accuracy_ = register_module("accuracy_metric", std::make_shared<AccuracyMetric>("eval/accuracy"));
   }
 
   Tensors forward(const Tensors& batch) override {
@@ -136,17 +140,23 @@ class Gpt2 final : public Model {
     const std::optional<double>& weight = config_.lossWeightPerSample;
     Tensors outputs = {{"loss", weight ? total * (*weight / static_cast<double>(logits.size(0))) : total / tokens}};
     if (is_training()) return outputs;
-    outputs.insert({{"logits", logits},
-                    {"total_loss", total},
-                    {"tokens", tokens},
-                    {"correct", ((logits.argmax(2).flatten() == labels) * counted).sum()}});
+    outputs["logits"] = logits;
+    if (config_.computeEvalMetrics) {
+      perplexity_->update(labels, total, counted);
+      accuracy_->update(labels, logits.argmax(2).flatten(), counted);
+    }
     return outputs;
   }
 
-  std::vector<Metric> metrics() const override {
-    if (!config_.computeEvalMetrics) return {};
-    return {{"eval/lm_perplexity", "total_loss", "tokens", /*exponentiate=*/true},
-            {"eval/accuracy", "correct", "tokens"}};
+  std::map<std::string, std::vector<std::string>> rateGroups() const override {
+    const std::string attention = "*.self_attn.*.weight";
+    const std::string widening = "*.ffn.ffn.0.*.weight";
+    const std::string narrowing = "*.ffn.ffn.1.*.weight";
+    return {{"embedding", {"*embedding*weight"}},
+            {"decoder_kernel", {attention, widening, narrowing}},
+            {"decoder_attention", {attention}},
+            {"decoder_input_ffn", {widening}},
+            {"decoder_output_ffn", {narrowing}}};
   }
 
  private:
@@ -167,6 +177,8 @@ class Gpt2 final : public Model {
   std::vector<std::shared_ptr<DecoderLayer>> layers_;
   std::shared_ptr<LayerNorm> finalNorm_;
   std::shared_ptr<Linear> head_;
+  std::shared_ptr<PerplexityMetric> perplexity_;
+  std::shared_ptr<AccuracyMetric> accuracy_;
 };
 
 }  // namespace

@@ -12,20 +12,21 @@ void refuseOtherDecoders(YamlMap& model) {
   for (const auto& [key, value] :
        {std::pair("position_embedding_type", "learned"), std::pair("position_embedding_offset", "0"),
         std::pair("norm_type", "layernorm"), std::pair("attention_module", "aiayn_attention"),
-        std::pair("embedding_layer_norm", "false"), std::pair("norm_first_sandwich", "false"),
-        std::pair("scale_qk_dot_by_d", "false"), std::pair("scale_qk_dot_by_layer_idx", "false"),
-        std::pair("sliding_window_every_other_decoder_layer", "false"), std::pair("embeddings_scale", "1"),
-        std::pair("attention_logits_alpha", "1"), std::pair("num_extra_input_vocab_tokens", "0")})
+        std::pair("attention_softmax_fp32", "true"), std::pair("embedding_layer_norm", "false"),
+        std::pair("norm_first_sandwich", "false"), std::pair("scale_qk_dot_by_d", "false"),
+        std::pair("scale_qk_dot_by_layer_idx", "false"), std::pair("sliding_window_every_other_decoder_layer", "false"),
+        std::pair("embeddings_scale", "1"), std::pair("attention_logits_alpha", "1"),
+        std::pair("num_extra_input_vocab_tokens", "0")})
     model.refuseUnless(key, value);
   model.refuse({"attention_inner_dim", "attention_logit_softcapping", "attention_qk_norm_layer",
                 "attention_sliding_window_length", "embedding_initializer", "extra_attention_params", "ffn_initializer",
                 "ffn_output_layer_initializer", "final_logit_softcapping", "fixed_sparse_attention", "initializer",
                 "moe", "moe_params", "mup_base_filter_size", "mup_base_hidden_size", "output_layer_initializer",
                 "output_logits_scale"});
-  model.acceptWithoutEffect({"alibi_trainable_slopes", "attention_kernel", "attention_softmax_fp32", "boundary_casting",
-                             "fold_rope_consts", "num_relative_attention_buckets", "output_logits_alpha",
-                             "pos_scaling_extra_args", "pos_scaling_factor", "pos_scaling_type", "rope_theta",
-                             "rotary_dim", "scale_output_logits_by_d"});
+  model.acceptWithoutEffect({"alibi_trainable_slopes", "attention_kernel", "boundary_casting", "fold_rope_consts",
+                             "num_relative_attention_buckets", "output_logits_alpha", "pos_scaling_extra_args",
+                             "pos_scaling_factor", "pos_scaling_type", "rope_theta", "rotary_dim",
+                             "scale_output_logits_by_d"});
 }
 
 }  // namespace

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "trainer/callbacks/catalog.h"
+#include "trainer/config.h"
 #include "zoo/fc_mnist.h"
 #include "zoo/gpt2.h"
 #include "zoo/mnist_data.h"
@@ -85,75 +87,98 @@ DataLoader readLoader(const YamlValue& config, const ZooModel& model) {
   return {dataset, batchSize, shuffles ? std::optional(seed) : std::nullopt};
 }
 
-std::vector<std::shared_ptr<Callback>> readCallbacks(const std::optional<YamlValue>& list, const ZooModel& model,
-                                                     uint64_t seed) {
-  const std::vector<std::string> absent = {"CheckLoss",           "ComputeNorm",
-                                           "CountParams",         "DumpAvailableTensorNames",
-                                           "DurationProfiler",    "EleutherEvalHarness",
-                                           "FlopUtilization",     "GlobalFlags",
-                                           "KeepNCheckpoints",    "LoadCheckpointStates",
-                                           "LogInputSummaries",   "LogOptimizerParamGroup",
-                                           "LogSparsity",         "Lora",
-                                           "ModelEvalMetrics",    "ModelZooParamsMetadata",
-                                           "NaNChecker",          "RateProfiler",
-                                           "SamplesStreamedInfo", "SaveCheckpointState",
-                                           "SavePerformanceData", "ScopedTrainFlags",
-                                           "ScopedValidateFlags", "SkipSamples"};
-  std::vector<std::shared_ptr<Callback>> callbacks;
-  for (const YamlValue& item : list ? list->items() : std::vector<YamlValue>()) {
-    const auto [name, arguments] = item.onlyEntry();
-    if (arguments.isNull()) {
-      // A null value turns a callback off, which the loop's own three cannot be.
-      const std::vector<std::string> builtIn = {"CheckLoss", "ModelEvalMetrics", "RateProfiler"};
-      if (std::ranges::count(builtIn, name) > 0) arguments.unsupported("is part of the loop and cannot be turned off");
-      if (std::ranges::count(absent, name) == 0) arguments.nameAmong(name, {"SampleText"}, absent);
-      continue;
-    }
-    arguments.nameAmong(name, {"SampleText"}, absent);
-    if (!model.text) arguments.invalid("needs a language model");
-    callbacks.push_back(readSampleText(arguments, *model.text, seed));
-  }
-  return callbacks;
+/// The section of `trainer` that each mode reads, and its keys there.
+struct ModeKeys {
+  std::string section;
+  std::string validation;
+  std::string checkpoints;
+};
+
+ModeKeys keysOf(Mode mode) {
+  if (mode == Mode::ValidateAll) return {"validate_all", "val_dataloaders", "ckpt_paths"};
+  return {mode == Mode::Validate ? "validate" : "fit", "val_dataloader", "ckpt_path"};
 }
 
-YamlMap trainerSection(const YamlValue& root) {
-  YamlMap file(root);
-  if (const std::optional<YamlValue> legacy = file.find("runconfig"); legacy && !file.find("trainer"))
-    legacy->unsupported("the legacy layout is not supported; use the one with a top-level `trainer:`");
-  const YamlValue trainer = file.require("trainer");
-  if (trainer.isList()) trainer.unsupported("a list of phases is not supported; run one at a time");
-  file.finish();
-  return YamlMap(trainer);
+void readData(YamlMap& trainer, const ZooModel& model, RunConfig& run) {
+  const ModeKeys keys = keysOf(run.mode);
+  const std::optional<YamlValue> given = trainer.find(keys.section);
+  if (!given)
+    trainer.value().invalid(fmt::format("has no `{}:` section, which this command needs; add one, with `{}:`",
+                                        keys.section, trains(run.mode) ? "train_dataloader" : keys.validation));
+  YamlMap section(*given);
+  const std::optional<YamlValue> training =
+      trains(run.mode) ? std::optional(section.require("train_dataloader")) : std::nullopt;
+  const std::vector<YamlValue> validation =
+      trains(run.mode) ? section.list(keys.validation) : section.require(keys.validation).items();
+  run.checkpoints = readCheckpointPaths(section, keys.checkpoints);
+  if (run.mode != Mode::ValidateAll && run.checkpoints.size() > 1)
+    section.require(keys.checkpoints).invalid("names several checkpoints, which only validate_all takes");
+  if (run.mode == Mode::Validate && validation.size() != 1)
+    section.require(keys.validation).invalid("must be one loader; validate_all takes several");
+  if (run.trainer.backend.goal != Goal::Run) section.acceptWithoutEffect({keys.checkpoints}, "when nothing is run");
+  section.finish();
+
+  if (training) run.training = readLoader(*training, model);
+  if (run.mode != Mode::Train)
+    for (const YamlValue& loader : validation) run.validation.push_back(readLoader(loader, model));
+}
+
+CallbackContext callbackContext(const RunConfig& run, const ZooModel& model) {
+  CallbackContext context = {.params = run.params};
+  if (run.training) context.trainingBatchSizes = {run.training->batchSize()};
+  for (const DataLoader& loader : run.validation) context.validationBatchSizes.push_back(loader.batchSize());
+  context.readers["SampleText"] = [text = model.text](YamlMap& arguments) {
+    if (!text) arguments.value().invalid("needs a language model");
+    return readSampleText(arguments, *text);
+  };
+  return context;
 }
 
 }  // namespace
 
-RunConfig readRunConfig(const YamlValue& root, const Overrides& overrides) {
-  YamlMap trainer = trainerSection(root);
+std::vector<std::string> checkpointPathKeys(Mode mode) {
+  return {"trainer", keysOf(mode).section, keysOf(mode).checkpoints};
+}
+
+RunConfig readRunConfig(const YamlValue& root, Mode mode) {
+  YamlMap file(root);
+  YamlMap trainer(file.require("trainer"));
+  file.finish();
   YamlMap init(trainer.require("init"));
-  YamlMap fit(trainer.require("fit"));
-  // These describe other commands.
-  trainer.find("validate");
-  trainer.find("validate_all");
+  for (const char* section : {"fit", "validate", "validate_all"}) trainer.find(section);
   trainer.finish();
 
+  RunConfig run = {.mode = mode, .params = root.toSettings()};
+  run.trainer = readTrainerOptions(init, trains(run.mode));
   const ZooModel model = readModel(YamlMap(init.require("model")));
-  const BackendOptions backend = readBackendOptions(init, overrides);
-  const TrainingLoop loop = readTrainingLoop(init, overrides);
-  Recipe recipe = readRecipe(init);
-  recipe.model = model.factory;
-  auto callbacks = readCallbacks(init.find("callbacks"), model, recipe.seed);
-  refuseMissingFeatures(init);
+  run.trainer.model = model.factory;
+  if (mode == Mode::Train) run.trainer.loop.evalFrequency = 0;
+  // Before the data is opened, which takes a while.
+  for (const char* list : {"callbacks", "loggers"}) init.find(list);
   init.finish();
-
-  const YamlValue training = fit.require("train_dataloader");
-  const std::optional<YamlValue> validation = fit.find("val_dataloader");
-  fit.refuse({"ckpt_path"});
-  fit.finish();
-  RunConfig run{std::move(recipe), backend, loop, std::move(callbacks), readLoader(training, model)};
-  if (validation)
-    for (const YamlValue& loader : validation->items()) run.validation.push_back(readLoader(loader, model));
+  readData(trainer, model, run);
+  readCallbacks(init, callbackContext(run, model), run.trainer);
   return run;
+}
+
+void execute(const RunConfig& run) {
+  Trainer trainer(run.trainer);
+  try {
+    if (trainer.runFolder()) trainer.runFolder()->saveParams(toYamlText(run.params));
+    if (trains(run.mode)) {
+      trainer.fit(run.training.value(), run.validation, run.checkpoints.front());
+    } else if (run.mode == Mode::Validate) {
+      trainer.validate(run.validation.front(), run.checkpoints.front());
+    } else if (std::holds_alternative<Autoload>(run.checkpoints.front()) && run.trainer.backend.goal == Goal::Run) {
+      const std::vector<std::filesystem::path> all = trainer.checkpoints().listSound();
+      trainer.validateAll(run.validation, {all.begin(), all.end()});
+    } else {
+      trainer.validateAll(run.validation, run.checkpoints);
+    }
+  } catch (const std::exception& error) {
+    logFailure(error.what());
+    throw;
+  }
 }
 
 }  // namespace waferloom::zoo

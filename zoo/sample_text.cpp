@@ -16,9 +16,8 @@ constexpr const char* kGeneratePass = "generate";
 
 class SampleText final : public Callback {
  public:
-  SampleText(YamlMap& arguments, const TextShape& shape, uint64_t seed)
+  SampleText(YamlMap& arguments, const TextShape& shape)
       : shape_(shape),
-        seed_(seed),
         length_(arguments.integer("length", 200)),
         temperature_(arguments.number("temperature", 0.8, Bounds::nonNegative())) {
     const std::optional<YamlValue> prompt = arguments.find("prompt");
@@ -29,13 +28,16 @@ class SampleText final : public Callback {
       prompt->invalid(fmt::format("needs at least one byte, and none above {}", shape.vocabSize - 1));
   }
 
-  void prepare(Backend& backend) override { backend.prepareForward(kGeneratePass, batchOf(prompt_), {"logits"}); }
+  void onFitPrepared(Trainer& trainer) override {
+    trainer.backend().prepareForward(kGeneratePass, batchOf(prompt_), {"logits"});
+  }
 
-  void onFitEnd(Backend& backend) override {
+  void onFitEnd(Trainer& trainer) override {
+    Backend& backend = trainer.backend();
     std::string text = prompt_;
     for (int64_t i = 0; i < length_; ++i) {
       const at::Tensor logits = backend.forward(kGeneratePass, batchOf(text)).at("logits");
-      text += draw(logits[0][std::ssize(contextOf(text)) - 1], random::uniform(seed_, i));
+      text += draw(logits[0][std::ssize(contextOf(text)) - 1], random::uniform(backend.randomState().seed, i));
     }
     // An undertrained model writes any byte, and some of those are commands to a terminal.
     std::ranges::replace_if(text, [](unsigned char byte) { return byte != '\n' && (byte < ' ' || byte > '~'); }, '?');
@@ -67,7 +69,6 @@ class SampleText final : public Callback {
   }
 
   TextShape shape_;
-  uint64_t seed_;
   int64_t length_;
   double temperature_;
   std::string prompt_ = "\n";
@@ -75,11 +76,8 @@ class SampleText final : public Callback {
 
 }  // namespace
 
-std::shared_ptr<Callback> readSampleText(const YamlValue& config, const TextShape& shape, uint64_t seed) {
-  YamlMap arguments(config);
-  auto callback = std::make_shared<SampleText>(arguments, shape, seed);
-  arguments.finish();
-  return callback;
+std::shared_ptr<Callback> readSampleText(YamlMap& arguments, const TextShape& shape) {
+  return std::make_shared<SampleText>(arguments, shape);
 }
 
 }  // namespace waferloom::zoo

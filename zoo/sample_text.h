@@ -6,6 +6,6 @@
 namespace waferloom::zoo {
 
 /// The `SampleText` callback: after training, prints what a byte-level language model writes on from a prompt.
-std::shared_ptr<Callback> readSampleText(const YamlValue& config, const TextShape& shape, uint64_t seed);
+std::shared_ptr<Callback> readSampleText(YamlMap& arguments, const TextShape& shape);
 
 }  // namespace waferloom::zoo

@@ -74,13 +74,16 @@ std::vector<int64_t> selectSamples(const std::optional<YamlValue>& subset, int64
 
 class TextDataset final : public Dataset {
  public:
-  TextDataset(std::string text, int64_t length, const std::optional<YamlValue>& subset)
-      : text_(std::move(text)),
+  TextDataset(std::string text, int64_t length, const std::optional<YamlValue>& subset, Settings settings)
+      : settings_(std::move(settings)),
+        text_(std::move(text)),
         length_(length),
         // A sample's last label is the byte after it.
         selected_(selectSamples(subset, std::max<int64_t>(0, std::ssize(text_) - 1) / length)) {}
 
   int64_t size() const override { return std::ssize(selected_); }
+
+  Settings settings() const override { return settings_; }
 
   Tensors gather(std::span<const int64_t> samples) const override {
     const at::Tensor tokens = at::empty({std::ssize(samples), length_ + 1}, at::kInt);
@@ -92,6 +95,7 @@ class TextDataset final : public Dataset {
   }
 
  private:
+  Settings settings_;
   std::string text_;
   int64_t length_;
   std::vector<int64_t> selected_;
@@ -103,7 +107,10 @@ std::shared_ptr<const Dataset> readTextData(YamlMap& loader, const TextShape& sh
   const YamlValue dataDir = loader.require("data_dir");
   const std::optional<YamlValue> subset = loader.find("data_subset");
   loader.finish();
-  return std::make_shared<TextDataset>(readText(dataDir, shape.vocabSize), shape.length, subset);
+  const Settings settings = {{"data_dir", dataDir.toSettings()},
+                             {"data_subset", subset ? Settings(subset->text()) : Settings()},
+                             {"max_sequence_length", shape.length}};
+  return std::make_shared<TextDataset>(readText(dataDir, shape.vocabSize), shape.length, subset, settings);
 }
 
 Tensors nextTokenBatch(const at::Tensor& tokens) {

@@ -104,7 +104,7 @@ struct Routine {
     auto operator<=>(const Operand&) const = default;
   };
 
-  /// An MLIR function `@point` from input scalars to output scalars, in the `arith` and `math` dialects.
+  /// An MLIR function `@point` from input scalars to output scalars, in `arith`, `math` and `graph.round`.
   std::string source;
   std::vector<Operand> operands;
   Combine combine = Combine::Sum;
@@ -224,6 +224,8 @@ struct Program {
 
 struct Executable {
   std::vector<Program> programs;
+  /// A digest of all that went into the compile, by which a later run knows that it may use this result.
+  std::string sourceDigest;
 };
 
 }  // namespace waferloom

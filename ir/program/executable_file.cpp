@@ -81,6 +81,7 @@ void saveExecutable(const Executable& executable, const std::filesystem::path& p
   std::string bytes;
   nlohmann::json::to_cbor({{"format", kExecutableFormat},
                            {"version", kExecutableVersion},
+                           {"source_digest", executable.sourceDigest},
                            {"crc32", checksumOf(programs)},
                            {"programs", nlohmann::json::binary(programs)}},
                           bytes);
@@ -99,6 +100,7 @@ Executable loadExecutable(const std::filesystem::path& path) {
       refuse(fmt::format("has format version {}, and this build reads {}", version, kExecutableVersion));
     const std::vector<uint8_t>& programs = file.at("programs").get_binary();
     if (file.at("crc32") != checksumOf(programs)) refuse("is damaged");
+    executable.sourceDigest = file.value("source_digest", "");
     nlohmann::json::from_cbor(programs).get_to(executable.programs);
   } catch (const nlohmann::json::exception&) {
     refuse("is damaged or not a waferloom executable");

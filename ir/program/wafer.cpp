@@ -54,6 +54,37 @@ class WaferReader {
   bool hasBase_;
 };
 
+/// Calls `visit` with the key of each value, its field and its limits.
+template <typename Visit>
+void forEachValue(Wafer& wafer, const Visit& visit) {
+  visit("width", wafer.size[kX], 1, kLongestSide);
+  visit("height", wafer.size[kY], 1, kLongestSide);
+  visit("clock_hz", wafer.clockHz);
+  visit("sram_bytes", wafer.sramBytes, 1);
+  visit("reserved_sram_bytes", wafer.reservedSramBytes, 0);
+  visit("code_bytes_per_kernel", wafer.codeBytesPerKernel, 0);
+  visit("code_bytes_per_op", wafer.codeBytesPerOp, 0);
+  visit("hop_cycles", wafer.hopCycles);
+  visit("ramp_cycles", wafer.rampCycles, Bounds::nonNegative());
+  visit("cycles_per_wavelet", wafer.cyclesPerWavelet);
+  visit("colors", wafer.colors, 1, kMostColors);
+  visit("router_buffer_words", wafer.routerBufferWords, 1, kDeepestQueueWords);
+  visit("input_queue_words", wafer.inputQueueWords);
+  visit("output_queue_words", wafer.outputQueueWords);
+  visit("vector_setup_cycles", wafer.vectorSetupCycles, Bounds::nonNegative());
+  visit("fabric_setup_cycles", wafer.fabricSetupCycles, Bounds::nonNegative());
+  visit("task_switch_cycles", wafer.taskSwitchCycles, Bounds::nonNegative());
+  visit("fp32_multiply_adds_per_cycle", wafer.multiplyAddsPerCycle);
+  visit("fp32_simple_ops_per_cycle", wafer.simpleOpsPerCycle);
+  visit("fp32_special_ops_per_cycle", wafer.specialOpsPerCycle);
+  visit("fp16_multiply_adds_per_cycle", wafer.halfMultiplyAddsPerCycle);
+  visit("fp16_simple_ops_per_cycle", wafer.halfSimpleOpsPerCycle);
+  visit("external_capacity_bytes", wafer.externalCapacityBytes);
+  visit("external_link_bytes_per_second", wafer.externalLinkBytesPerSecond);
+  visit("external_memory_bytes_per_second", wafer.externalMemoryBytesPerSecond);
+  visit("step_overhead_seconds", wafer.stepOverheadSeconds, Bounds::nonNegative());
+}
+
 Wafer readWafer(const YamlValue& root) {
   YamlMap file(root);
   if (const YamlValue version = file.require("version"); version.integer() != kWaferFileVersion)
@@ -64,32 +95,7 @@ Wafer readWafer(const YamlValue& root) {
   wafer.unvalidated = file.boolean("unvalidated", wafer.unvalidated);
 
   WaferReader reader(file, base.has_value());
-  reader.read("width", wafer.size[kX], 1, kLongestSide);
-  reader.read("height", wafer.size[kY], 1, kLongestSide);
-  reader.read("clock_hz", wafer.clockHz);
-  reader.read("sram_bytes", wafer.sramBytes, 1);
-  reader.read("reserved_sram_bytes", wafer.reservedSramBytes, 0);
-  reader.read("code_bytes_per_kernel", wafer.codeBytesPerKernel, 0);
-  reader.read("code_bytes_per_op", wafer.codeBytesPerOp, 0);
-  reader.read("hop_cycles", wafer.hopCycles);
-  reader.read("ramp_cycles", wafer.rampCycles, Bounds::nonNegative());
-  reader.read("cycles_per_wavelet", wafer.cyclesPerWavelet);
-  reader.read("colors", wafer.colors, 1, kMostColors);
-  reader.read("router_buffer_words", wafer.routerBufferWords, 1, kDeepestQueueWords);
-  reader.read("input_queue_words", wafer.inputQueueWords);
-  reader.read("output_queue_words", wafer.outputQueueWords);
-  reader.read("vector_setup_cycles", wafer.vectorSetupCycles, Bounds::nonNegative());
-  reader.read("fabric_setup_cycles", wafer.fabricSetupCycles, Bounds::nonNegative());
-  reader.read("task_switch_cycles", wafer.taskSwitchCycles, Bounds::nonNegative());
-  reader.read("fp32_multiply_adds_per_cycle", wafer.multiplyAddsPerCycle);
-  reader.read("fp32_simple_ops_per_cycle", wafer.simpleOpsPerCycle);
-  reader.read("fp32_special_ops_per_cycle", wafer.specialOpsPerCycle);
-  reader.read("fp16_multiply_adds_per_cycle", wafer.halfMultiplyAddsPerCycle);
-  reader.read("fp16_simple_ops_per_cycle", wafer.halfSimpleOpsPerCycle);
-  reader.read("external_capacity_bytes", wafer.externalCapacityBytes);
-  reader.read("external_link_bytes_per_second", wafer.externalLinkBytesPerSecond);
-  reader.read("external_memory_bytes_per_second", wafer.externalMemoryBytesPerSecond);
-  reader.read("step_overhead_seconds", wafer.stepOverheadSeconds, Bounds::nonNegative());
+  forEachValue(wafer, [&](auto&&... value) { reader.read(value...); });
   file.finish();
   if (wafer.usableSramBytes() <= 0)
     root.invalid(fmt::format("reserved_sram_bytes ({}) must be less than sram_bytes ({})", wafer.reservedSramBytes,
@@ -98,6 +104,14 @@ Wafer readWafer(const YamlValue& root) {
 }
 
 }  // namespace
+
+std::string describeValues(Wafer wafer) {
+  std::string text;
+  forEachValue(wafer, [&](std::string_view key, const auto& field, const auto&... /*limits*/) {
+    text += fmt::format("{}: {}\n", key, field);
+  });
+  return text;
+}
 
 Wafer loadWafer(std::string_view nameOrPath) {
   if (const auto shipped = shippedWafers().find(nameOrPath); shipped != shippedWafers().end())

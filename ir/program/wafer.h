@@ -52,6 +52,9 @@ struct Wafer {
   double stepSeconds(double cycles) const { return cycles / clockHz + stepOverheadSeconds; }
 };
 
+/// Every number, by its key in a wafer file.
+std::string describeValues(Wafer wafer);
+
 /// A shipped wafer by its name, or a YAML file by its path.
 Wafer loadWafer(std::string_view nameOrPath = kDefaultWafer);
 

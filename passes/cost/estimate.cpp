@@ -140,12 +140,10 @@ class Timeline {
 
 }  // namespace
 
-void Estimate::append(const Estimate& later) {
-  cycles += later.cycles;
-  computeCycles += later.computeCycles;
-  collectiveCycles += later.collectiveCycles;
-  portCycles += later.portCycles;
-  offWaferCycles += later.offWaferCycles;
+void Estimate::append(const Estimate& later, int64_t runs) {
+  for (const auto part : {&Estimate::cycles, &Estimate::computeCycles, &Estimate::collectiveCycles,
+                          &Estimate::portCycles, &Estimate::offWaferCycles})
+    this->*part += static_cast<double>(runs) * later.*part;
 }
 
 Estimate estimate(const Program& program, const Wafer& wafer, std::optional<ReduceAlgorithm> algorithm) {

@@ -23,7 +23,7 @@ struct Estimate {
   std::unordered_map<int, double> instructionCycles;
 
   /// Adds the times of something that runs afterwards.
-  void append(const Estimate& later);
+  void append(const Estimate& later, int64_t runs = 1);
 };
 
 /// By default each reduce takes the cheapest algorithm.

@@ -23,6 +23,9 @@ std::vector<OpCase> opCases() {
   cases.emplace_back("powers", [](const Tensor& x, const Tensor& y) {
     return x.pow(3) + y.pow(-2) + y.pow(0.5) + y.rsqrt() + y.sqrt() + y.reciprocal();
   });
+  cases.emplace_back("any_powers", [](const Tensor& x, const Tensor& y) {
+    return y.pow(0.3) + at::pow(0.9, x) + y.pow(x) + x.sign() * (x * 3).floor();
+  });
   cases.emplace_back("transcendental",
                      [](const Tensor& x, const Tensor& y) { return x.exp() + y.log() + x.sin() * x.cos() + x.erf(); });
   cases.emplace_back("inverse_erf", [](const Tensor& x, const Tensor& /*y*/) { return (x.tanh() * 0.9).erfinv(); });

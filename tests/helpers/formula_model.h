@@ -28,4 +28,13 @@ class FormulaModel final : public Model {
   Formula formula_;
 };
 
+/// Each parameter's gradient is the tensor of the batch with its name and "_gradient".
+inline ModelFactory withGivenGradients(const Tensors& initial) {
+  return FormulaModel::factory(initial, [=](const Tensors& all) {
+    at::Tensor loss = all.begin()->second.new_zeros({});
+    for (const auto& [name, value] : initial) loss = loss + (all.at(name) * all.at(name + "_gradient")).sum();
+    return Tensors{{"loss", loss}};
+  });
+}
+
 }  // namespace waferloom::testing

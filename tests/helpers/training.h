@@ -4,7 +4,7 @@
 #include <ATen/ATen.h>
 
 #include "tests/helpers/scratch.h"
-#include "trainer/backend.h"
+#include "trainer/step/backend.h"
 #include "zoo/fc_mnist.h"
 #include "zoo/gpt2.h"
 #include "zoo/text_data.h"
@@ -55,11 +55,9 @@ inline constexpr const char* kAdamW = "AdamW: {lr: 1e-3, eps: 1e-6, weight_decay
 
 /// SGD is unclipped, so that the scale of the gradients shows in the weights.
 inline Recipe recipeFor(const Task& task, const std::string& optimizer) {
-  const OptimizerConfig config = readOptimizer(yaml(optimizer));
   return {.model = task.model,
-          .optimizer = config.optimizer,
-          .schedule = constantSchedule(config.rate),
-          .maxGradientNorm = optimizer == kAdamW ? std::optional(1.0) : std::nullopt,
+          .optimizer = Optimizer::read(yaml(optimizer)),
+          .precision = {.maxGradientNorm = optimizer == kAdamW ? std::optional(1.0) : std::nullopt},
           .seed = 1};
 }
 
@@ -76,6 +74,38 @@ inline BackendOptions onCycleEngine(const ScratchFolder& folder, const GridSize&
   return options;
 }
 
+/// For a suite that runs once on each device.
+class OnEachDevice : public ::testing::TestWithParam<DeviceKind> {
+ public:
+  static std::string nameOf(const ::testing::TestParamInfo<DeviceKind>& info) {
+    return info.param == DeviceKind::Cpu ? "cpu" : "csx";
+  }
+
+ protected:
+  BackendOptions options(const std::string& subfolder = "run") const {
+    BackendOptions options = onCsx(folder_, GridSize{5, 4});
+    options.device = GetParam();
+    options.modelDir /= subfolder;
+    return options;
+  }
+
+ private:
+  ScratchFolder folder_;
+};
+
+inline const auto kBothDevices = ::testing::Values(DeviceKind::Cpu, DeviceKind::Csx);
+
+inline std::string goldenPath(const std::string& name) { return WAFERLOOM_SOURCE_DIR "/tests/data/modelzoo/" + name; }
+inline Settings golden(const std::string& name) { return Settings::parse(readFile(goldenPath(name))); }
+
+/// Reads those under `state`, by their flat keys.
+inline Tensors tensorsOf(const State& state) {
+  Tensors tensors;
+  for (const auto& [key, leaf] : state.leaves())
+    if (const auto* tensor = leaf->as<State::Tensor>()) tensors[key] = tensor->read().clone();
+  return tensors;
+}
+
 struct History {
   Tensors firstGradients;
   std::vector<float> losses;
@@ -87,13 +117,17 @@ struct History {
 inline History train(const Recipe& recipe, const Task& task, const BackendOptions& options, int steps) {
   const std::unique_ptr<Backend> backend = makeBackend(recipe, options);
   backend->prepareTraining(task.batch(0));
-  History history = {.rates = {backend->simulatedSamplesPerSecond("train")}};
+  const auto rate = [&] {
+    const std::optional<SimulatedSpeed> speed = backend->simulatedSpeed("train");
+    return speed ? std::optional(speed->samplesPerSecond) : std::nullopt;
+  };
+  History history = {.rates = {rate()}};
   for (int step = 0; step < steps; ++step) {
-    history.losses.push_back(backend->accumulate(task.batch(step)));
+    history.losses.push_back(backend->accumulate(task.batch(step)).at("loss").item<float>());
     if (step == 0) history.firstGradients = backend->gradients();
     backend->update();
     history.weights.push_back(backend->weights());
-    history.rates.push_back(backend->simulatedSamplesPerSecond("train"));
+    history.rates.push_back(rate());
   }
   return history;
 }

@@ -1,24 +1,10 @@
-#include <nlohmann/json.hpp>
-
 #include "tests/helpers/training.h"
+#include "trainer/storage/state_file.h"
 
 namespace waferloom::testing {
 namespace {
 
-Tensors readSafetensors(const std::string& path) {
-  std::string bytes = readFile(path);
-  uint64_t headerBytes = 0;
-  std::memcpy(&headerBytes, bytes.data(), sizeof headerBytes);
-  const nlohmann::json header = nlohmann::json::parse(bytes.substr(sizeof headerBytes, headerBytes));
-  const std::map<std::string, at::ScalarType> types = {{"F32", at::kFloat}, {"I32", at::kInt}, {"I64", at::kLong}};
-  Tensors tensors;
-  for (const auto& [name, entry] : header.items())
-    if (entry.contains("dtype"))
-      tensors[name] = at::from_blob(&bytes[sizeof headerBytes + headerBytes + entry["data_offsets"][0].get<size_t>()],
-                                    entry["shape"].get<Shape>(), at::dtype(types.at(entry["dtype"])))
-                          .clone();
-  return tensors;
-}
+Tensors readSafetensors(const std::string& path) { return tensorsOf(*openStateFile(path).state.find("model")); }
 
 Tensors under(const std::string& prefix, const Tensors& tensors) {
   Tensors found;
@@ -30,7 +16,7 @@ Tensors under(const std::string& prefix, const Tensors& tensors) {
 template <typename Config>
 void expectModelZoosResults(const std::string& name,
                             std::shared_ptr<Model> (*make)(const Config&, c10::Device, uint64_t)) {
-  const std::string folder = WAFERLOOM_SOURCE_DIR "/tests/data/modelzoo/" + name;
+  const std::string folder = goldenPath(name);
   YamlMap section = YamlMap(YamlValue::load(folder + "/model.yaml")).section("model");
   const Config config = Config::read(section);
   const Tensors weights = under("model.", readSafetensors(folder + "/weights.safetensors"));
@@ -48,14 +34,17 @@ void expectModelZoosResults(const std::string& name,
   for (const BackendOptions& options : {onCpu(), onCsx(scratch, GridSize{3, 5})}) {
     const std::unique_ptr<Backend> backend = makeBackend(recipeFor(task, kPlainSgd), options);
     backend->prepareTraining(batch);
-    backend->prepareForward("eval", batch, {"logits", "correct"});
-    EXPECT_NEAR(backend->accumulate(batch), expected.at("loss").item<float>(), 1e-5);
+    backend->prepareForward("eval", batch, {"logits"});
+    backend->prepareValidation("metrics", batch);
+    EXPECT_NEAR(backend->accumulate(batch).at("loss").item<float>(), expected.at("loss").item<float>(), 1e-5);
     EXPECT_TRUE(areClose(backend->gradients(), under("grad.", expected), 0, 1e-5));
     const Tensors outputs = backend->forward("eval", batch);
     EXPECT_TRUE(areClose(under("logits", outputs), under("logits", expected), 0, 1e-5));
-    at::Tensor hits = expected.at("logits").argmax(-1) == batch.at("labels");
-    if (batch.contains("attention_mask")) hits = hits * batch.at("attention_mask");
-    EXPECT_EQ(outputs.at("correct").item<float>(), hits.sum().item<float>());
+    const at::Tensor hits = expected.at("logits").argmax(-1) == batch.at("labels");
+    const at::Tensor counted = batch.contains("attention_mask") ? batch.at("attention_mask") : at::ones_like(hits);
+    backend->forward("metrics", batch);
+    EXPECT_EQ(backend->learner().metrics().back()->value(),
+              (hits * counted).sum().item<double>() / counted.sum().item<double>());
   }
 }
 

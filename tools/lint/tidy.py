@@ -74,7 +74,8 @@ def main() -> int:
     arguments.cache.mkdir(parents=True, exist_ok=True)
 
     entries = json.loads((build / "compile_commands.json").read_text(encoding="utf-8"))
-    units = [Unit(Path(entry["file"]), entry["command"]) for entry in entries]
+    # All written code is in unity units. Any other unit is generated.
+    units = [Unit(Path(entry["file"]), entry["command"]) for entry in entries if "/Unity/" in entry["file"]]
     with ThreadPoolExecutor(arguments.jobs) as pool:
         results = list(pool.map(lambda unit: check(unit, build, arguments.cache), units))
     return 0 if all(results) else 1

@@ -1,0 +1,121 @@
+#include "support/error.h"
+#include "trainer/training_state.h"
+
+namespace waferloom {
+namespace {
+
+class Capture {
+ public:
+  Capture(Backend& backend, int64_t globalStep) : backend_(backend), globalStep_(globalStep) {}
+
+  State model() const {
+    State::Map tensors;
+    // A buffer may well hold infinities, as a mask does.
+    for (const auto& [name, tensor] : backend_.learner().modelTensors())
+      tensors.entries.emplace_back(name, view(name, tensor, /*mayBeInfinite=*/!tensor.requires_grad()));
+    return State(std::move(tensors));
+  }
+
+  State optimizer(Optimization& optimization) const {
+    State::Map slots = {.hasIntegerKeys = true};
+    State::List groups;
+    for (const ParameterGroup& group : optimization.groups()) {
+      Settings indices = Settings::array();
+      for (const Parameter& parameter : group.parameters) {
+        indices.push_back(slots.entries.size());
+        slots.entries.emplace_back(indices.back().dump(), views(parameter.name, parameter.state));
+      }
+      groups.push_back(settingsOf(optimization, group));
+      groups.back().set("params", State(indices));
+    }
+    State state;
+    state.set("state", State(std::move(slots)));
+    state.set("param_groups", State(std::move(groups)));
+    return state;
+  }
+
+  State schedulers(Optimization& optimization) const {
+    State::List states;
+    for (const Schedule& schedule : optimization.schedules()) {
+      const at::Tensor steps = backend_.hostView(schedule.steps);
+      states.push_back(schedule.scheduler.state(steps.item<int64_t>()));
+      std::vector<double> scales;
+      for (const ParameterGroup& group : optimization.groups()) scales.push_back(group.rateScale);
+      if (schedule.scheduler.target() != Scheduler::Target::Rate || std::ranges::count(scales, 1) == std::ssize(scales))
+        continue;
+      // Model Zoo's ScalePerParamLR.
+      State wrapper(Settings{{"lr_adjustment_scalars", scales}});
+      wrapper.set("last_epoch", State(steps));
+      wrapper.set("_scheduler", std::move(states.back()));
+      states.back() = std::move(wrapper);
+    }
+    return State(std::move(states));
+  }
+
+  State views(const std::string& owner, const Tensors& tensors) const {
+    State state;
+    for (const auto& [slot, tensor] : tensors)
+      state.set(slot, view(joinKeys(owner, slot), tensor, /*mayBeInfinite=*/false));
+    return state;
+  }
+
+ private:
+  State view(const std::string& name, const at::Tensor& tensor, bool mayBeInfinite) const {
+    const at::Tensor host = backend_.hostView(tensor);
+    return State(State::Tensor{host.sizes().vec(), host.scalar_type(), [=, step = globalStep_] {
+                                 // Any NaN or infinity shows in an extreme, and finding those needs no memory.
+                                 if (!host.is_floating_point() || host.numel() == 0) return host;
+                                 for (const at::Tensor& extreme : {host.min(), host.max()})
+                                   if (const auto value = extreme.item<double>();
+                                       mayBeInfinite ? std::isnan(value) : !std::isfinite(value))
+                                     fail(Status::RunFailed,
+                                          "'{}' holds {} after step {}, so no checkpoint is saved; try a lower "
+                                          "learning rate, or max_gradient_norm",
+                                          name, value, step);
+                                 return host;
+                               }});
+  }
+
+  /// A scheduled value is that of the coming update, as a tensor.
+  State settingsOf(const Optimization& optimization, const ParameterGroup& group) const {
+    State state(group.settings);
+    for (const Scheduler::Target target : {Scheduler::Target::Rate, Scheduler::Target::WeightDecay})
+      if (optimization.scheduleOf(group, target) != nullptr)
+        state.set(settingFor(target),
+                  State(optimization.valueOf(group, target, at::kCPU, std::bind_front(&Backend::hostView, &backend_))));
+    if (!group.tags.empty()) state.set("tags", State(Settings(group.tags)));
+    if (group.rateScale != 1) state.set("adjust_learning_rate", State(Settings(group.rateScale)));
+    return state;
+  }
+
+  Backend& backend_;
+  int64_t globalStep_;
+};
+
+}  // namespace
+
+State captureTrainingState(Backend& backend, int64_t globalStep, const DataLoader* training) {
+  const Capture capture(backend, globalStep);
+  State state;
+  state.set("model", capture.model());
+  if (training != nullptr) {
+    Settings dataset = training->settings();
+    dataset["batch_size"] = training->batchSize();
+    state.set(
+        "dataloader",
+        State(Settings{{"samples_streamed", training->samplesStreamed()}, {"__version__", 1}, {"dataset", dataset}}));
+  }
+  if (backend.learner().canTrain()) {
+    Optimization& optimization = backend.learner().optimization();
+    state.set("optimizer", capture.optimizer(optimization));
+    if (!optimization.schedules().empty()) state.set("schedulers", capture.schedulers(optimization));
+    if (optimization.scaler()) state.set("grad_scaler", capture.views("grad_scaler", optimization.scaler()->state()));
+  }
+  state.set("global_step", State(Settings(globalStep)));
+  const RandomState& random = backend.randomState();
+  state.set("random_state",
+            State(Settings{{"seed", static_cast<int64_t>(random.seed)}, {"training_batches", random.trainingBatches}}));
+  return state;
+}
+
+}  // namespace waferloom

@@ -1,0 +1,126 @@
+#include "trainer/logging.h"
+
+#include <spdlog/pattern_formatter.h>
+#include <spdlog/sinks/base_sink.h>
+#include <spdlog/spdlog.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <fstream>
+#include <mutex>
+
+namespace waferloom {
+namespace {
+
+/// Python's spelling of the level, as in Model Zoo's logs.
+class LevelName final : public spdlog::custom_flag_formatter {
+ public:
+  void format(const spdlog::details::log_msg& message, const std::tm& /*time*/, spdlog::memory_buf_t& line) override {
+    constexpr std::array<std::string_view, 6> kNames = {"DEBUG", "DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL"};
+    line.append(kNames.at(message.level));
+  }
+  std::unique_ptr<custom_flag_formatter> clone() const override { return std::make_unique<LevelName>(); }
+};
+
+/// 0 unless stdout is a terminal that can redraw a line.
+size_t terminalColumns() {
+  const char* kind = std::getenv("TERM");
+  winsize size = {};
+  if ((kind != nullptr && std::string_view(kind) == "dumb") || ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0) return 0;
+  return size.ws_col > 0 ? size.ws_col : 80;
+}
+
+class RunSink final : public spdlog::sinks::base_sink<std::mutex> {
+ public:
+  RunSink() {
+    auto formatter = std::make_unique<spdlog::pattern_formatter>();
+    formatter->add_flag<LevelName>('*').set_pattern("%Y-%m-%d %H:%M:%S,%e %*:   %v");
+    formatter_ = std::move(formatter);
+  }
+
+  void open(const std::filesystem::path& path) {
+    const std::scoped_lock lock(mutex_);
+    file_ = std::ofstream(path, std::ios::app);
+    path_ = path;
+    toFile(std::exchange(backlog_, {}));
+  }
+
+  void close() {
+    const std::scoped_lock lock(mutex_);
+    file_.close();
+    path_.clear();
+  }
+
+  void logToFile(const spdlog::details::log_msg& message) {
+    const std::scoped_lock lock(mutex_);
+    if (!path_.empty()) toFile(formatted(message));
+  }
+
+  void setStatus(const std::string& text) {
+    const std::scoped_lock lock(mutex_);
+    const size_t columns = terminalColumns();
+    toConsole("", columns > 0 ? text.substr(0, columns - 1) : "");
+  }
+
+ protected:
+  void sink_it_(const spdlog::details::log_msg& message) override {
+    const std::string line = formatted(message);
+    toFile(line);
+    toConsole(line, status_);
+  }
+  void flush_() override {}
+
+ private:
+  std::string formatted(const spdlog::details::log_msg& message) {
+    spdlog::memory_buf_t line;
+    formatter_->format(message, line);
+    return {line.data(), line.size()};
+  }
+
+  void toConsole(const std::string& lines, const std::string& status) {
+    const std::string text = (status_.empty() ? "" : "\r\x1b[K") + lines + status;
+    std::fwrite(text.data(), 1, text.size(), stdout);
+    std::fflush(stdout);
+    status_ = status;
+  }
+
+  /// A log that cannot be written is no reason to lose the run.
+  void toFile(const std::string& lines) {
+    constexpr size_t kLongestBacklog = 1 << 16;
+    if (path_.empty()) {
+      if (backlog_.size() < kLongestBacklog) backlog_ += lines;
+    } else if (file_.is_open() && !(file_ << lines << std::flush)) {
+      fmt::print(stderr, "warning: cannot write {}: {}; it ends here\n", path_.string(), std::strerror(errno));
+      file_.close();
+    }
+  }
+
+  std::filesystem::path path_;
+  std::ofstream file_;
+  std::string backlog_;
+  std::string status_;
+};
+
+RunSink& runSink() {
+  static const std::shared_ptr<RunSink> kSink = [] {
+    auto sink = std::make_shared<RunSink>();
+    const auto logger = std::make_shared<spdlog::logger>("waferloom", sink);
+    logger->set_level(spdlog::get_level());
+    spdlog::set_default_logger(logger);
+    return sink;
+  }();
+  return *kSink;
+}
+
+}  // namespace
+
+void startLogging() { runSink(); }
+
+LogFile::LogFile(const std::filesystem::path& path) { runSink().open(path); }
+LogFile::~LogFile() { runSink().close(); }
+
+void logFailure(const std::string& message) { runSink().logToFile({"", spdlog::level::err, message}); }
+void showStatusLine(const std::string& text) { runSink().setStatus(text); }
+
+}  // namespace waferloom

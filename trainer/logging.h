@@ -1,0 +1,27 @@
+// Where spdlog's lines go: to stdout in Model Zoo's form, and to the log file of the run.
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+namespace waferloom {
+
+/// Replaces spdlog's default logger, once, and keeps its level.
+void startLogging();
+
+/// While it lives, lines also go to a file, starting with those logged before, as while the config was read.
+class LogFile {
+ public:
+  explicit LogFile(const std::filesystem::path& path);
+  ~LogFile();
+  LogFile(const LogFile&) = delete;
+  LogFile& operator=(const LogFile&) = delete;
+};
+
+/// To the file only: showing an error is for whoever catches it.
+void logFailure(const std::string& message);
+
+/// On a terminal, keeps `text` beneath the log's lines. Empty text removes it.
+void showStatusLine(const std::string& text);
+
+}  // namespace waferloom

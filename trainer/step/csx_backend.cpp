@@ -1,0 +1,296 @@
+// Traces each kind of step once, compiles it, and then only moves batches and results through external memory.
+#include <ATen/ops/from_blob.h>
+#include <ATen/ops/zeros_like.h>
+#include <fmt/ranges.h>
+#include <mlir/IR/BuiltinOps.h>
+#include <spdlog/spdlog.h>
+
+#include "frontend/device.h"
+#include "frontend/graph.h"
+#include "runtime/compiler.h"
+#include "runtime/simulated_wafer.h"
+#include "support/error.h"
+#include "support/random.h"
+#include "trainer/step/backend.h"
+
+namespace waferloom {
+namespace {
+
+constexpr const char* kInit = "init";
+
+std::string gradientName(const Parameter& parameter) { return "gradient." + parameter.name; }
+std::string inputName(const std::string& program, const std::string& key) { return program + ".input." + key; }
+std::string outputName(const std::string& program, size_t closure, const std::string& key) {
+  return fmt::format("{}.output.{}.{}", program, closure, key);
+}
+
+/// "model.fc.weight" belongs to "model.fc". The optimizer's state belongs to no module.
+std::string moduleOf(const std::string& stateName) {
+  return stateName.starts_with("model.") ? stateName.substr(0, stateName.rfind('.')) : "";
+}
+
+class CsxBackend final : public Backend {
+ public:
+  CsxBackend(const Recipe& recipe, BackendOptions options)
+      : Backend(recipe.seed),
+        options_(std::move(options)),
+        initialization_(recipe.precision.halfFormat()),
+        wafer_(options_.engine, options_.compile.wafer) {
+    requireGridOnWafer(options_.compile);
+    initialization_.record(kInit, [&](csx::EntryPoint& entry) {
+      learner_ = std::make_unique<Learner>(recipe, csx::device());
+      for (const auto& [name, tensor] : learner_->state()) entry.keep(name, tensor, moduleOf(name));
+      for (const Parameter& parameter : learner_->parameters())
+        entry.keep(gradientName(parameter), gradients_[parameter.name] = at::zeros_like(parameter.value));
+    });
+  }
+
+  void prepareTraining(const Tensors& example) override {
+    const std::vector<Parameter> parameters = learner_->optimization().parameters();
+    for (const Parameter& parameter : parameters) {
+      parameter.value.mutable_grad().reset();
+      if (isStarted_) hostView(gradients_.at(parameter.name)).zero_();
+    }
+    csx::Graph graph(precision().halfFormat());
+    trace(graph, kAccumulate, example, [&](csx::EntryPoint& entry, const Tensors& batch) {
+      Tensors outputs = learner_->accumulate(batch);
+      for (const Parameter& parameter : parameters) {
+        at::Tensor& gradient = parameter.value.mutable_grad();
+        if (!gradient.defined()) continue;
+        entry.addTo(gradientName(parameter), gradient);
+        gradient = gradients_.at(parameter.name);
+      }
+      return outputs;
+    });
+    trace(graph, kUpdate, {}, [&](csx::EntryPoint& /*entry*/, const Tensors& /*batch*/) {
+      learner_->update();
+      return Tensors();
+    });
+    build(graph, kTraining, example);
+  }
+
+  void prepareValidation(const std::string& name, const Tensors& example) override {
+    preparePass(name, example,
+                [&](csx::EntryPoint& /*entry*/, const Tensors& batch) { return learner_->validate(batch); });
+  }
+
+  void prepareForward(const std::string& name, const Tensors& example,
+                      const std::vector<std::string>& outputs) override {
+    preparePass(name, example, [&](csx::EntryPoint& /*entry*/, const Tensors& batch) {
+      return pick(learner_->infer(batch), outputs);
+    });
+  }
+
+  Tensors accumulate(const Tensors& batch) override { return forward(kAccumulate, batch); }
+  void update() override { forward(kUpdate, {}); }
+
+  Tensors forward(const std::string& name, const Tensors& batch) override {
+    start();
+    const Signature& signature = signatures_[name];
+    for (const auto& [key, traced] : signature.inputs) {
+      const auto given = batch.find(key);
+      if (given == batch.end()) fail(Status::InvalidInput, "the batch has no '{}'", key);
+      if (given->second.sizes() != traced.sizes() || given->second.dtype() != traced.dtype())
+        fail(Status::InvalidInput, "'{}' is {} {} in this batch, but the step was compiled for {} {}", key,
+             toString(given->second.scalar_type()), given->second.sizes().vec(), toString(traced.scalar_type()),
+             traced.sizes().vec());
+      external(inputName(name, key), traced).copy_(given->second);
+    }
+    run(name);
+    Tensors values;
+    for (size_t i = 0; i < signature.closures.size(); ++i) {
+      values.clear();
+      for (const auto& [key, traced] : signature.closures[i].values)
+        values[key] = external(outputName(name, i, key), traced).clone();
+      if (signature.closures[i].use) signature.closures[i].use(values);
+    }
+    return values;
+  }
+
+  Learner& learner() override { return *learner_; }
+
+  at::Tensor hostView(const at::Tensor& state) override {
+    const std::string name = csx::stateNameOf(state);
+    if (name.empty()) fail(Status::InvalidInput, "this tensor is no parameter, buffer or state of the optimizer");
+    start();
+    return external(name, state);
+  }
+
+  void announce(const std::map<std::string, int64_t>& runs) override {
+    std::map<std::string, int64_t> programRuns;
+    if (!isStarted_) programRuns[kInit] = 1;
+    for (const auto& [name, count] : runs)
+      for (const auto& [program, runsPerStep] : programsOf(name)) programRuns[program] = count * runsPerStep;
+    wafer_.announce(programRuns);
+  }
+
+  std::optional<SimulatedSpeed> simulatedSpeed(const std::string& name) const override {
+    const Wafer& wafer = options_.compile.wafer;
+    const Step& step = steps_.at(name);
+    const double seconds = countedSeconds(name).value_or(step.estimatedSeconds);
+    const double peakRate =
+        static_cast<double>(wafer.size[kX] * wafer.size[kY]) * wafer.multiplyAddsPerCycle * wafer.clockHz;
+    return SimulatedSpeed{static_cast<double>(step.samples) / seconds, step.multiplyAdds / seconds / peakRate};
+  }
+
+ private:
+  using Body = std::function<Tensors(csx::EntryPoint&, const Tensors& batch)>;
+
+  /// A program's csx tensors, kept for their shapes and types.
+  struct Signature {
+    Tensors inputs;
+    /// The last holds the program's own outputs.
+    std::vector<StepClosure> closures;
+    std::vector<std::string> randomKeys;
+  };
+
+  struct Step {
+    int64_t samples = 0;
+    double estimatedSeconds = 0;
+    double multiplyAdds = 0;
+  };
+
+  const Precision& precision() const { return learner_->recipe().precision; }
+
+  /// With how often each runs in one step.
+  std::map<std::string, int64_t> programsOf(const std::string& step) const {
+    if (step != kTraining) return {{step, 1}};
+    return {{kAccumulate, learner_->recipe().batchesPerUpdate}, {kUpdate, 1}};
+  }
+
+  std::optional<double> countedSeconds(const std::string& step) const {
+    int64_t cycles = 0;
+    for (const auto& [program, runs] : programsOf(step)) {
+      const std::optional<int64_t> counted = wafer_.countedCycles(program);
+      if (!counted) return std::nullopt;
+      cycles += *counted * runs;
+    }
+    return options_.compile.wafer.stepSeconds(static_cast<double>(cycles));
+  }
+
+  void trace(csx::Graph& graph, const std::string& program, const Tensors& example, const Body& body) {
+    Signature signature;
+    // Those of a trace that failed.
+    learner_->takeClosures();
+    graph.record(program, [&](csx::EntryPoint& entry) {
+      for (const auto& [key, tensor] : example) signature.inputs[key] = entry.input(inputName(program, key), tensor);
+      Tensors outputs = body(entry, signature.inputs);
+      signature.closures = learner_->takeClosures();
+      signature.closures.push_back({std::move(outputs)});
+      for (size_t i = 0; i < signature.closures.size(); ++i)
+        for (const auto& [key, tensor] : signature.closures[i].values)
+          entry.output(outputName(program, i, key), tensor);
+    });
+    signatures_[program] = std::move(signature);
+  }
+
+  /// The name goes into those of files, and of tensors in external memory, where it must not reach the state's.
+  static void requireFreePassName(const std::string& name) {
+    constexpr std::array kTaken = {kInit,      kTraining,   kAccumulate,  kUpdate,      kModelPrefix,
+                                   "gradient", "optimizer", "schedulers", "grad_scaler"};
+    if (name.empty() || name.find_first_of("./") != std::string::npos || std::ranges::count(kTaken, name) > 0)
+      fail(Status::InvalidInput, "a pass cannot be named '{}'; give it one word, other than {}", name,
+           fmt::join(kTaken, ", "));
+  }
+
+  void preparePass(const std::string& name, const Tensors& example, const Body& body) {
+    requireFreePassName(name);
+    csx::Graph graph(precision().halfFormat());
+    trace(graph, name, example, body);
+    build(graph, name, example);
+  }
+
+  CompileJob jobFor(const std::string& name, const StepShape& step = {}) const {
+    return {.name = name,
+            .step = step,
+            .options = options_.compile,
+            .modelDir = options_.modelDir,
+            .compileDir = options_.compileDir.value_or(options_.modelDir / "compile"),
+            .dumpIr = options_.dumpIr,
+            .engine = options_.engine};
+  }
+
+  void build(const csx::Graph& graph, const std::string& name, const Tensors& example) {
+    for (const auto& [state, tensor] : learner_->state())
+      if (csx::stateNameOf(tensor) != state)
+        fail(Status::Unsupported, "the step gives '{}' new storage; change it in place instead, as with copy_", state);
+    const CompileJob job = jobFor(name, {.batchSize = example.begin()->second.size(0),
+                                         .batches = name == kTraining ? learner_->recipe().batchesPerUpdate : 1,
+                                         .precision = precision().name()});
+    if (options_.goal == Goal::Validate) {
+      validateGraph(graph.module(), job.dumpFolder());
+      buildInitialization();
+      spdlog::info("Traced and verified the {} graph", name);
+      return;
+    }
+    Compiled compiled = compileAndReport(graph.module(), job);
+    steps_[name] = {job.step.samples(), compiled.stepSeconds, compiled.multiplyAdds};
+    buildInitialization();
+    load(std::move(compiled.executable), graph);
+  }
+
+  /// It is an executable of its own, since a checkpoint is loaded before the steps are traced with its settings.
+  void buildInitialization() {
+    if (isInitializationBuilt_) return;
+    const CompileJob job = jobFor(kInit);
+    if (options_.goal == Goal::Validate) {
+      validateGraph(initialization_.module(), job.dumpFolder());
+    } else {
+      load(compileOrReuse(initialization_.module(), job), initialization_);
+    }
+    isInitializationBuilt_ = true;
+  }
+
+  void load(Executable executable, const csx::Graph& graph) {
+    if (options_.goal != Goal::Run) return;
+    // A program that replaces another may take batches of another shape.
+    for (const Program& program : executable.programs) wafer_.memory().discard(program.name + ".");
+    wafer_.load(std::move(executable));
+    for (const auto& [constant, tensor] : graph.hostInputs().constants) external(constant, tensor).copy_(tensor);
+    for (const auto& [program, keys] : graph.hostInputs().randomKeys) signatures_[program].randomKeys = keys;
+  }
+
+  /// A host tensor over the bytes of one in external memory.
+  at::Tensor external(const std::string& name, const at::Tensor& like) {
+    const at::ScalarType type = csx::storedType(like.scalar_type());
+    const auto bytes = like.numel() * static_cast<int64_t>(c10::elementSize(type));
+    return at::from_blob(wafer_.memory().tensor(name, bytes).data(), like.sizes(), at::dtype(type));
+  }
+
+  void start() {
+    if (isStarted_) return;
+    if (options_.goal != Goal::Run)
+      fail(Status::InvalidInput, "nothing has a value under compile_only or validate_only");
+    buildInitialization();
+    run(kInit);
+    isStarted_ = true;
+  }
+
+  void run(const std::string& program) {
+    const uint64_t key = nextRandomKey(program);
+    uint64_t op = 0;
+    for (const std::string& name : signatures_[program].randomKeys) {
+      const uint64_t opKey = random::bits(key, op++);
+      std::memcpy(wafer_.memory().tensor(name, sizeof opKey).data(), &opKey, sizeof opKey);
+    }
+    wafer_.run(program);
+  }
+
+  BackendOptions options_;
+  csx::Graph initialization_;
+  std::unique_ptr<Learner> learner_;
+  Tensors gradients_;
+  std::map<std::string, Signature> signatures_;
+  std::map<std::string, Step> steps_;
+  SimulatedWafer wafer_;
+  bool isInitializationBuilt_ = false;
+  bool isStarted_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> makeCsxBackend(const Recipe& recipe, const BackendOptions& options) {
+  return std::make_unique<CsxBackend>(recipe, options);
+}
+
+}  // namespace waferloom

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <set>
+
+#include "trainer/step/scheduler_rules.h"
+#include "trainer/storage/state.h"
+
+namespace waferloom {
+
+/// Sets the learning rate or the weight decay of parameter groups, from the number of updates already done.
+/// docs/optimizers.md lists the names and their arguments.
+class Scheduler {
+ public:
+  enum class Target : unsigned char { Rate, WeightDecay };
+  /// On float32 scalars, in ATen ops.
+  using Formula = std::function<at::Tensor(const at::Tensor& step)>;
+
+  /// As in `Scheduler("StepLR", {{"initial_learning_rate", 0.1}, {"step_size", 100}, {"gamma", 0.5}})`.
+  Scheduler(const std::string& name, const Settings& arguments);
+  /// For a formula of your own. Without tags it sets every group.
+  explicit Scheduler(const Formula& formula, Target target = Target::Rate, std::set<std::string> tags = {});
+  /// From a config's `{Name: arguments}`.
+  static Scheduler read(const YamlValue& config) { return {config, 0}; }
+
+  const std::string& name() const { return name_; }
+  Target target() const { return target_; }
+  const std::set<std::string>& tags() const { return tags_; }
+  at::Tensor valueAt(const at::Tensor& step) const;
+
+  /// As Model Zoo stores it once `step` updates are done.
+  State state(int64_t step) const;
+  /// The config of this scheduler with the settings of a stored one. Absent if that is of another kind.
+  std::optional<Settings> configFrom(const Settings& stored) const;
+
+ private:
+  Scheduler(const YamlValue& config, int depth);
+  std::string spelled(const std::string& argumentOfRates) const;
+  std::optional<int64_t> length() const;
+
+  void readFormula(YamlMap& arguments, const SchedulerRule& rule);
+  void readParts(const YamlValue& list, int depth);
+  void readSequence(YamlMap& arguments, const YamlValue& list, int depth);
+  void readPieces(YamlMap& arguments, int depth);
+  void requireRatios(const YamlValue& list) const;
+
+  std::string name_;
+  Target target_ = Target::Rate;
+  std::set<std::string> tags_;
+  /// Under the names that a config has for them. A sequence has "milestones".
+  Settings settings_ = Settings::object();
+  /// A scheduler has a formula, or parts that follow one another, or parts that are multiplied.
+  Formula formula_;
+  std::vector<Scheduler> parts_;
+};
+
+}  // namespace waferloom

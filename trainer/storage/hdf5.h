@@ -1,0 +1,32 @@
+// What the reader and the writer of `.mdl` files share.
+#pragma once
+
+#include <c10/core/ScalarType.h>
+#include <zlib.h>
+
+#include <highfive/highfive.hpp>
+
+namespace waferloom::mdl {
+
+inline constexpr double kVendorFormat = 0.5;
+/// The root attribute that marks a file as ours: JSON, with our `version` and the `crc32` of the spec and all records.
+inline constexpr const char* kOwnAttribute = "__waferloom__";
+inline constexpr int kOwnVersion = 1;
+
+inline std::string recordName(const std::string& key) { return key + ".__metadata__"; }
+
+/// HDF5 has no checksum over strings of variable length.
+inline uint64_t extendChecksum(uint64_t checksum, std::string_view text) {
+  return crc32_z(checksum, reinterpret_cast<const Bytef*>(text.data()), text.size());
+}
+
+/// Also sets the library up: it decodes LZ4 chunks, loads no plugin and prints nothing.
+HighFive::FileAccessProps fileAccess();
+
+/// As h5py stores it. bfloat16 is int16.
+HighFive::DataType storedTypeOf(at::ScalarType type);
+
+/// The innermost cause in the library's chain of errors.
+std::string causeOf(const std::exception& error);
+
+}  // namespace waferloom::mdl
