@@ -35,20 +35,11 @@ class Capture {
   }
 
   State schedulers(Optimization& optimization) const {
+    std::vector<double> scales;
+    for (const ParameterGroup& group : optimization.groups()) scales.push_back(group.rateScale);
     State::List states;
-    for (const Schedule& schedule : optimization.schedules()) {
-      const at::Tensor steps = backend_.hostView(schedule.steps);
-      states.push_back(schedule.scheduler.state(steps.item<int64_t>()));
-      std::vector<double> scales;
-      for (const ParameterGroup& group : optimization.groups()) scales.push_back(group.rateScale);
-      if (schedule.scheduler.target() != Scheduler::Target::Rate || std::ranges::count(scales, 1) == std::ssize(scales))
-        continue;
-      // Model Zoo's ScalePerParamLR.
-      State wrapper(Settings{{"lr_adjustment_scalars", scales}});
-      wrapper.set("last_epoch", State(steps));
-      wrapper.set("_scheduler", std::move(states.back()));
-      states.back() = std::move(wrapper);
-    }
+    for (const Schedule& schedule : optimization.schedules())
+      states.push_back(schedule.scheduler.state(backend_.hostView(schedule.steps).item<int64_t>(), scales));
     return State(std::move(states));
   }
 

@@ -241,12 +241,16 @@ class Restorer {
     if (!options_.restoresSettings) return false;
     const Settings before = given.flatten();
     const Settings after = stored.flatten();
-    for (auto [pointer, value] : after.items())
-      if (const Settings own = before.value(pointer, Settings()); own != value)
-        spdlog::warn(
-            "{}{} is {} in the checkpoint, which replaces the {} given. To keep what is given, set "
-            "checkpoint.restore_settings to false",
-            key, pointer, asText(value), asText(own));
+    for (auto [pointer, value] : after.items()) {
+      const Settings own = before.value(pointer, Settings());
+      if (own == value) continue;
+      std::string place = key + pointer;
+      std::ranges::replace(place, '/', '.');
+      spdlog::warn(
+          "{} is {} in the checkpoint, which replaces the {} given. To keep what is given, set "
+          "checkpoint.restore_settings to false",
+          place, asText(value), asText(own));
+    }
     return true;
   }
 

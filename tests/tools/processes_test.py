@@ -63,7 +63,7 @@ class Runs(unittest.TestCase):
         self.configure(f"checkpoint: {{steps: {ENDLESS}}}")
         unbroken = self.train("unbroken", last)
         paths = [self.folder / name / f"checkpoint_{last}.mdl" for name in (model_dir, "unbroken")]
-        diff = subprocess.run([WAFERLOOM, "checkpoint", "diff", *paths], capture_output=True, text=True)
+        diff = subprocess.run([WAFERLOOM, "checkpoint", "diff", *paths], capture_output=True, text=True, check=False)
         self.assertEqual(diff.returncode, 0, diff.stdout + diff.stderr)
         return unbroken
 
@@ -113,6 +113,7 @@ class Survival(Runs):
 
             output = self.train("run", 4, "--cpu", status=1, preexec_fn=limit)
             self.assertIn("error: cannot write run/checkpoint_4.mdl: File too large", output)
+            self.assertTrue(output.splitlines()[-2].endswith("Saving checkpoint at step 4"), output)
             self.assertEqual(list(earlier.parent.glob("*.mdl*")), [earlier])
         self.assertEqual(earlier.read_bytes(), whole)
         self.assertIn("from global step 3 to 4", self.train("run", 4, "--cpu"))

@@ -157,6 +157,32 @@ TEST_P(Resume, FromTheFirstVersionOfOurFormat) {
   EXPECT_TRUE(areClose(lastOf("resumed"), lastOf("unbroken"), 1e-6, 0));
 }
 
+TEST_P(Resume, FromAFileThatTheVendorsPackageWrote) {
+  const fs::path folder = WAFERLOOM_SOURCE_DIR "/tests/data/modelzoo/resume";
+  TrainerOptions run = countingRun(options(), {.maxSteps = 6});
+  run.optimizer = Optimizer("AdamW");
+  run.schedulers = {
+      Scheduler::read(yaml("ScalePerParamLR: {scheduler: {CyclicLR: {base_lr: 0.01, max_lr: 0.1, step_size_up: 2, "
+                           "mode: exp_range, gamma: 0.9}}}")),
+      Scheduler::read(yaml("PiecewiseConstantWD: {vals: [0.5, 0.2, 0.1], milestones: [2, 5]}"))};
+  run.checkpoint.steps = 3;
+  const Warnings warnings;
+  Trainer(run).fit(countingLoader(1), {}, folder / "checkpoint_3.mdl");
+  EXPECT_EQ(warnings.text(), "");
+
+  const State ours = openStateFile(run.backend.modelDir / "checkpoint_6.mdl").state;
+  const State theirs = openStateFile(folder / "checkpoint_6.mdl").state;
+  for (const char* entry : {"model", "optimizer"})
+    EXPECT_TRUE(areClose(tensorsOf(*ours.find(entry)), tensorsOf(*theirs.find(entry)), 1e-6, 0));
+  // The vendor's schedulers take every stored value as it is, so ours must be those that they would have had.
+  const Settings expected = theirs.find("schedulers")->toSettings().flatten();
+  const Settings stored = ours.find("schedulers")->toSettings().flatten();
+  for (const auto& [key, value] : stored.items()) {
+    if (key.ends_with("_kind") || key.ends_with("last_epoch")) continue;
+    EXPECT_EQ(value, expected.at(key)) << key;
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(OnBothDevices, Resume, kBothDevices, Resume::nameOf);
 
 TEST(Checkpoints, MoveBetweenDevicesGridsAndEngines) {

@@ -201,7 +201,9 @@ OptimizerRule radam() {
             return stateOf(weight, {"exp_avg", "exp_avg_sq"}, {{"step", 0}});
           },
           [](Update p) {
-            const auto [beta1, beta2] = p.pair("betas");
+            // Model Zoo rounds this optimizer's betas to float32, which shows in 1 - beta2.
+            const double beta1 = static_cast<float>(p.pair("betas")[0]);
+            const double beta2 = static_cast<float>(p.pair("betas")[1]);
             const Tensor& step = p["step"].add_(1);
             const Tensor power = at::pow(beta2, step);
             const double longest = 2 / (1 - beta2) - 1;

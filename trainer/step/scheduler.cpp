@@ -57,6 +57,7 @@ Scheduler::Scheduler(const YamlValue& config, int depth) {
     readParts(arguments.require("scheduler"), depth);
     if (parts_.size() > 1) given.invalid("takes one scheduler");
     *this = Scheduler(parts_.front());
+    isWrapped_ = true;
   } else if (stem == "Sequential") {
     readSequence(arguments, arguments.require("schedulers"), depth);
   } else if (stem == "PiecewiseConstant") {
@@ -84,11 +85,14 @@ std::string Scheduler::spelled(const std::string& argumentOfRates) const {
   return target_ == Target::WeightDecay && other != kOfWeightDecay.end() ? other->second : argumentOfRates;
 }
 
+int64_t Scheduler::startOfPart(size_t index) const {
+  return isSequence() && index > 0 ? settings_["milestones"][index - 1].get<int64_t>() : 0;
+}
+
 std::optional<int64_t> Scheduler::length() const {
-  if (settings_.contains("milestones") && !parts_.empty()) {
+  if (isSequence()) {
     const std::optional<int64_t> last = parts_.back().length();
-    const int64_t before = parts_.size() > 1 ? settings_["milestones"].back().get<int64_t>() : 0;
-    return last ? std::optional(before + *last) : std::nullopt;
+    return last ? std::optional(startOfPart(parts_.size() - 1) + *last) : std::nullopt;
   }
   const Settings total = settings_.value("total_iters", Settings());
   return total.is_null() ? std::nullopt : std::optional(total.get<int64_t>());
@@ -103,6 +107,11 @@ void Scheduler::readFormula(YamlMap& arguments, const SchedulerRule& rule) {
   // Any scheduler may say how long it lasts in a sequence.
   settings_.update(readArguments(arguments, {Argument::count("total_iters", std::make_optional<Settings>())}));
   if (settings_.value("cycle", false)) arguments.acceptWithoutEffect({"cycle"}, "here, as in Model Zoo");
+  if (rule.stem == "Cyclic") {
+    arguments.acceptWithoutEffect({"scale_mode"}, "here, as in Model Zoo");
+    if (Settings& down = settings_["step_size_down"]; down.is_null())
+      ofRates["step_size_down"] = down = ofRates["step_size_up"];
+  }
   formula_ = std::bind_front(rule.value, ofRates);
 }
 
@@ -140,6 +149,8 @@ void Scheduler::readPieces(YamlMap& arguments, int depth) {
   arguments.require("milestones");
   name_ = "Sequential" + suffix;
   readSequence(arguments, values.listOf(constants), depth);
+  for (size_t i = 0; i + 1 < parts_.size(); ++i)
+    parts_[i].settings_["total_iters"] = startOfPart(i + 1) - startOfPart(i);
 }
 
 void Scheduler::requireRatios(const YamlValue& list) const {
@@ -153,8 +164,8 @@ at::Tensor Scheduler::valueAt(const at::Tensor& step) const {
   if (formula_) return formula_(step);
   at::Tensor value = parts_.front().valueAt(step);
   for (size_t i = 1; i < parts_.size(); ++i) {
-    if (settings_.contains("milestones")) {
-      const int64_t start = settings_["milestones"][i - 1];
+    if (isSequence()) {
+      const int64_t start = startOfPart(i);
       value = at::where(step >= start, parts_[i].valueAt((step - start).clamp_min(0)), value);
     } else {
       value = value * parts_[i].valueAt(step) / parts_[i].settings_[spelled("initial_learning_rate")].get<double>();
@@ -163,20 +174,24 @@ at::Tensor Scheduler::valueAt(const at::Tensor& step) const {
   return value;
 }
 
-State Scheduler::state(int64_t step) const {
+State Scheduler::state(int64_t step, const std::vector<double>& groupScales) const {
+  const State stepsDone(at::full({}, step, at::kLong));
   State state(parts_.empty() ? settings_ : Settings::object());
   state.set("_kind", State(Settings(name_)));
-  state.set("last_epoch", State(at::full({}, step, at::kLong)));
-  if (parts_.empty()) return state;
-  const bool isSequence = settings_.contains("milestones");
+  state.set("last_epoch", stepsDone);
   State::List parts;
-  for (size_t i = 0; i < parts_.size(); ++i) {
-    const int64_t start = isSequence && i > 0 ? settings_["milestones"][i - 1].get<int64_t>() : 0;
-    parts.push_back(parts_[i].state(std::max<int64_t>(0, step - start)));
-  }
-  if (isSequence) state.set("_milestones", State(settings_["milestones"]));
-  state.set("_schedulers", State(std::move(parts)));
-  return state;
+  for (size_t i = 0; i < parts_.size(); ++i)
+    parts.push_back(parts_[i].state(std::max<int64_t>(0, step - startOfPart(i))));
+  if (isSequence()) state.set("_milestones", State(settings_["milestones"]));
+  if (!parts.empty()) state.set("_schedulers", State(std::move(parts)));
+
+  // Model Zoo wraps a scheduler in ScalePerParamLR unasked once a group has a factor.
+  const bool hasFactors = std::ranges::count(groupScales, 1) != std::ssize(groupScales);
+  if (!isWrapped_ && !(hasFactors && target_ == Target::Rate)) return state;
+  State wrapper(groupScales.empty() ? Settings::object() : withOneEntry("lr_adjustment_scalars", groupScales));
+  wrapper.set("last_epoch", stepsDone);
+  wrapper.set("_scheduler", std::move(state));
+  return wrapper;
 }
 
 std::optional<Settings> Scheduler::configFrom(const Settings& stored) const {
@@ -196,7 +211,8 @@ std::optional<Settings> Scheduler::configFrom(const Settings& stored) const {
     arguments["schedulers"].push_back(*part);
   }
   if (!tags_.empty()) arguments["param_group_tags"] = tags_;
-  return withOneEntry(name_, arguments);
+  const Settings config = withOneEntry(name_, arguments);
+  return isWrapped_ ? withOneEntry(kScaledRate, withOneEntry("scheduler", config)) : config;
 }
 
 }  // namespace waferloom

@@ -27,14 +27,16 @@ class Scheduler {
   const std::set<std::string>& tags() const { return tags_; }
   at::Tensor valueAt(const at::Tensor& step) const;
 
-  /// As Model Zoo stores it once `step` updates are done.
-  State state(int64_t step) const;
+  /// As Model Zoo stores it once `step` updates are done. `groupScales` has the factor on each group's rate.
+  State state(int64_t step, const std::vector<double>& groupScales = {}) const;
   /// The config of this scheduler with the settings of a stored one. Absent if that is of another kind.
   std::optional<Settings> configFrom(const Settings& stored) const;
 
  private:
   Scheduler(const YamlValue& config, int depth);
   std::string spelled(const std::string& argumentOfRates) const;
+  bool isSequence() const { return !parts_.empty() && settings_.contains("milestones"); }
+  int64_t startOfPart(size_t index) const;
   std::optional<int64_t> length() const;
 
   void readFormula(YamlMap& arguments, const SchedulerRule& rule);
@@ -46,6 +48,8 @@ class Scheduler {
   std::string name_;
   Target target_ = Target::Rate;
   std::set<std::string> tags_;
+  /// In a ScalePerParamLR, which shows only in a checkpoint.
+  bool isWrapped_ = false;
   /// Under the names that a config has for them. A sequence has "milestones".
   Settings settings_ = Settings::object();
   /// A scheduler has a formula, or parts that follow one another, or parts that are multiplied.

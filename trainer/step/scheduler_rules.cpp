@@ -48,7 +48,7 @@ Tensor multiStep(const Settings& settings, const Tensor& step) {
 
 Tensor cyclic(const Settings& settings, const Tensor& step) {
   const double up = settings["step_size_up"];
-  const double down = settings["step_size_down"].is_null() ? up : numberIn(settings, "step_size_down");
+  const double down = settings["step_size_down"];
   const Tensor cycles = periodsDone(step, up + down);
   const Tensor within = step - cycles * (up + down);
   Tensor height = (within / up).minimum((up + down - within) / down);
@@ -143,8 +143,7 @@ std::vector<SchedulerRule> makeSchedulerRules() {
       {"Cyclic",
        {Argument::number("base_lr", kRequired), highest, Argument::count("step_size_up", 2000),
         Argument::count("step_size_down", std::make_optional<Settings>()),
-        Argument::choice("mode", {"triangular", "triangular2", "exp_range"}), Argument::number("gamma", 1.0),
-        Argument::fixed("scale_mode", "cycle")},
+        Argument::choice("mode", {"triangular", "triangular2", "exp_range"}), Argument::number("gamma", 1.0)},
        cyclic},
       {"OneCycle",
        {initial, highest, Argument::count("total_steps", 1000),

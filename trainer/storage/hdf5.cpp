@@ -61,14 +61,16 @@ void setUpLibrary() {
   H5dont_atexit();
   H5PLset_loading_state(0);
   H5Zregister(&kLz4);
+  HighFive::register_logging_callback([](const auto&... /*message*/) {});
 }
 
-/// HighFive's exceptions keep only the class of each error, such as "Write failed", and not its description.
-thread_local std::string latestCause;
+/// HighFive's exceptions keep only the class of each error, such as "Write failed", and its destructors throw none.
+/// The errors that follow the first are its consequences.
+thread_local std::string firstCause;
 
 herr_t rememberCause(hid_t errors, void* /*unused*/) {
   const auto keepInnermost = [](unsigned depth, const H5E_error2_t* error, void* /*unused*/) -> herr_t {
-    if (depth == 0 && error->desc != nullptr) latestCause = error->desc;
+    if (depth == 0 && error->desc != nullptr && firstCause.empty()) firstCause = error->desc;
     return 0;
   };
   return H5Ewalk2(errors, H5E_WALK_UPWARD, keepInnermost, nullptr);
@@ -84,7 +86,7 @@ class Float16 final : public HighFive::DataType {
 HighFive::FileAccessProps fileAccess() {
   static std::once_flag once;
   std::call_once(once, setUpLibrary);
-  latestCause.clear();
+  firstCause.clear();
   H5Eset_auto2(H5E_DEFAULT, rememberCause, nullptr);
   HighFive::FileAccessProps access;
   // From 1.10 on, the file's own structures have checksums, and thousands of attributes are quick.
@@ -120,7 +122,12 @@ HighFive::DataType storedTypeOf(at::ScalarType type) {
 std::string causeOf(const std::exception& error) {
   const auto* wrapper = dynamic_cast<const HighFive::Exception*>(&error);
   const bool comesFromLibrary = wrapper != nullptr && wrapper->nextException() != nullptr;
-  return comesFromLibrary && !latestCause.empty() ? latestCause : error.what();
+  const std::string cause = std::exchange(firstCause, {});
+  return comesFromLibrary && !cause.empty() ? cause : error.what();
+}
+
+void requireNoErrorInClosing() {
+  if (!firstCause.empty()) throw HighFive::FileException(std::exchange(firstCause, {}));
 }
 
 }  // namespace waferloom::mdl

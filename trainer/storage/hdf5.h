@@ -29,4 +29,7 @@ HighFive::DataType storedTypeOf(at::ScalarType type);
 /// The innermost cause in the library's chain of errors.
 std::string causeOf(const std::exception& error);
 
+/// Throws if closing a file or a dataset has failed since `fileAccess`, which their destructors cannot report.
+void requireNoErrorInClosing();
+
 }  // namespace waferloom::mdl

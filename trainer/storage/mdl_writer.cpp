@@ -162,6 +162,7 @@ void saveMdl(const State& state, const std::filesystem::path& path) {
   publishFile(path, [&](const std::filesystem::path& draft) {
     try {
       mdl::write(state, draft);
+      mdl::requireNoErrorInClosing();
     } catch (const HighFive::Exception& error) {
       fail(Status::RunFailed, "cannot write {}: {}. Earlier checkpoints are untouched", path.string(),
            mdl::systemMessageIn(mdl::causeOf(error)));
