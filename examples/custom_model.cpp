@@ -49,17 +49,17 @@ int main(int argc, char** argv) try {
   Callbacks callbacks = defaultCallbacks();
   callbacks.push_back(std::make_shared<StopWhenGoodEnough>());
   Trainer trainer(
-      {.backend = {.device = DeviceKind::Csx, .modelDir = argc > 1 ? argv[1] : "model_dir/custom"},
-       .model = std::make_shared<Classifier>(),
+      {.model = std::make_shared<Classifier>(),
        .optimizer = Optimizer("AdamW", {{"weight_decay", 0.01}}),
        .schedulers = {Scheduler("StepLR", {{"initial_learning_rate", 0.02}, {"step_size", 100}, {"gamma", 0.5}})},
        .precision = {.half = HalfType::Bfloat16, .maxGradientNorm = 1.0},
        .loop = {.numSteps = 200, .evalFrequency = 100},
-       .checkpoint = {.steps = 100},
        .logging = {.logSteps = 50},
        .callbacks = callbacks,
        .loggers = defaultLoggers(),
-       .seed = 1});
+       .seed = 1,
+       .backend = {.device = DeviceKind::Csx, .modelDir = argc > 1 ? argv[1] : "model_dir/custom"},
+       .checkpoint = {.steps = 100}});
   trainer.fit(training, {validation});
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

@@ -24,8 +24,8 @@ struct StepShape {
 /// All named tensors in external memory, and the temporaries there at their peak.
 double externalBytes(const Executable& executable);
 
-nlohmann::ordered_json makeReport(const Executable& executable, const Wafer& wafer, const StepShape& step);
-nlohmann::ordered_json makeMisfitReport(const Error& misfit, const Wafer& wafer, const StepShape& step);
+nlohmann::ordered_json makeReport(const Executable& executable, const Wafer& wafer, const StepShape& shape);
+nlohmann::ordered_json makeMisfitReport(const Error& misfit, const Wafer& wafer, const StepShape& shape);
 
 /// For a report that fits.
 std::vector<std::string> summarize(const nlohmann::ordered_json& report);

@@ -7,16 +7,16 @@ namespace waferloom {
 namespace {
 
 std::atomic<int> firstSignal = 0;
-std::atomic<std::chrono::steady_clock::time_point> firstSignalTime;
+std::atomic<std::chrono::steady_clock::duration> firstSignalTime;
 
 /// One key press can arrive twice, from the terminal and from a wrapper such as `timeout`.
 void noteSignal(int signal) {
-  if (signal != SIGINT && signal != SIGTERM) return;
-  const auto now = std::chrono::steady_clock::now();
+  if (signal == SIGPIPE || signal == SIGXFSZ) return;
+  const auto now = std::chrono::steady_clock::now().time_since_epoch();
   if (firstSignal == 0) {
     firstSignalTime = now;
     firstSignal = signal;
-  } else if (now - firstSignalTime.load() >= std::chrono::seconds(1)) {
+  } else if (signal != SIGHUP && now - firstSignalTime.load() >= std::chrono::seconds(1)) {
     std::signal(signal, SIG_DFL);
     std::raise(signal);
   }
@@ -28,7 +28,10 @@ StopSignals::StopSignals() {
   struct sigaction action = {};
   action.sa_handler = noteSignal;
   action.sa_flags = SA_RESTART;
-  for (size_t i = 0; i < kSignals.size(); ++i) sigaction(kSignals[i], &action, &outerActions_[i]);
+  for (size_t i = 0; i < kSignals.size(); ++i) {
+    sigaction(kSignals[i], nullptr, &outerActions_[i]);
+    if (kSignals[i] != SIGHUP || outerActions_[i].sa_handler != SIG_IGN) sigaction(kSignals[i], &action, nullptr);
+  }
 }
 
 StopSignals::~StopSignals() {
@@ -39,6 +42,11 @@ StopSignals::~StopSignals() {
 std::optional<int> StopSignals::received() {
   const int signal = firstSignal;
   return signal != 0 ? std::optional(signal) : std::nullopt;
+}
+
+const char* StopSignals::nameOf(int signal) {
+  if (signal == SIGHUP) return "SIGHUP";
+  return signal == SIGINT ? "SIGINT" : "SIGTERM";
 }
 
 }  // namespace waferloom

@@ -8,8 +8,8 @@
 
 namespace waferloom {
 
-/// While it lives, SIGINT and SIGTERM only ask the process to stop. Asked again a second or more later, it stops at
-/// once.
+/// While it lives, SIGINT, SIGTERM and SIGHUP only ask the process to stop. One of the first two, a second or more
+/// later, stops it at once. Under `nohup`, SIGHUP stays ignored.
 ///
 /// A closed pipe or a limit on file size then fails a write instead of killing: Ctrl-C also ends a `tee` that reads the
 /// log.
@@ -21,9 +21,10 @@ class StopSignals {
   StopSignals& operator=(const StopSignals&) = delete;
 
   static std::optional<int> received();
+  static const char* nameOf(int signal);
 
  private:
-  static constexpr std::array kSignals = {SIGINT, SIGTERM, SIGPIPE, SIGXFSZ};
+  static constexpr std::array kSignals = {SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGXFSZ};
   std::array<struct sigaction, kSignals.size()> outerActions_ = {};
 };
 

@@ -1,7 +1,7 @@
 #include "support/text.h"
 
 #include <fmt/chrono.h>
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <fnmatch.h>
 
 #include <algorithm>
@@ -9,6 +9,7 @@
 #include <charconv>
 #include <cmath>
 #include <numeric>
+#include <span>
 #include <utility>
 
 namespace waferloom {
@@ -94,6 +95,12 @@ bool matchesGlob(const std::string& glob, const std::string& name) {
 std::string printable(std::string text) {
   std::ranges::replace_if(text, [](unsigned char byte) { return byte < ' ' || byte == 0x7F; }, '?');
   return text;
+}
+
+std::string firstFew(const std::vector<std::string>& names) {
+  constexpr size_t kShown = 3;
+  const std::string shown = fmt::to_string(fmt::join(std::span(names).first(std::min(kShown, names.size())), ", "));
+  return printable(names.size() > kShown ? fmt::format("{} and {} more", shown, names.size() - kShown) : shown);
 }
 
 std::optional<std::string> nearestName(std::string_view name, const std::vector<std::string>& candidates) {

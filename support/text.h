@@ -33,6 +33,9 @@ bool matchesGlob(const std::string& glob, const std::string& name);
 /// For text from a file: control characters, which are commands to a terminal, become '?'.
 std::string printable(std::string text);
 
+/// "a, b, c and 2 more", printable.
+std::string firstFew(const std::vector<std::string>& names);
+
 /// The candidate that `name` is most likely a misspelling of, if any is close.
 std::optional<std::string> nearestName(std::string_view name, const std::vector<std::string>& candidates);
 

@@ -69,6 +69,10 @@ void emit(YAML::Emitter& yaml, const Settings& value) {
 
 }  // namespace
 
+std::string toJsonText(const Settings& settings) {
+  return settings.dump(-1, ' ', false, Settings::error_handler_t::replace);
+}
+
 std::string toYamlText(const Settings& settings) {
   YAML::Emitter yaml;
   emit(yaml, settings);

@@ -35,6 +35,8 @@ struct Bounds {
 using Settings = nlohmann::ordered_json;
 
 std::string toYamlText(const Settings& settings);
+/// On one line, for messages.
+std::string toJsonText(const Settings& settings);
 
 class YamlValue {
  public:

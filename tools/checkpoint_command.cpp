@@ -96,7 +96,7 @@ Status CheckpointCommand::diff() const {
   // The config, which says where each run took place, is no part of the state.
   for (State& state : states)
     state.eraseIf([&](const std::string& key) {
-      return onlyKeys_.empty() ? key == "__metadata__" : std::ranges::count(onlyKeys_, key) == 0;
+      return onlyKeys_.empty() ? key == kMetadataKey : std::ranges::count(onlyKeys_, key) == 0;
     });
 
   std::map<std::string, std::array<const State*, 2>> pairs;

@@ -3,6 +3,8 @@
 #include <fmt/ranges.h>
 #include <spdlog/spdlog.h>
 
+#include <csignal>
+
 #include "support/text.h"
 #include "zoo/legacy_layout.h"
 
@@ -27,6 +29,12 @@ const std::vector<std::string>& runModes() {
   static const std::vector<std::string> kModes = {"train",    "eval",         "train_and_eval",
                                                   "eval_all", "compile_only", "validate_only"};
   return kModes;
+}
+
+/// A flag with an open number of values takes a device that follows it for one of them.
+void refuseDeviceAsValue(const std::string& flag, const std::string& value) {
+  if (value == "CSX" || value == "CPU" || value == "GPU")
+    fail(Status::InvalidInput, "{0} would take {1} as its value; put {1} before it", flag, value);
 }
 
 zoo::Mode modeNamed(const std::string& name) {
@@ -125,7 +133,11 @@ void TrainCommands::addRunOptions(CLI::App& command) {
   const std::string older = "From older releases";
   command
       .add_option_function<std::string>(
-          "--cs_ip", [choose](const std::string& /*address*/) { choose("--cs_ip", "CSX"); },
+          "--cs_ip",
+          [choose](const std::string& address) {
+            refuseDeviceAsValue("--cs_ip", address);
+            choose("--cs_ip", "CSX");
+          },
           "Selects CSX; the address is never contacted. Also -cs")
       ->type_name("[HOST[:PORT]]")
       ->expected(0, 1)
@@ -150,7 +162,12 @@ void TrainCommands::addFlag(CLI::App& command, const Flag& flag, const std::stri
     option = command.add_flag_callback(names, std::bind_front(set, flag.value), flag.help);
   } else if (flag.valueName == "TEXT...") {
     option = command.add_option_function<std::vector<std::string>>(
-        names, [set](const std::vector<std::string>& /*values*/) { set(""); }, flag.help);
+        names,
+        [set, names](const std::vector<std::string>& values) {
+          for (const std::string& value : values) refuseDeviceAsValue(names, value);
+          set("");
+        },
+        flag.help);
   } else {
     option = command.add_option_function<std::string>(names, set, flag.help)->type_name(flag.valueName)->take_last();
   }
@@ -169,6 +186,8 @@ void TrainCommands::checkDeviceFlags() const {
 }
 
 Status TrainCommands::run() const {
+  // The reader of the log may go away at any time, which is no reason to lose the run or its exit status.
+  std::signal(SIGPIPE, SIG_IGN);
   startLogging();
   checkDeviceFlags();
   const YamlValue file = YamlValue::load(params_);

@@ -4,6 +4,15 @@
 namespace waferloom {
 namespace {
 
+std::optional<double> findDiverged(const at::Tensor& tensor, bool mayBeInfinite) {
+  if (!tensor.is_floating_point() || tensor.numel() == 0) return std::nullopt;
+  // Any NaN or infinity shows in an extreme, and finding those needs no memory.
+  for (const at::Tensor& extreme : {tensor.min(), tensor.max()})
+    if (const auto value = extreme.item<double>(); mayBeInfinite ? std::isnan(value) : !std::isfinite(value))
+      return std::isnan(value) ? std::abs(value) : value;
+  return std::nullopt;
+}
+
 class Capture {
  public:
   Capture(Backend& backend, int64_t globalStep) : backend_(backend), globalStep_(globalStep) {}
@@ -53,18 +62,13 @@ class Capture {
  private:
   State view(const std::string& name, const at::Tensor& tensor, bool mayBeInfinite) const {
     const at::Tensor host = backend_.hostView(tensor);
-    return State(State::Tensor{host.sizes().vec(), host.scalar_type(), [=, step = globalStep_] {
-                                 // Any NaN or infinity shows in an extreme, and finding those needs no memory.
-                                 if (!host.is_floating_point() || host.numel() == 0) return host;
-                                 for (const at::Tensor& extreme : {host.min(), host.max()})
-                                   if (const auto value = extreme.item<double>();
-                                       mayBeInfinite ? std::isnan(value) : !std::isfinite(value))
-                                     fail(Status::RunFailed,
-                                          "'{}' holds {} after step {}, so no checkpoint is saved; try a lower "
-                                          "learning rate, or max_gradient_norm",
-                                          name, value, step);
-                                 return host;
-                               }});
+    const auto read = [=, step = globalStep_, &precision = backend_.learner().recipe().precision] {
+      if (const std::optional<double> value = findDiverged(host, mayBeInfinite))
+        fail(Status::RunFailed, "'{}' holds {} after step {}, so no checkpoint is saved; {}", name, *value, step,
+             precision.adviceOnDivergence());
+      return at::Tensor(host);
+    };
+    return State(State::Tensor{host.sizes().vec(), host.scalar_type(), read});
   }
 
   /// A scheduled value is that of the coming update, as a tensor.

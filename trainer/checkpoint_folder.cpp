@@ -118,14 +118,16 @@ std::vector<fs::path> CheckpointFolder::listSound() const {
 
 std::optional<OpenCheckpoint> CheckpointFolder::autoload() const {
   const std::vector<fs::path> paths = list();
+  if (!paths.empty() && !holds(paths.back()))
+    spdlog::warn("{} has no checkpoint, but {} names some in {}. To start again instead, delete that index",
+                 root_.string(), (modelDir_ / kIndexName).string(), printable(paths.back().parent_path()));
   for (const fs::path& path : std::views::reverse(paths))
     if (std::optional<OpenCheckpoint> opened = openUnlessDamaged(path)) return opened;
   if (!paths.empty())
-    fail(
-        Status::RunFailed,
-        "none of the {} checkpoint(s) in {} can be read, and starting again would hide that. Restore one, or use a new "
-        "model_dir",
-        paths.size(), root_.string());
+    fail(Status::RunFailed,
+         "none of the {} checkpoint(s) in {} can be read, and starting again would hide that. Restore one, or use a "
+         "new {}",
+         paths.size(), paths.back().parent_path().string(), options_.folderKeys());
   const std::vector<fs::path> others = entriesOf(root_);
   if (const auto other = std::ranges::find(others, ".mdl", &fs::path::extension); other != others.end())
     spdlog::warn("{} is not named like {}, and so is not autoloaded", other->string(), options_.name);
@@ -143,10 +145,12 @@ bool CheckpointFolder::holds(const fs::path& path) const {
 }
 
 void CheckpointFolder::warnOfLaterThan(int64_t step) const {
+  if (!options_.autoloads && options_.steps == 0) return;
   if (const std::vector<fs::path> paths = list(); !paths.empty() && ageOf(paths.back().filename())->first > step)
     spdlog::warn(
-        "This run starts from step {}, but {} is later, and autoload takes the latest. Consider a new model_dir", step,
-        paths.back().string());
+        "This run starts from step {0}, but {1} is later, and autoload takes the latest. To go on from there, add "
+        "--checkpoint_path {1} --load_checkpoint_states all; to start again, use a new {2}",
+        step, paths.back().string(), options_.folderKeys());
 }
 
 fs::path CheckpointFolder::save(const State& state, int64_t step) const {

@@ -26,6 +26,8 @@ struct Checkpointing {
   /// Whether a checkpoint's seed, and the settings of its optimizer and schedulers, replace those that were given.
   bool restoresSettings = true;
 
+  /// For messages: what must be new for a run to start again.
+  const char* folderKeys() const { return root ? "model_dir and checkpoint_root" : "model_dir"; }
   /// What is wrong with these settings, if anything.
   std::optional<std::string> mistake() const;
 };

@@ -68,7 +68,8 @@ void readCluster(YamlMap cluster) {
 
 BackendOptions readBackendOptions(YamlMap& init) {
   YamlMap backend = init.section("backend");
-  BackendOptions options{.device = readDevice(init, backend)};
+  BackendOptions options;
+  options.device = readDevice(init, backend);
   options.goal = readGoal(backend, options.device);
   options.modelDir = findFolder(init, "model_dir").value_or(options.modelDir);
   options.compileDir = findFolder(backend, "compile_dir");
@@ -107,6 +108,8 @@ TrainingLoop readTrainingLoop(YamlMap section) {
   if (frequency && parseInteger(frequency->text())) {
     loop.evalFrequency = frequency->integer(0);
   } else if (frequency) {
+    if (frequency->number() > 1)
+      frequency->invalid("with a point it is a share of the run, at most 1.0; write a number of steps without one");
     loop.evalFrequency = frequency->number({.lowest = 0, .highest = 1});
   }
   finishSection(section, loop.mistake());
@@ -153,6 +156,9 @@ Precision readPrecision(YamlMap section, DeviceKind device) {
   } else if (device == DeviceKind::Cpu) {
     section.acceptWithoutEffect({"precision_opt_level"}, "on the CPU");
   }
+  if (const auto* scale = std::get_if<DynamicLossScale>(&precision.lossScale))
+    if (const double highest = scale->highest.value_or(precision.defaultHighestLossScale()); scale->initial > highest)
+      section.acceptWithoutEffect({"initial_loss_scale"}, fmt::format("above max_loss_scale, which is {}", highest));
   finishSection(section, precision.mistake(device == DeviceKind::Csx));
   return precision;
 }
@@ -189,7 +195,8 @@ void readOptimization(YamlMap& init, bool trains, TrainerOptions& options) {
 }  // namespace
 
 TrainerOptions readTrainerOptions(YamlMap& init, bool trains) {
-  TrainerOptions options = {.logging = readLogging(init.section("logging"))};
+  TrainerOptions options;
+  options.logging = readLogging(init.section("logging"));
   // So that it holds for the notices about the other sections too.
   if (options.logging.level) spdlog::set_level(*options.logging.level);
   options.backend = readBackendOptions(init);
@@ -210,6 +217,7 @@ std::vector<CheckpointPath> readCheckpointPaths(YamlMap& section, const std::str
   std::vector<CheckpointPath> paths;
   for (const YamlValue& path : given->items()) {
     if (path.text().find("://") != std::string::npos) path.unsupported("waferloom reads only local files");
+    if (path.text().empty() || path.text() == "None") path.invalid("names no checkpoint; use null to load none");
     paths.emplace_back(std::filesystem::path(path.text()));
   }
   if (paths.empty()) given->invalid("names no checkpoint; use null to load none");

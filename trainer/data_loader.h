@@ -16,7 +16,8 @@ class Dataset {
   virtual ~Dataset() = default;
   virtual int64_t size() const = 0;
   virtual Tensors gather(std::span<const int64_t> samples) const = 0;
-  /// What chose the data. A checkpoint's position in it holds only while these stay the same.
+  /// What tells this data from other, wherever it lies. A checkpoint's position in it holds only while these stay the
+  /// same.
   virtual Settings settings() const { return Settings::object(); }
 };
 

@@ -12,12 +12,6 @@ namespace {
 constexpr std::string_view kWeightsOnly = "To take only its weights, add --load_checkpoint_states model";
 constexpr std::string_view kRelax = "To load what fits, set checkpoint.disable_strict_checkpoint_loading";
 
-std::string firstFew(const std::vector<std::string>& names) {
-  constexpr size_t kShown = 3;
-  const std::string shown = fmt::to_string(fmt::join(std::span(names).first(std::min(kShown, names.size())), ", "));
-  return printable(names.size() > kShown ? fmt::format("{} and {} more", shown, names.size() - kShown) : shown);
-}
-
 std::string_view majorAndMinor(std::string_view version) {
   return version.substr(0, version.find('.', version.find('.') + 1));
 }
@@ -29,9 +23,7 @@ class Restorer {
       : path_(checkpoint.path.string()), state_(checkpoint.file.state), options_(options), backend_(backend) {}
 
   void checkVersion() const {
-    const State* history = state_.find("__metadata__");
-    const State* recorded =
-        history == nullptr || history->items().empty() ? nullptr : history->items().back().find("version");
+    const State* recorded = findMetadata(state_, "version");
     if (recorded == nullptr || !recorded->toSettings().is_string()) return;
     const std::string version = recorded->toSettings();
     if (version.find('+') != std::string::npos || majorAndMinor(version) == majorAndMinor(kModelZooRelease)) return;
@@ -52,10 +44,16 @@ class Restorer {
 
     // A tied tensor may be stored under any of its names, or under several.
     std::map<const c10::TensorImpl*, std::pair<std::string, State::Tensor>> loaded;
+    std::set<const c10::TensorImpl*> stated;
     for (const auto& [name, tensor] : backend_.learner().modelTensors()) {
       const auto found = unused.extract(name);
       if (found.empty()) continue;
-      const State::Tensor source = tensorLike(tensor, name, *found.mapped());
+      stated.insert(tensor.unsafeGetTensorImpl());
+      const State::Tensor& source = asTensor(name, *found.mapped());
+      if (const std::optional<std::string> difference = misfit(tensor, name, source)) {
+        mismatch("{}", *difference);
+        continue;
+      }
       const auto [first, isFirst] = loaded.try_emplace(tensor.unsafeGetTensorImpl(), name, source);
       if (isFirst) {
         copy(tensor, source);
@@ -66,8 +64,9 @@ class Restorer {
     }
     std::vector<std::string> missing;
     for (const auto& [name, tensor] : backend_.learner().modelTensors())
-      if (!loaded.contains(tensor.unsafeGetTensorImpl())) missing.push_back(name);
-    if (loaded.empty()) refuse("has none of the model's tensors, such as {}", firstFew(missing));
+      if (!stated.contains(tensor.unsafeGetTensorImpl())) missing.push_back(name);
+    if (stated.empty()) refuse("has none of the model's tensors, such as {}", firstFew(missing));
+    if (loaded.empty()) refuse("has no tensor that fits this model");
     if (!missing.empty()) mismatch("lacks the model's {}", firstFew(missing));
     if (const auto extra = std::views::keys(unused); !extra.empty())
       mismatch("has {}, which the model lacks", firstFew({extra.begin(), extra.end()}));
@@ -97,8 +96,6 @@ class Restorer {
 
   void schedulers(std::vector<Schedule>& schedules) {
     const State* older = state_.find("lr_scheduler");
-    if (schedules.empty() && state_.find("schedulers") != nullptr && !state_.find("schedulers")->items().empty())
-      spdlog::warn("{} has schedulers, and this run has none; its rate is constant", path_);
     if (schedules.empty() || (older == nullptr && entry("schedulers") == nullptr)) return;
     const State::List stored = older != nullptr ? State::List{*older} : entry("schedulers")->items();
     if (stored.size() != schedules.size())
@@ -117,7 +114,7 @@ class Restorer {
     for (const auto& [name, tensor] : scaler.state())
       if (const State* value = stored->find(name)) {
         const double number = valueAt(*value, "grad_scaler." + name).number(Bounds::nonNegative());
-        copy(tensor, constant(number, tensor.scalar_type()));
+        copy(tensor, constant(name == "loss_scale" ? scaler.withinRange(number) : number, tensor.scalar_type()));
       }
   }
 
@@ -132,7 +129,7 @@ class Restorer {
       if (const State* before = dataset != nullptr ? dataset->find(key) : nullptr;
           before != nullptr && before->toSettings() != value)
         mismatch("has a position in other data: its {} is {}, and this run's is {}. {}", key,
-                 asText(before->toSettings()), asText(value), kWeightsOnly);
+                 toJsonText(before->toSettings()), toJsonText(value), kWeightsOnly);
     changes_.emplace_back([&loader, position = count(*stored->find("samples_streamed"),
                                                      "dataloader.samples_streamed")] { loader.seek(position); });
   }
@@ -175,10 +172,6 @@ class Restorer {
     spdlog::warn("{} {}", path_, difference);
   }
 
-  static std::string asText(const Settings& value) {
-    return value.dump(-1, ' ', false, Settings::error_handler_t::replace);
-  }
-
   const State* entry(const std::string& key) const {
     const State* found = state_.find(key);
     if (found == nullptr) spdlog::info("No '{}' is loaded from {}, so that starts afresh", key, path_);
@@ -202,14 +195,19 @@ class Restorer {
     return *State(at::full({}, value, type)).as<State::Tensor>();
   }
 
-  State::Tensor tensorLike(const at::Tensor& wanted, const std::string& name, const State& stored) const {
+  const State::Tensor& asTensor(const std::string& name, const State& stored) const {
     const auto* tensor = stored.as<State::Tensor>();
     if (tensor == nullptr)
       fail(Status::Unsupported, "{}: '{}' is {}, where a tensor is needed", path_, name, stored.describe());
-    if (tensor->sizes != wanted.sizes() || at::isFloatingType(tensor->type) != wanted.is_floating_point())
-      refuse("has {} for '{}', which is {} in this run. Is it another model's?", tensor->describe(), name,
-             State::Tensor{wanted.sizes().vec(), wanted.scalar_type()}.describe());
     return *tensor;
+  }
+
+  static std::optional<std::string> misfit(const at::Tensor& wanted, const std::string& name,
+                                           const State::Tensor& stored) {
+    if (stored.sizes == wanted.sizes() && at::isFloatingType(stored.type) == wanted.is_floating_point())
+      return std::nullopt;
+    return fmt::format("has {} for '{}', which is {} in this run", stored.describe(), name,
+                       State::Tensor{wanted.sizes().vec(), wanted.scalar_type()}.describe());
   }
 
   void copy(const at::Tensor& destination, const State::Tensor& source) {
@@ -232,8 +230,13 @@ class Restorer {
       refuse("has the optimizer state [{}] for '{}', and this run's {} has [{}]. {}",
              printable(fmt::to_string(fmt::join(storedSlots, ", "))), parameter.name, optimizer.rule().name,
              fmt::join(ownSlots, ", "), kWeightsOnly);
-    for (const auto& [slot, tensor] : parameter.state)
-      copy(tensor, tensorLike(tensor, joinKeys(parameter.name, slot), *stored.find(slot)));
+    for (const auto& [slot, tensor] : parameter.state) {
+      const std::string name = joinKeys(parameter.name, slot);
+      const State::Tensor& source = asTensor(name, *stored.find(slot));
+      if (const std::optional<std::string> difference = misfit(tensor, name, source))
+        refuse("{}. {}", *difference, kWeightsOnly);
+      copy(tensor, source);
+    }
   }
 
   /// Says what the checkpoint changes, and returns whether that is to be done.
@@ -241,7 +244,7 @@ class Restorer {
     if (!options_.restoresSettings) return false;
     const Settings before = given.flatten();
     const Settings after = stored.flatten();
-    for (auto [pointer, value] : after.items()) {
+    for (const auto& [pointer, value] : after.items()) {
       const Settings own = before.value(pointer, Settings());
       if (own == value) continue;
       std::string place = key + pointer;
@@ -249,9 +252,17 @@ class Restorer {
       spdlog::warn(
           "{} is {} in the checkpoint, which replaces the {} given. To keep what is given, set "
           "checkpoint.restore_settings to false",
-          place, asText(value), asText(own));
+          place, toJsonText(value), toJsonText(own));
     }
     return true;
+  }
+
+  /// A scheduled value is stored as a tensor.
+  void warnIfScheduled(const State& stored, double given, const std::string& key) const {
+    if (const Settings value = stored.toSettings();
+        stored.as<State::Tensor>() != nullptr && value.is_number() && value != given)
+      spdlog::warn("A scheduler had brought {} to {:g} in {}. This run has none for it, and goes on with {:g}", key,
+                   value.get<double>(), path_, given);
   }
 
   void groupSettings(const Optimization& optimization, ParameterGroup& group, const State& stored,
@@ -262,8 +273,13 @@ class Restorer {
         value = found->toSettings();
     // What a scheduler sets, in either run, is no setting.
     for (const Scheduler::Target target : {Scheduler::Target::Rate, Scheduler::Target::WeightDecay})
-      if (optimization.scheduleOf(group, target) != nullptr)
+      if (optimization.scheduleOf(group, target) != nullptr) {
         merged[settingFor(target)] = group.settings[settingFor(target)];
+      } else if (const State* before = stored.find(settingFor(target));
+                 before != nullptr && !group.parameters.empty()) {
+        warnIfScheduled(*before, optimization.valueOf(group, target, at::kCPU).item<double>(),
+                        joinKeys(key, settingFor(target)));
+      }
     merged = optimization.optimizer().readGroupSettings(valueAt(State(merged), key));
     if (overrides(group.settings, merged, key)) changes_.emplace_back([&group, merged] { group.settings = merged; });
 

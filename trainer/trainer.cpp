@@ -6,6 +6,7 @@
 #include <random>
 
 #include "support/signals.h"
+#include "trainer/callbacks/checkpoints.h"
 #include "trainer/callbacks/monitors.h"
 #include "trainer/training_state.h"
 
@@ -148,7 +149,7 @@ int64_t Trainer::startValidating(const DataLoader& loader) {
                  loader.batchesPerEpoch());
   if (!hasTrainedWeights_ && globalStep() == 0)
     spdlog::warn("No checkpoint is loaded, so the model is validated untrained");
-  for (const std::shared_ptr<Metric>& metric : learner().metrics()) metric->reset();
+  for (const std::shared_ptr<Metric>& metric : learner().metrics()) (*metric).reset();
   const size_t number = numberOf(loader);
   metricPrefix_ = fmt::format("validate_{}/", number);
   progress_.startLoop(/*validates=*/true, passOfLoader(number), steps.value_or(loader.batchesPerEpoch()));
@@ -171,8 +172,10 @@ void Trainer::load(const CheckpointPath& choice) {
   const size_t storedEntries = state.entries().size();
   hooks_(&Callback::preprocessCheckpoint, state);
   if (!isFitting_) training_.reset();
+  Checkpointing checks = options_.checkpoint;
+  if (find<LoadCheckpointStates>() != nullptr) checks.hasStrictVersion = false;
   progress_.globalStep = metricStep_ =
-      restoreTrainingState(*opened, options_.checkpoint, *backend_, training_ ? &*training_ : nullptr);
+      restoreTrainingState(*opened, checks, *backend_, training_ ? &*training_ : nullptr);
   hasTrainedWeights_ = state.find("model") != nullptr;
   const bool isOwn = checkpoints_.holds(opened->path) && (!isFitting_ || state.entries().size() == storedEntries);
   savedStep_ = isOwn ? std::optional(globalStep()) : std::nullopt;
@@ -192,9 +195,13 @@ std::filesystem::path Trainer::saveCheckpoint() {
   return path;
 }
 
-void Trainer::saveIfAskedInitially() {
-  if (isFitting_ && options_.checkpoint.steps > 0 && savedStep_ != globalStep())
+void Trainer::warnOfWorkAtRisk(const CheckpointPath& choice) const {
+  if (options_.checkpoint.steps == 0) spdlog::info("checkpoint.steps is 0, so the trained weights will not be saved");
+  if (const bool hasResumed = std::holds_alternative<Autoload>(choice) && savedStep_ == globalStep(); !hasResumed)
     checkpoints_.warnOfLaterThan(globalStep());
+}
+
+void Trainer::saveIfAskedInitially() {
   // A second one of the same step, perhaps without the optimizer, would hide the first from autoload.
   if (options_.checkpoint.savesInitial && savedStep_ != globalStep()) saveCheckpoint();
 }
@@ -205,9 +212,9 @@ void Trainer::saveBeforeStopping() {
   const std::optional<int> signal = StopSignals::received();
   if ((signal || options_.checkpoint.steps > 0) && savedStep_ != globalStep()) saveCheckpoint();
   if (signal)
-    throw Interrupted(*signal, fmt::format("stopped by {} after step {}, which is saved in {}",
-                                           *signal == SIGINT ? "SIGINT" : "SIGTERM", globalStep(),
-                                           options_.checkpoint.root.value_or(options_.backend.modelDir).string()));
+    throw Interrupted(*signal,
+                      fmt::format("stopped by {} after step {}, which is saved in {}", StopSignals::nameOf(*signal),
+                                  globalStep(), options_.checkpoint.root.value_or(options_.backend.modelDir).string()));
 }
 
 void Trainer::requireFinite(double loss) const {
@@ -215,10 +222,8 @@ void Trainer::requireFinite(double loss) const {
   const std::string place = progress_.isValidating ? fmt::format("in validation batch {} after step {}",
                                                                  progress_.batchIndex + 1, globalStep())
                                                    : fmt::format("at step {}", globalStep() + 1);
-  fail(Status::RunFailed,
-       "the loss is {} {}. Check that this batch has labels that count; else try a lower learning rate, or "
-       "max_gradient_norm",
-       std::isnan(loss) ? std::abs(loss) : loss, place);
+  fail(Status::RunFailed, "the loss is {} {}. Check that this batch has labels that count; else {}",
+       std::isnan(loss) ? std::abs(loss) : loss, place, options_.precision.adviceOnDivergence());
 }
 
 void Trainer::logMetrics(const Scalars& metrics) {

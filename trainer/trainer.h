@@ -18,15 +18,12 @@ struct Logging {
 
 /// The arguments of Model Zoo's `Trainer`.
 struct TrainerOptions {
-  /// The device and the model directory are here too.
-  BackendOptions backend;
   /// On CSX a module is moved to the device, and its values are then read through `Trainer::backend`.
   std::variant<std::shared_ptr<Model>, ModelFactory> model;
   std::optional<Optimizer> optimizer;
   std::vector<Scheduler> schedulers;
   Precision precision;
   TrainingLoop loop;
-  Checkpointing checkpoint;
   Logging logging;
   /// A config file adds `defaultCallbacks()` and `defaultLoggers()` to its own.
   Callbacks callbacks;
@@ -35,6 +32,11 @@ struct TrainerOptions {
   std::optional<uint64_t> seed;
   /// Model Zoo's CheckLoss: a loss that is not finite stops the run, before it reaches the weights.
   bool checksLoss = true;
+  // These two are last, because GCC destroys such members twice if a later initialiser throws, as a mistaken
+  // `Optimizer` does. docs/architecture.md has the details.
+  /// The device and the model directory are here too.
+  BackendOptions backend;
+  Checkpointing checkpoint;
 };
 
 /// Trains and validates one model. It holds the model directory for as long as it lives. Under `Goal::Validate` or
@@ -46,7 +48,7 @@ class Trainer {
   Trainer(const Trainer&) = delete;
   Trainer& operator=(const Trainer&) = delete;
 
-  /// On SIGINT or SIGTERM it finishes the step, saves a checkpoint and throws `Interrupted`.
+  /// On SIGINT, SIGTERM or SIGHUP it finishes the step, saves a checkpoint and throws `Interrupted`.
   void fit(DataLoader training, const std::vector<DataLoader>& validation = {}, const CheckpointPath& checkpoint = {});
   /// Returns the mean of the batches' losses.
   double validate(const DataLoader& loader, const CheckpointPath& checkpoint = {});
@@ -119,6 +121,7 @@ class Trainer {
   int64_t startValidating(const DataLoader& loader);
 
   void load(const CheckpointPath& choice);
+  void warnOfWorkAtRisk(const CheckpointPath& choice) const;
   void saveIfAskedInitially();
   void saveBeforeStopping();
   bool isStopping() const;

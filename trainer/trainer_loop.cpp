@@ -16,6 +16,7 @@ void Trainer::fit(DataLoader training, const std::vector<DataLoader>& validation
     progress_.plan = options_.loop.plan(globalStep(), training_->batchesPerEpoch(), !validation.empty());
     hooks_(&Callback::onFitStart, *training_);
     if (!prepareFit(validation)) return;
+    warnOfWorkAtRisk(checkpoint);
     {
       const StopSignals signals;
       saveIfAskedInitially();

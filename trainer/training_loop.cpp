@@ -1,5 +1,7 @@
 #include "trainer/training_loop.h"
 
+#include <spdlog/spdlog.h>
+
 #include <cmath>
 #include <limits>
 
@@ -32,15 +34,19 @@ RunPlan TrainingLoop::plan(int64_t startStep, int64_t batchesPerEpoch, bool hasV
     fail(Status::InvalidInput, "grad_accum_steps is {}, but an epoch has only {} batches", gradAccumSteps,
          epochBatches);
   if (maxSteps && startStep >= *maxSteps)
-    fail(
-        Status::InvalidInput,
-        "the run is already at step {}, and max_steps is {}. Raise max_steps to go on, or use a new model_dir to start "
-        "again",
-        startStep, *maxSteps);
+    fail(Status::InvalidInput,
+         "the run is already at step {}, and max_steps is {}. Raise max_steps to go on; to start again, use a new "
+         "model_dir, and checkpoint_root if that is set",
+         startStep, *maxSteps);
 
   int64_t steps = numSteps.value_or(std::numeric_limits<int64_t>::max());
   if (numEpochs || (!numSteps && !maxSteps)) steps = numEpochs.value_or(1) * (epochBatches / gradAccumSteps);
-  if (maxSteps) steps = std::min(steps, *maxSteps - startStep);
+  if (maxSteps && steps > *maxSteps - startStep) {
+    if (numSteps || numEpochs)
+      spdlog::info("max_steps ends this run after {} of the {} steps that {} asks for", *maxSteps - startStep, steps,
+                   numSteps ? "num_steps" : "num_epochs");
+    steps = *maxSteps - startStep;
+  }
   RunPlan plan = {startStep, startStep + steps, steps};
   if (!validates() || !hasValidationData) return plan;
   const auto* share = std::get_if<double>(&evalFrequency);

@@ -1,6 +1,7 @@
 #include "zoo/mnist_data.h"
 
 #include <ATen/ops/empty.h>
+#include <crc32c/crc32c.h>
 #include <fmt/ranges.h>
 
 #include "support/error.h"
@@ -33,9 +34,13 @@ class MnistDataset final : public Dataset {
     if (wrong != labels_.bytes.end())
       fail(Status::InvalidInput, "label {} of {} is {}, but the model has {} classes", wrong - labels_.bytes.begin(),
            labelPath.string(), *wrong, kMnistClasses);
+    for (const IdxArray* array : {&images_, &labels_})
+      checksum_ = crc32c::Extend(checksum_, array->bytes.data(), array->bytes.size());
   }
 
   int64_t size() const override { return labels_.shape[0]; }
+
+  Settings settings() const override { return {{"content_crc32c", checksum_}}; }
 
   Tensors gather(std::span<const int64_t> samples) const override {
     constexpr float kMean = 0.1307F;
@@ -56,6 +61,7 @@ class MnistDataset final : public Dataset {
  private:
   IdxArray images_;
   IdxArray labels_;
+  uint32_t checksum_ = 0;
 };
 
 }  // namespace

@@ -21,7 +21,8 @@ struct ZooModel {
 
 ZooModel readModel(YamlMap section) {
   const std::optional<YamlValue> given = section.find("name", "model_name");
-  const YamlValue name = given ? *given : section.require("name");
+  if (!given) section.value().invalid("'name' is missing; add it, or a flag such as --model gpt2");
+  const YamlValue& name = *given;
   const std::string known = name.nameAmong(name.text(), {"gpt2", "fc_mnist"},
                                            {"gpt3",
                                             "llama",
@@ -148,7 +149,9 @@ RunConfig readRunConfig(const YamlValue& root, Mode mode) {
   for (const char* section : {"fit", "validate", "validate_all"}) trainer.find(section);
   trainer.finish();
 
-  RunConfig run = {.mode = mode, .params = root.toSettings()};
+  RunConfig run;
+  run.mode = mode;
+  run.params = root.toSettings();
   run.trainer = readTrainerOptions(init, trains(run.mode));
   const ZooModel model = readModel(YamlMap(init.require("model")));
   run.trainer.model = model.factory;

@@ -2,6 +2,7 @@
 
 #include <ATen/ops/empty.h>
 #include <ATen/ops/ones_like.h>
+#include <crc32c/crc32c.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -107,10 +108,11 @@ std::shared_ptr<const Dataset> readTextData(YamlMap& loader, const TextShape& sh
   const YamlValue dataDir = loader.require("data_dir");
   const std::optional<YamlValue> subset = loader.find("data_subset");
   loader.finish();
-  const Settings settings = {{"data_dir", dataDir.toSettings()},
+  std::string text = readText(dataDir, shape.vocabSize);
+  const Settings settings = {{"content_crc32c", crc32c::Crc32c(text)},
                              {"data_subset", subset ? Settings(subset->text()) : Settings()},
                              {"max_sequence_length", shape.length}};
-  return std::make_shared<TextDataset>(readText(dataDir, shape.vocabSize), shape.length, subset, settings);
+  return std::make_shared<TextDataset>(std::move(text), shape.length, subset, settings);
 }
 
 Tensors nextTokenBatch(const at::Tensor& tokens) {

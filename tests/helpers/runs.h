@@ -58,11 +58,11 @@ inline DataLoader countingLoader(int64_t samples, int64_t batchSize = 1) {
 
 /// For that loader: the weight starts at 0, and SGD takes each gradient off it.
 inline TrainerOptions countingRun(const BackendOptions& backend, const TrainingLoop& loop) {
-  return {.backend = backend,
-          .model = withGivenGradients({{"w", at::zeros({1})}}),
+  return {.model = withGivenGradients({{"w", at::zeros({1})}}),
           .optimizer = Optimizer("SGD", {{"lr", 1}}),
           .loop = loop,
-          .seed = 1};
+          .seed = 1,
+          .backend = backend};
 }
 
 inline double onlyWeight(Trainer& trainer) { return trainer.backend().weights().at("model.w").item<double>(); }

@@ -93,7 +93,7 @@ class OnEachDevice : public ::testing::TestWithParam<DeviceKind> {
   ScratchFolder folder_;
 };
 
-inline const auto kBothDevices = ::testing::Values(DeviceKind::Cpu, DeviceKind::Csx);
+inline auto bothDevices() { return ::testing::Values(DeviceKind::Cpu, DeviceKind::Csx); }
 
 inline std::string goldenPath(const std::string& name) { return WAFERLOOM_SOURCE_DIR "/tests/data/modelzoo/" + name; }
 inline Settings golden(const std::string& name) { return Settings::parse(readFile(goldenPath(name))); }

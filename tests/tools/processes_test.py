@@ -71,8 +71,8 @@ class Runs(unittest.TestCase):
 class Survival(Runs):
     def test_a_signal_finishes_the_step_and_saves_it(self):
         self.configure("checkpoint: {}")
-        for stop in (signal.SIGINT, signal.SIGTERM):
-            process = self.start("run", ENDLESS)
+        for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            process = self.start("run", ENDLESS, preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL))
             output = self.read_until(process, "| Train")
             process.send_signal(stop)
             output += process.stdout.read()
@@ -89,8 +89,16 @@ class Survival(Runs):
         self.read_until(process, "| Train")
         process.stdout.close()
         process.send_signal(signal.SIGINT)
-        process.wait()
+        self.assertEqual(process.wait(), 128 + signal.SIGINT)
         self.assertEqual(len(self.saved_steps("run")), 1)
+
+    def test_under_nohup_a_hangup_stops_nothing(self):
+        self.configure("checkpoint: {}")
+        process = self.start("run", ENDLESS, "--cpu", preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN))
+        self.read_until(process, "| Train")
+        process.send_signal(signal.SIGHUP)
+        process.send_signal(signal.SIGTERM)
+        self.assertIn("stopped by SIGTERM", process.stdout.read())
 
     def test_a_second_run_is_refused_and_a_killed_one_leaves_no_lock(self):
         first = self.start("run", ENDLESS, "--cpu")

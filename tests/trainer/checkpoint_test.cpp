@@ -29,15 +29,15 @@ Scheduler warmUp(double top = 0.1) {
 }
 
 TrainerOptions gptRun(const BackendOptions& backend, int64_t maxSteps, double dropoutRate = 0) {
-  return {.backend = backend,
-          .model = gptTask(tinyGptConfig(dropoutRate)).model,
+  return {.model = gptTask(tinyGptConfig(dropoutRate)).model,
           .optimizer = Optimizer("AdamW", {{"weight_decay", 0.1}}),
           .schedulers = {warmUp(1e-3)},
           .precision = {.maxGradientNorm = 1},
           .loop = {.maxSteps = maxSteps},
-          .checkpoint = {.steps = 100},
           .callbacks = {std::make_shared<LogOptimizerParamGroup>()},
-          .seed = 1};
+          .seed = 1,
+          .backend = backend,
+          .checkpoint = {.steps = 100}};
 }
 
 class Resume : public OnEachDevice {
@@ -121,8 +121,8 @@ TEST_P(Resume, R11aABatchWithoutLabelsStopsTheRunAndSavesNothingPoisoned) {
     TrainerOptions run = gptRun(options(data.begin()->first), 5);
     run.model = model;
     run.checkpoint.steps = 1;
-    EXPECT_THAT([&] { Trainer(run).fit({std::make_shared<TensorDataset>(data), 4}); },
-                failsWith(Status::RunFailed, "the loss is nan at step 3"));
+    const DataLoader loader(std::make_shared<TensorDataset>(data), 4);
+    EXPECT_THAT([&] { Trainer(run).fit(loader); }, failsWith(Status::RunFailed, "the loss is nan at step 3"));
     EXPECT_THAT(checkpointNamesIn(run.backend.modelDir),
                 ::testing::ElementsAre("checkpoint_1.mdl", "checkpoint_2.mdl"));
   }
@@ -183,7 +183,7 @@ TEST_P(Resume, FromAFileThatTheVendorsPackageWrote) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(OnBothDevices, Resume, kBothDevices, Resume::nameOf);
+INSTANTIATE_TEST_SUITE_P(OnBothDevices, Resume, bothDevices(), Resume::nameOf);
 
 TEST(Checkpoints, MoveBetweenDevicesGridsAndEngines) {
   const ScratchFolder folder;
@@ -306,8 +306,10 @@ TEST_F(Folder, ARootOrNameOfItsOwnIsFoundAgainThroughTheIndex) {
   fitUntil(10);
   run.checkpoint.root.reset();
   const std::shared_ptr<Journal> journal = Journal::addTo(run);
+  const Warnings warnings;
   fitUntil(11);
   EXPECT_THAT((*journal)["loss"], ::testing::ElementsAre(::testing::Key(11)));
+  EXPECT_THAT(warnings.text(), HasSubstr("checkpoints_index.yaml names some in"));
   EXPECT_TRUE(exists(at("step11.h5")));
 }
 
@@ -364,7 +366,57 @@ TEST_F(Folder, OtherTensorsOrDataAreRefusedUnlessLoadingIsRelaxed) {
   EXPECT_THAT([&] { fitUntil(1, weights({{"v", seven}})); },
               failsWith(Status::InvalidInput, "none of the model's tensors"));
   EXPECT_THAT([&] { fitUntil(1, weights({{"w", at::ones({2})}})); },
-              failsWith(Status::InvalidInput, "float32 [2] for 'model.w'"));
+              failsWith(Status::InvalidInput, "no tensor that fits"));
+}
+
+TEST_F(Folder, RelaxedLoadingLeavesATensorOfAnotherShapeAsItWas) {
+  run.model = withGivenGradients({{"w", at::zeros({1})}, {"head", at::zeros({3})}});
+  State state;
+  state.set("w", State(at::full({1}, 7.0)));
+  state.set("head", State(at::ones({2})));
+  saveSafetensors(state, at("weights.safetensors"));
+  const DataLoader loader(
+      std::make_shared<TensorDataset>(Tensors{{"w_gradient", at::ones({1})}, {"head_gradient", at::ones({1})}}), 1);
+  EXPECT_THAT(
+      [&] { fitUntil(1, at("weights.safetensors"), loader); },
+      failsWith(Status::InvalidInput, "float32 [2] for 'model.head', which is float32 [3] in this run. To load"));
+  run.checkpoint.isStrict = false;
+  const Warnings warnings;
+  EXPECT_EQ(fitUntil(1, at("weights.safetensors"), loader), 6);
+  EXPECT_THAT(warnings.text(), HasSubstr("float32 [2] for 'model.head'"));
+  EXPECT_TRUE(tensorsOf(openStateFile(at("checkpoint_1.mdl")).state).at("model.model.head").equal(-at::ones({3})));
+}
+
+TEST_F(Folder, DroppingTheSchedulerIsWarnedOfWithBothRates) {
+  run.schedulers = {warmUp()};
+  fitUntil(2);
+  run.schedulers = {};
+  const Warnings warnings;
+  EXPECT_NEAR(fitUntil(3), -0.025 * 2 - 3, 1e-6);
+  EXPECT_THAT(warnings.text(), ::testing::ContainsRegex("param_groups.0.lr to 0.05 in .* goes on with 1\n"));
+}
+
+TEST_F(Folder, AStoredLossScaleIsBroughtWithinThisRunsLimits) {
+  run.precision = {.half = HalfType::Float16, .lossScale = DynamicLossScale{.initial = 512}};
+  fitUntil(1);
+  run.precision.lossScale = DynamicLossScale{.highest = 8};
+  Trainer trainer(run);
+  trainer.validate(countingLoader(1));
+  EXPECT_EQ(trainer.learner().optimization().scaler()->scale().item<double>(), 8);
+}
+
+TEST_F(Folder, StartingBeforeTheNewestCheckpointIsWarnedOfUnlessThatIsDamaged) {
+  fitUntil(20);
+  run.checkpoint.steps = 0;
+  const auto warningsOf = [&](const CheckpointPath& checkpoint) {
+    const Warnings warnings;
+    fitUntil(21, checkpoint);
+    return warnings.text();
+  };
+  EXPECT_EQ(warningsOf(Autoload()), "");
+  EXPECT_THAT(warningsOf(at("checkpoint_10.mdl")), HasSubstr("checkpoint_20.mdl is later"));
+  cutInHalf("checkpoint_20.mdl");
+  EXPECT_THAT(warningsOf(Autoload()), ::testing::Not(HasSubstr("is later")));
 }
 
 TEST_F(Folder, OnlyModelZoosCheckpointsHaveTheirReleaseChecked) {
@@ -379,6 +431,9 @@ TEST_F(Folder, OnlyModelZoosCheckpointsHaveTheirReleaseChecked) {
               failsWith(Status::InvalidInput, "is from Model Zoo 2.1.0"));
   saveMdl(openStateFile(at("other.mdl")).state, at("ours.mdl"));
   EXPECT_EQ(fitUntil(3, at("ours.mdl")), -6);
+  run.callbacks = {std::make_shared<LoadCheckpointStates>(std::vector<std::string>{"model"})};
+  EXPECT_EQ(fitUntil(1, at("other.mdl")), -4);
+  run.callbacks = {};
   run.checkpoint.hasStrictVersion = false;
   EXPECT_EQ(fitUntil(3, at("other.mdl")), -6);
 }

@@ -41,7 +41,8 @@ int64_t countDifferentBits(const at::Tensor& actual, const at::Tensor& expected)
 class Rounding : public ::testing::TestWithParam<std::pair<HalfType, FloatFormat>> {};
 
 TEST_P(Rounding, EveryValueStaysAndEveryMidpointGoesToTheEvenSide) {
-  const auto [type, format] = GetParam();
+  const auto type = GetParam().first;
+  const auto format = GetParam().second;
   const auto valueOf = [&](int code) {
     const int exponent = code >> format.mantissaBits;
     const int mantissa = code % (1 << format.mantissaBits) + (exponent > 0 ? 1 << format.mantissaBits : 0);
@@ -219,7 +220,7 @@ TEST_P(LossScale, DoublesOnceTheGoodStepsExceedTheirCountAndStaysWithinItsLimits
   EXPECT_THAT([&] { step(number); }, failsWith(Status::RunFailed, "even at the lowest loss scale, 60"));
 }
 
-INSTANTIATE_TEST_SUITE_P(OnBothDevices, LossScale, kBothDevices, LossScale::nameOf);
+INSTANTIATE_TEST_SUITE_P(OnBothDevices, LossScale, bothDevices(), LossScale::nameOf);
 
 TEST(MixedPrecision, Cbfloat16HoldsWhatOverflowsFloat16) {
   const ScratchFolder folder;

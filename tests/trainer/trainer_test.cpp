@@ -150,11 +150,11 @@ TEST_P(Fit, AccumulatedBatchesMakeTheStepOfTheirUnion) {
   const auto runWith = [&](int64_t batchSize, int64_t parts) {
     zoo::Gpt2Config config = tinyGptConfig();
     config.lossWeightPerSample = 0.1;
-    TrainerOptions run = {.backend = options(),
-                          .model = gptTask(config).model,
+    TrainerOptions run = {.model = gptTask(config).model,
                           .optimizer = Optimizer("SGD", {{"lr", 0.1}}),
                           .loop = {.maxSteps = 3, .gradAccumSteps = parts},
-                          .seed = 1};
+                          .seed = 1,
+                          .backend = options()};
     const std::shared_ptr<Journal> journal = Journal::addTo(run);
     Trainer trainer(run);
     trainer.fit(tokenLoader(20, batchSize), {tokenLoader(4, 2)});
@@ -168,11 +168,11 @@ TEST_P(Fit, AccumulatedBatchesMakeTheStepOfTheirUnion) {
 TEST(Accumulation, TheEstimateCountsEachBatchAndOneUpdate) {
   const ScratchFolder folder;
   const auto estimateWith = [&](int64_t parts) {
-    Trainer({.backend = onCsx(folder, GridSize{7, 5}),
-             .model = gptTask().model,
+    Trainer({.model = gptTask().model,
              .optimizer = Optimizer("AdamW"),
              .loop = {.maxSteps = 1, .gradAccumSteps = parts},
-             .seed = 1})
+             .seed = 1,
+             .backend = onCsx(folder, GridSize{7, 5})})
         .fit(tokenLoader(20, 5));
     return Settings::parse(readFile(folder.path() / "report/train.json"))["estimate"];
   };
@@ -210,12 +210,12 @@ TEST_P(Fit, EachDropoutHasANewMaskAtEachStepWhichBackwardUsesAndARerunRepeats) {
           const at::Tensor b = at::dropout(all.at("b") * all.at("x"), 0.5, true);
           return Tensors{{"a", a}, {"b", b}, {"loss", (a + b).sum()}};
         });
-    Trainer({.backend = options(),
-             .model = model,
+    Trainer({.model = model,
              .optimizer = Optimizer("SGD", {{"lr", 0}}),
              .loop = {.maxSteps = 2},
              .callbacks = {keeper},
-             .seed = seed})
+             .seed = seed,
+             .backend = options()})
         .fit({std::make_shared<TensorDataset>(Tensors{{"x", at::ones({1, 4096})}}), 1});
     EXPECT_TRUE(at::cat(keeper->gradients).equal(at::cat(keeper->masks)));
     return at::cat(keeper->masks);
@@ -271,7 +271,7 @@ TEST_P(Fit, MonitorsLogTheInputsAndTheLossScaleAndNameANan) {
   EXPECT_THAT((*journal)["loss"], ElementsAre(Key(1)));
 }
 
-INSTANTIATE_TEST_SUITE_P(OnBothDevices, Fit, kBothDevices, Fit::nameOf);
+INSTANTIATE_TEST_SUITE_P(OnBothDevices, Fit, bothDevices(), Fit::nameOf);
 
 TEST(Passes, CannotTakeTheNameOfTheState) {
   const ScratchFolder folder;

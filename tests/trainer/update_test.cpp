@@ -1,5 +1,5 @@
 // Optimizers, schedulers, groups and clipping, on both devices, against Model Zoo's own values or a formula.
-#include "tests/helpers/formula_model.h"
+#include "tests/helpers/runs.h"
 
 namespace waferloom::testing {
 namespace {
@@ -138,7 +138,7 @@ TEST_P(Update, GradientsAddUpUntilTheUpdate) {
   EXPECT_TRUE(areClose(backend->gradients(), {{"model.w", at::full({2}, 4.0)}}, 0, 0));
 }
 
-INSTANTIATE_TEST_SUITE_P(OnBothDevices, Update, kBothDevices, Update::nameOf);
+INSTANTIATE_TEST_SUITE_P(OnBothDevices, Update, bothDevices(), Update::nameOf);
 
 TEST(ParameterGroups, ComeInModelZoosOrder) {
   const std::shared_ptr<Model> model = zoo::makeGpt2(tinyGptConfig(), at::kCPU, 0);
@@ -152,6 +152,25 @@ TEST(ParameterGroups, ComeInModelZoosOrder) {
   // Two layers, each with 6 matrices, 6 biases and 2 norms; two tables; and the last norm.
   EXPECT_THAT(found, ::testing::ElementsAre(std::tuple(2, 0.1, 0.5), std::tuple(2, 0.1, 2), std::tuple(10, 0.1, 1),
                                             std::tuple(22, 0, 1)));
+}
+
+TEST(ParameterGroups, ThoseThatTheSchedulersLeaveOutAreWarnedOf) {
+  const auto warningsWith = [](const std::string& glob) {
+    Recipe recipe = recipeFor(gptTask(), fmt::format("SGD: {{params: [{{params: '{}', tag: x}}]}}", glob));
+    recipe.schedulers = {Scheduler("ConstantLR", {{"learning_rate", 1e-4}, {"param_group_tags", "x"}})};
+    const Warnings warnings;
+    makeBackend(recipe, onCpu());
+    return warnings.text();
+  };
+  EXPECT_EQ(warningsWith("*"), "");
+  EXPECT_THAT(warningsWith("*decoder*"), ::testing::ContainsRegex("cover .*embedding.* own lr, 0.1, applies"));
+}
+
+TEST(OptimizerSettings, AMistakeWithinATrainersArgumentsOnlyThrows) {
+  const auto build = [] {
+    Trainer({.optimizer = Optimizer("Adma"), .backend = {.modelDir = "a/path/long/enough/to/be/on/the/heap"}});
+  };
+  EXPECT_THAT(build, failsWith(Status::InvalidInput, "'Adma' is not one of"));
 }
 
 TEST(OptimizerSettings, MistakesAreNamed) {

@@ -194,7 +194,8 @@ Program withStreamsAndSpills(Workload workload) {
     const Layout oneEach = layoutOn(size, {{1}}, {{0}});
     const std::vector factors = {stream(name, workload.add(name, terms, oneEach)),
                                  stream("one", workload.add("one", {}, layoutOn(size)))};
-    workload.append(Kernel{{KernelKind::Product, {{{0, 1, 2}, {}}, {{2}}}, terms}, factors, {buffer}, oneEach});
+    workload.append(
+        Kernel{Computation{KernelKind::Product, Einsum{{{0, 1, 2}, {}}, {{2}}}, terms}, factors, {buffer}, oneEach});
   }
   grid.body.insert(grid.body.end(), timed.begin(), timed.end());
   for (const auto& [name, buffer] : workload.outputs)

@@ -17,8 +17,10 @@ Layout dealtOut(const GridSize& grid) { return layoutOn(grid, {{1}}, {{0}}); }
 
 Kernel productKernel(std::string_view einsum, Shape extents, std::vector<BufferId> inputs, BufferId output,
                      const Layout& placement) {
-  return {
-      {KernelKind::Product, Einsum::parse(einsum).value(), std::move(extents)}, std::move(inputs), {output}, placement};
+  return {Computation{KernelKind::Product, Einsum::parse(einsum).value(), std::move(extents)},
+          std::move(inputs),
+          {output},
+          placement};
 }
 
 /// c = a b, where the sum is `depth` long.

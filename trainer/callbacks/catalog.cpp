@@ -73,7 +73,13 @@ std::shared_ptr<Callback> readLoadStates(YamlMap& arguments) {
 
 std::shared_ptr<Callback> readSaveState(YamlMap& arguments) {
   const std::optional<YamlValue> name = arguments.find("checkpoint_name");
-  const std::vector<std::string> keys = readNames(arguments, "checkpoint_states", "model");
+  std::vector<std::string> keys = readNames(arguments, "checkpoint_states", "model");
+  // The first save would find a wrong name too, but only after hours of training.
+  for (std::string& key : keys)
+    key = arguments.value().nameAmong(key,
+                                      {"model", "optimizer", "schedulers", "grad_scaler", "dataloader", "global_step",
+                                       "random_state", "skipped_samples"},
+                                      {});
   return std::make_shared<SaveCheckpointState>(arguments.require("k").integer(), keys,
                                                name ? name->text() : SaveCheckpointState::kDefaultName);
 }
@@ -198,6 +204,9 @@ Callbacks defaultCallbacks() { return choose(callbackCatalog({}), {}).callbacks;
 Loggers defaultLoggers() { return chooseLoggers({}); }
 
 void readCallbacks(YamlMap& init, const CallbackContext& context, TrainerOptions& options) {
+  for (const YamlValue& item : init.list("callbacks"))
+    if (const auto [name, arguments] = item.onlyEntry(); loggerCatalog().readers.contains(name))
+      arguments.invalid("is a logger; list it under `loggers`");
   Chosen chosen = choose(callbackCatalog(context), init.list("callbacks"));
   options.callbacks = std::move(chosen.callbacks);
   options.checksLoss = !chosen.turnedOff.contains("CheckLoss");

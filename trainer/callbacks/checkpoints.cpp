@@ -20,6 +20,17 @@ void requireEntries(const State& state, const std::vector<std::string>& keys, st
            printable(fmt::to_string(fmt::join(std::views::keys(state.entries()), ", "))));
 }
 
+/// Metadata stays too.
+void keepOnly(State& state, const std::vector<std::string>& keys) {
+  state.eraseIf([&](const std::string& key) { return !key.starts_with("__") && std::ranges::count(keys, key) == 0; });
+}
+
+/// Null unless `params` has the `trainer:` layout.
+Settings modelSettingsIn(const Settings& params) {
+  const Settings::json_pointer place("/trainer/init/model");
+  return params.contains(place) && params[place].is_object() ? params[place] : Settings();
+}
+
 int64_t requireAtLeast(int64_t lowest, int64_t count, std::string_view callback) {
   if (count < lowest) fail(Status::InvalidInput, "{} needs a count of at least {}, not {}", callback, lowest, count);
   return count;
@@ -35,7 +46,14 @@ std::string fillName(const std::string& pattern, const std::vector<std::string>&
 
 void LoadCheckpointStates::preprocessCheckpoint(Trainer& /*trainer*/, State& state) {
   requireEntries(state, keys_, "LoadCheckpointStates");
-  state.eraseIf([&](const std::string& key) { return std::ranges::count(keys_, key) == 0; });
+  keepOnly(state, keys_);
+  hasLoaded_ = true;
+}
+
+void LoadCheckpointStates::onFitStart(Trainer& trainer, DataLoader& /*training*/) {
+  if (!hasLoaded_ && trainer.options().backend.goal == Goal::Run)
+    spdlog::warn("load_checkpoint_states names {}, but no checkpoint is loaded; name one with --checkpoint_path",
+                 fmt::join(keys_, ", "));
 }
 
 SaveCheckpointState::SaveCheckpointState(int64_t interval, std::vector<std::string> keys, std::string name)
@@ -53,7 +71,7 @@ void SaveCheckpointState::onAfterSaveCheckpoint(Trainer& trainer, const std::fil
   State state = std::exchange(selected_, {});
   requireEntries(state, keys_, "SaveCheckpointState");
   if (++saves_ % interval_ != 0 && trainer.globalStep() != trainer.progress().plan.endStep) return;
-  state.eraseIf([&](const std::string& key) { return !key.starts_with("__") && std::ranges::count(keys_, key) == 0; });
+  keepOnly(state, keys_);
   std::filesystem::path extra = path.parent_path() / fillName(name_, keys_, path.filename());
   if (std::error_code ignored; exists(extra, ignored))
     extra.replace_filename(fmt::format("{}_{}{}", extra.stem().string(), timeStamp(), extra.extension().string()));
@@ -72,11 +90,27 @@ void KeepNCheckpoints::onAfterSaveCheckpoint(Trainer& /*trainer*/, const std::fi
   }
 }
 
+// The shapes do not tell every model from another: those of 2 heads and of 4 are the same.
+void ModelZooParamsMetadata::onLoadCheckpoint(Trainer& /*trainer*/, const State& state) {
+  const State* recorded = findMetadata(state, "params");
+  const Settings before = modelSettingsIn(recorded != nullptr ? recorded->toSettings() : Settings());
+  const Settings now = modelSettingsIn(params_);
+  if (before.is_null() || now.is_null()) return;
+  Settings either = before;
+  either.update(now);
+  std::vector<std::string> changes;
+  const auto shown = [](const Settings& value) { return value.is_null() ? "unset" : toJsonText(value); };
+  for (const auto& [key, ignored] : either.items())
+    if (const Settings old = before.value(key, Settings()), own = now.value(key, Settings()); old != own)
+      changes.push_back(fmt::format("{} from {} to {}", key, shown(old), shown(own)));
+  if (!changes.empty()) spdlog::warn("Since the checkpoint, the model's settings have changed: {}", firstFew(changes));
+}
+
 void ModelZooParamsMetadata::onSaveCheckpoint(Trainer& trainer, State& state) {
   const std::string& type = trainer.learner().model().name();
   const Settings entry = {
       {"version", kModelZooRelease}, {"model_name", type.substr(type.rfind(':') + 1)}, {"params", params_}};
-  state.set("__metadata__", State(Settings::array({entry})));
+  state.set(kMetadataKey, State(Settings::array({entry})));
 }
 
 SkipSamples::SkipSamples(int64_t count) : count_(requireAtLeast(0, count, "SkipSamples")) {}

@@ -12,10 +12,13 @@ namespace waferloom {
 class LoadCheckpointStates final : public Callback {
  public:
   explicit LoadCheckpointStates(std::vector<std::string> keys) : keys_(std::move(keys)) {}
+  void onEnterFit(Trainer& /*trainer*/, ExitStack& /*stack*/) override { hasLoaded_ = false; }
   void preprocessCheckpoint(Trainer& trainer, State& state) override;
+  void onFitStart(Trainer& trainer, DataLoader& training) override;
 
  private:
   std::vector<std::string> keys_;
+  bool hasLoaded_ = false;
 };
 
 /// At every `interval`th save and the last, writes a second file with only these top-level entries.
@@ -47,10 +50,11 @@ class KeepNCheckpoints final : public Callback {
   std::deque<std::filesystem::path> saved_;
 };
 
-/// Stores the run's config in each checkpoint.
+/// Stores the run's config in each checkpoint, and warns if a loaded one was saved with other settings of the model.
 class ModelZooParamsMetadata final : public Callback {
  public:
   explicit ModelZooParamsMetadata(Settings params) : params_(std::move(params)) {}
+  void onLoadCheckpoint(Trainer& trainer, const State& state) override;
   void onSaveCheckpoint(Trainer& trainer, State& state) override;
 
  private:

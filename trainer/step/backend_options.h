@@ -15,7 +15,7 @@ enum class Goal : unsigned char { Validate, Compile, Run };
 struct BackendOptions {
   DeviceKind device = DeviceKind::Csx;
   Goal goal = Goal::Run;
-  CompileOptions compile = {.wafer = loadWafer()};
+  CompileOptions compile = CompileOptions{.wafer = loadWafer()};
   EngineOptions engine;
   std::filesystem::path modelDir = "model_dir";
   /// Where executables are saved and found. By default `compile` in the model directory.

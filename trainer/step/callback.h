@@ -127,7 +127,7 @@ struct Hooks {
 
   template <typename Hook, typename... Args>
   void operator()(Hook hook, Args&&... args) const {
-    for (const std::shared_ptr<Callback>& callback : callbacks) std::invoke(hook, *callback, *trainer, args...);
+    for (const std::shared_ptr<Callback>& callback : callbacks) (*callback.*hook)(*trainer, args...);
   }
 };
 

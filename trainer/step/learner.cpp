@@ -66,6 +66,7 @@ Tensors Learner::forward(const Tensors& batch) {
   return model_->forward(batch);
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the first hook may change the batch.
 Tensors Learner::forwardWithHooks(Tensors batch) {
   recipe_.hooks(&Callback::onBeforeForward, batch);
   Tensors outputs = forward(batch);

@@ -3,9 +3,10 @@
 #include <ATen/ops/full.h>
 #include <ATen/ops/linalg_vector_norm.h>
 #include <ATen/ops/where.h>
-#include <fmt/ranges.h>
+#include <spdlog/spdlog.h>
 
 #include "support/error.h"
+#include "support/text.h"
 
 namespace waferloom {
 
@@ -29,6 +30,7 @@ Optimization::Optimization(const Model& model, Optimizer optimizer, const std::v
   for (const Scheduler& scheduler : schedulers)
     schedules_.push_back({scheduler, at::full({}, 0, at::device(device).dtype(at::kLong))});
   requireSoundSchedules();
+  warnOfUnscheduledRates();
   const auto* factor = std::get_if<double>(&precision.lossScale);
   if (precision.mayScaleLoss() && (factor == nullptr || *factor != 1)) scaler_.emplace(precision, device);
 }
@@ -50,6 +52,16 @@ void Optimization::requireSoundSchedules() const {
              "param_group_tags that no parameter has both of",
              first->scheduler.name(), scheduler.name(), settingFor(scheduler.target()));
   }
+}
+
+void Optimization::warnOfUnscheduledRates() const {
+  std::vector<std::string> names;
+  for (const ParameterGroup& group : groups_)
+    if (scheduleOf(group, Scheduler::Target::Rate) == nullptr)
+      std::ranges::transform(group.parameters, std::back_inserter(names), &Parameter::name);
+  if (!names.empty() && names.size() < parameters().size())
+    spdlog::warn("No scheduler's param_group_tags cover {}; the optimizer's own lr, {}, applies there", firstFew(names),
+                 groups_.front().settings["lr"].dump());
 }
 
 std::vector<Parameter> Optimization::parameters() const {

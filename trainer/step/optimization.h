@@ -49,6 +49,7 @@ class Optimization {
 
  private:
   void requireSoundSchedules() const;
+  void warnOfUnscheduledRates() const;
   void clip(const std::vector<at::Tensor>& gradients, const at::Tensor& norm) const;
   void step(const ParameterGroup& group, const at::Tensor& isFinite) const;
 

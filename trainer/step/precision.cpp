@@ -13,6 +13,13 @@ std::string Precision::name() const {
   return half ? kNames.at(static_cast<size_t>(*half)) : "float32";
 }
 
+std::string Precision::adviceOnDivergence() const {
+  if (const auto* factor = std::get_if<double>(&lossScale); mayScaleLoss() && factor != nullptr && *factor > 1)
+    return fmt::format("try a loss_scaling_factor below {}, or dynamic", *factor);
+  return maxGradientNorm || maxGradientValue ? "try a lower learning rate"
+                                             : "try a lower learning rate, or max_gradient_norm";
+}
+
 std::optional<std::string> Precision::mistake(bool isOnCsx) const {
   if (maxGradientNorm && maxGradientValue) return "give max_gradient_norm or max_gradient_value, not both";
   if (maxGradientNorm.value_or(maxGradientValue.value_or(1)) <= 0) return "the limit on gradients must be above 0";
@@ -41,11 +48,13 @@ LossScaler::LossScaler(const Precision& precision, c10::Device device) {
   dynamic_ = std::get<DynamicLossScale>(precision.lossScale);
   dynamic_->highest = dynamic_->highest.value_or(precision.defaultHighestLossScale());
   const double initial = dynamic_->initial.value_or(precision.defaultHighestLossScale());
-  state_["loss_scale"] = scalar(std::min(initial, *dynamic_->highest), at::kFloat);
+  state_["loss_scale"] = scalar(withinRange(initial), at::kFloat);
   // No overflow is tolerated, so the second stays 0. Model Zoo's checkpoints have it.
   for (const char* counter : {"steps_since_rescale", "overflows_since_rescale", "num_skipped_steps"})
     state_[counter] = scalar(0, at::kLong);
 }
+
+double LossScaler::withinRange(double scale) const { return std::clamp(scale, dynamic_->lowest, *dynamic_->highest); }
 
 void LossScaler::adapt(const at::Tensor& isFinite) const {
   const at::Tensor& goodSteps = state_.at("steps_since_rescale").add_(1).mul_(isFinite);

@@ -40,6 +40,8 @@ struct Precision {
   FloatFormat halfFormat() const { return half == HalfType::Cbfloat16 ? kCbfloat16 : kFloat16; }
   double defaultHighestLossScale() const { return half == HalfType::Cbfloat16 ? 0x1p31 : 0x1p15; }
 
+  /// What to try when values have become infinite or NaN.
+  std::string adviceOnDivergence() const;
   /// What is wrong with these settings, if anything.
   std::optional<std::string> mistake(bool isOnCsx) const;
 };
@@ -54,7 +56,9 @@ class LossScaler {
   /// Under Model Zoo's names.
   const Tensors& state() const { return state_; }
 
-  /// For a dynamic scale, after each step.
+  // For a dynamic scale.
+  double withinRange(double scale) const;
+  /// After each step.
   void adapt(const at::Tensor& isFinite) const;
   /// Stops the run after an overflow at a scale that can fall no further.
   void requireRoomBelow(double overflowedScale) const;

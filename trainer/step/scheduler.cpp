@@ -40,8 +40,8 @@ Settings withOneEntry(const std::string& key, const Settings& value) { return Se
 Scheduler::Scheduler(const std::string& name, const Settings& arguments)
     : Scheduler(YamlValue::fromSettings(withOneEntry(name, arguments), ""), 0) {}
 
-Scheduler::Scheduler(const Formula& formula, Target target, std::set<std::string> tags)
-    : name_("a formula"), target_(target), tags_(std::move(tags)), formula_(formula) {}
+Scheduler::Scheduler(Formula formula, Target target, std::set<std::string> tags)
+    : name_("a formula"), target_(target), tags_(std::move(tags)), formula_(std::move(formula)) {}
 
 Scheduler::Scheduler(const YamlValue& config, int depth) {
   if (constexpr int kDeepest = 4; depth > kDeepest) config.invalid("schedulers are nested too deeply");
@@ -186,8 +186,8 @@ State Scheduler::state(int64_t step, const std::vector<double>& groupScales) con
   if (!parts.empty()) state.set("_schedulers", State(std::move(parts)));
 
   // Model Zoo wraps a scheduler in ScalePerParamLR unasked once a group has a factor.
-  const bool hasFactors = std::ranges::count(groupScales, 1) != std::ssize(groupScales);
-  if (!isWrapped_ && !(hasFactors && target_ == Target::Rate)) return state;
+  const bool isScaled = target_ == Target::Rate && std::ranges::count(groupScales, 1) != std::ssize(groupScales);
+  if (!isWrapped_ && !isScaled) return state;
   State wrapper(groupScales.empty() ? Settings::object() : withOneEntry("lr_adjustment_scalars", groupScales));
   wrapper.set("last_epoch", stepsDone);
   wrapper.set("_scheduler", std::move(state));

@@ -18,7 +18,7 @@ class Scheduler {
   /// As in `Scheduler("StepLR", {{"initial_learning_rate", 0.1}, {"step_size", 100}, {"gamma", 0.5}})`.
   Scheduler(const std::string& name, const Settings& arguments);
   /// For a formula of your own. Without tags it sets every group.
-  explicit Scheduler(const Formula& formula, Target target = Target::Rate, std::set<std::string> tags = {});
+  explicit Scheduler(Formula formula, Target target = Target::Rate, std::set<std::string> tags = {});
   /// From a config's `{Name: arguments}`.
   static Scheduler read(const YamlValue& config) { return {config, 0}; }
 

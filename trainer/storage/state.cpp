@@ -73,7 +73,7 @@ std::string State::describe() const {
   if (as<Map>() != nullptr || as<List>() != nullptr) return as<Map>() != nullptr ? "a mapping" : "a list";
   const Settings plain = toSettings();
   if (plain.is_number_float()) return fmt::to_string(plain.get<double>());
-  return plain.dump(-1, ' ', false, Settings::error_handler_t::replace);
+  return toJsonText(plain);
 }
 
 std::vector<std::pair<std::string, const State*>> State::leaves(const std::string& ownKey) const {

@@ -38,6 +38,11 @@ StateFile openStateFile(const std::filesystem::path& path) {
   refuseAsDamaged(path, file.gcount() == 0 ? "it is empty" : "it starts as neither an HDF5 nor a safetensors file");
 }
 
+const State* findMetadata(const State& checkpoint, std::string_view key) {
+  const State* history = checkpoint.find(kMetadataKey);
+  return history == nullptr || history->items().empty() ? nullptr : history->items().back().find(key);
+}
+
 void readThrough(const State& state) {
   for (const auto& [key, leaf] : state.leaves())
     if (const auto* tensor = leaf->as<State::Tensor>()) tensor->read();

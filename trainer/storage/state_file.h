@@ -10,6 +10,10 @@ namespace waferloom {
 /// The release of Model Zoo whose behaviour and files waferloom follows.
 inline constexpr std::string_view kModelZooRelease = "2.10.0";
 
+inline constexpr const char* kMetadataKey = "__metadata__";
+/// What the last run that saved a checkpoint has recorded under this key, or null.
+const State* findMetadata(const State& checkpoint, std::string_view key);
+
 struct StateFile {
   State state;
   /// For people to read.
