@@ -1,3 +1,3 @@
 waferloom_room(support
-  SOURCES files.cpp signals.cpp text.cpp yaml.cpp
+  SOURCES files.cpp signals.cpp text.cpp trial_run.cpp yaml.cpp
   LIBRARIES fmt::fmt nlohmann_json::nlohmann_json spdlog::spdlog yaml-cpp::yaml-cpp)

@@ -14,7 +14,8 @@ endfunction()
 
 waferloom_test_executable(core-tests bench
   ir/executable_file_test.cpp ir/layout_test.cpp ir/wafer_test.cpp passes/cost_test.cpp passes/lowering_test.cpp
-  simulator/cycle_engine_test.cpp simulator/engine_test.cpp support/yaml_test.cpp tools/bench_test.cpp)
+  simulator/cycle_engine_test.cpp simulator/engine_test.cpp support/trial_run_test.cpp support/yaml_test.cpp
+  tools/bench_test.cpp)
 waferloom_test_executable(torch-tests zoo
   frontend/lowering_test.cpp frontend/tracing_test.cpp trainer/checkpoint_test.cpp trainer/matches_cpu_test.cpp
   trainer/placement_test.cpp trainer/precision_test.cpp trainer/random_graphs_test.cpp trainer/storage_test.cpp

@@ -123,6 +123,16 @@ void expectDamageToShowOrNotToMatter(int firstSeed, int count) {
 TEST(OurCheckpoint, AFlippedBitOrACutIsRefusedOrChangesNothing) { expectDamageToShowOrNotToMatter(0, 200); }
 TEST(LongSweep, AFlippedBitOrACutIsRefusedOrChangesNothing) { expectDamageToShowOrNotToMatter(200, 5000); }
 
+TEST(StateFiles, DamageThatHangsTheLibraryIsRefused) {
+  const ScratchFolder folder;
+  saveMdl(State(Settings{{"global_step", 20}}), folder.path() / "a.mdl");
+  std::string bytes = readFile(folder.path() / "a.mdl");
+  // The first object of the heap of strings now has the length 0, and so is followed by itself.
+  constexpr size_t kHeaderBytes = 16;
+  bytes.replace(bytes.find("GCOL") + kHeaderBytes, kHeaderBytes, kHeaderBytes, '\0');
+  EXPECT_THAT([&] { openStateFile(folder.write("a.mdl", bytes)); }, failsWith(Status::InvalidInput, "is damaged"));
+}
+
 TEST(StateFiles, WhatCannotBeReadSafelyIsRefused) {
   const ScratchFolder folder;
   const std::string path = folder.path() / "a.mdl";

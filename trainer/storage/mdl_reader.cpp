@@ -6,6 +6,7 @@
 
 #include <map>
 
+#include "support/trial_run.h"
 #include "trainer/storage/hdf5.h"
 #include "trainer/storage/readers.h"
 #include "trainer/storage/tensor_types.h"
@@ -42,8 +43,8 @@ const TensorType& typeNamed(const std::string& name) {
 
 class Reader {
  public:
-  explicit Reader(const std::filesystem::path& path)
-      : path_(path), file_(path, HighFive::File::ReadOnly, fileAccess()) {}
+  Reader(const std::filesystem::path& path, Heartbeat heartbeat)
+      : path_(path), heartbeat_(std::move(heartbeat)), file_(path, HighFive::File::ReadOnly, fileAccess()) {}
 
   StateFile read() {
     const std::optional<Settings> own = readMarks();
@@ -83,6 +84,7 @@ class Reader {
   }
 
   std::string checkedText(const std::string& name) {
+    heartbeat_();
     auto text = file_.getAttribute(name).read<std::string>();
     checksum_ = extendChecksum(checksum_, text);
     return text;
@@ -111,6 +113,7 @@ class Reader {
   }
 
   State leaf(std::string key) const {
+    heartbeat_();
     for (size_t hops = 0; hops <= records_.size(); ++hops) {
       if (!records_.contains(key)) throw std::runtime_error(fmt::format("a link leads to '{}', which it lacks", key));
       const Settings& record = records_.at(key);
@@ -185,6 +188,7 @@ class Reader {
   }
 
   std::filesystem::path path_;
+  Heartbeat heartbeat_;
   HighFive::File file_;
   std::map<std::string, Settings> records_;
   uint64_t checksum_ = 0;
@@ -196,8 +200,14 @@ class Reader {
 namespace waferloom {
 
 StateFile openMdl(const std::filesystem::path& path) {
+  // One flipped bit in the heap that holds the strings, which has no checksum, can keep libhdf5 in a loop for ever.
+  constexpr std::chrono::seconds kLongestRecord(3);
+  if (const TrialResult result =
+          trialRun(kLongestRecord, [&](const Heartbeat& heartbeat) { mdl::Reader(path, heartbeat).read(); });
+      result != TrialResult::Harmless)
+    refuseAsDamaged(path, result == TrialResult::Hangs ? "libhdf5 hangs on it" : "libhdf5 crashes on it");
   try {
-    return mdl::Reader(path).read();
+    return mdl::Reader(path, [] {}).read();
   } catch (const Error&) {
     throw;
   } catch (const std::exception& error) {
