@@ -40,11 +40,19 @@ std::optional<std::string> differenceOf(const State& left, const State& right) {
   const at::Tensor second = right.as<State::Tensor>()->read().contiguous();
   if (first.numel() == 0 || std::memcmp(first.const_data_ptr(), second.const_data_ptr(), first.nbytes()) == 0)
     return std::nullopt;
-  const at::Tensor differs = first != second;
-  const at::Tensor gaps =
-      (first.to(at::kDouble) - second.to(at::kDouble)).abs_().masked_fill_(differs.logical_not(), 0);
-  return fmt::format("{} of {} elements differ, by up to {:.3g}", withCommas(differs.sum().item<int64_t>()),
-                     withCommas(first.numel()), gaps.max().item<double>());
+  int64_t count = 0;
+  at::Tensor widest = first.new_zeros({}, at::kDouble);
+  // In pieces, since whole tensors in float64 would take several times their own memory.
+  constexpr int64_t kPiece = 1 << 20;
+  for (int64_t begin = 0; begin < first.numel(); begin += kPiece) {
+    const auto pieceOf = [&](const at::Tensor& whole) { return whole.view(-1).slice(0, begin, begin + kPiece); };
+    const at::Tensor differs = pieceOf(first) != pieceOf(second);
+    const at::Tensor gaps = (pieceOf(first).to(at::kDouble) - pieceOf(second).to(at::kDouble)).abs_();
+    count += differs.sum().item<int64_t>();
+    widest = widest.maximum(gaps.masked_fill_(differs.logical_not(), 0).max());
+  }
+  return fmt::format("{} of {} elements differ, by up to {:.3g}", withCommas(count), withCommas(first.numel()),
+                     widest.item<double>());
 }
 
 }  // namespace

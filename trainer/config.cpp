@@ -17,16 +17,6 @@ std::optional<double> findLimit(YamlMap& section, const std::string& key) {
   return value ? std::optional(value->number(Bounds::positive())) : std::nullopt;
 }
 
-std::optional<std::filesystem::path> findFolder(YamlMap& section, const std::string& key) {
-  const std::optional<YamlValue> folder = section.find(key);
-  if (!folder) return std::nullopt;
-  if (folder->text().find("://") != std::string::npos) folder->unsupported("waferloom writes only to local folders");
-  if (folder->text().empty()) folder->invalid("is empty; a folder is needed");
-  if (std::error_code ignored; std::filesystem::is_regular_file(folder->text(), ignored))
-    folder->invalid("is a file; a folder is needed");
-  return folder->text();
-}
-
 void finishSection(const YamlMap& section, const std::optional<std::string>& mistake) {
   section.finish();
   if (mistake) section.value().invalid(*mistake);
@@ -101,8 +91,10 @@ TrainingLoop readTrainingLoop(YamlMap section) {
                     .stepsPerEpoch = findCount(section, "steps_per_epoch"),
                     .evalSteps = findCount(section, "eval_steps"),
                     .gradAccumSteps = section.integer("grad_accum_steps", 1)};
-  if ((loop.numSteps || loop.maxSteps) && !loop.numEpochs)
+  if ((loop.numSteps || loop.maxSteps) && !loop.numEpochs) {
     section.acceptWithoutEffect({"steps_per_epoch"}, "without num_epochs");
+    loop.stepsPerEpoch.reset();
+  }
   const std::optional<YamlValue> frequency = section.find("eval_frequency");
   if (section.isExplicitlyNull("eval_frequency")) loop.evalFrequency = 0;
   if (frequency && parseInteger(frequency->text())) {
@@ -152,10 +144,12 @@ Precision readPrecision(YamlMap section, DeviceKind device) {
   if (const std::optional<YamlValue> logs = section.find("log_loss_scale")) precision.logsLossScale = logs->boolean();
   if (!section.boolean("enabled", !section.value().isNull())) {
     precision.half.reset();
-    section.acceptWithoutEffect({"fp16_type", "precision_opt_level", "log_loss_scale"}, "in float32");
+    section.acceptWithoutEffect({"fp16_type", "precision_opt_level"}, "in float32");
   } else if (device == DeviceKind::Cpu) {
     section.acceptWithoutEffect({"precision_opt_level"}, "on the CPU");
   }
+  if (precision.logsLossScale.value_or(false) && !precision.scalesLoss())
+    section.acceptWithoutEffect({"log_loss_scale"}, "where the loss is not scaled");
   if (const auto* scale = std::get_if<DynamicLossScale>(&precision.lossScale))
     if (const double highest = scale->highest.value_or(precision.defaultHighestLossScale()); scale->initial > highest)
       section.acceptWithoutEffect({"initial_loss_scale"}, fmt::format("above max_loss_scale, which is {}", highest));
@@ -184,15 +178,30 @@ void readOptimization(YamlMap& init, bool trains, TrainerOptions& options) {
   if (!trains) return;
   options.optimizer = optimizer;
   options.schedulers = schedulers;
-  const auto setsEveryRate = [](const Scheduler& scheduler) {
-    return scheduler.target() == Scheduler::Target::Rate && scheduler.tags().empty();
+  const auto setsEverywhere = [&](Scheduler::Target target) {
+    return std::ranges::any_of(schedulers, [&](const Scheduler& scheduler) {
+      return scheduler.target() == target && scheduler.tags().empty();
+    });
   };
-  // ASGD takes its first step at its own rate.
-  if (std::ranges::any_of(schedulers, setsEveryRate) && optimizer->rule().name != "ASGD")
-    YamlMap(config->onlyEntry().second).acceptWithoutEffect({"lr", "learning_rate"}, "beside a scheduler");
+  YamlMap arguments(config->onlyEntry().second);
+  // ASGD takes its first step at its own rate, and Adam's weight_decay is an L2 term, which no scheduler sets.
+  if (setsEverywhere(Scheduler::Target::Rate) && optimizer->rule().name != "ASGD")
+    arguments.acceptWithoutEffect({"lr", "learning_rate"}, "beside a scheduler");
+  if (setsEverywhere(Scheduler::Target::WeightDecay) && optimizer->rule().name != "Adam")
+    arguments.acceptWithoutEffect({"weight_decay"}, "beside a scheduler");
 }
 
 }  // namespace
+
+std::optional<std::filesystem::path> findFolder(YamlMap& section, const std::string& key) {
+  const std::optional<YamlValue> folder = section.find(key);
+  if (!folder) return std::nullopt;
+  if (folder->text().find("://") != std::string::npos) folder->unsupported("waferloom writes only to local folders");
+  if (folder->text().empty()) folder->invalid("is empty; a folder is needed");
+  if (std::error_code ignored; std::filesystem::is_regular_file(folder->text(), ignored))
+    folder->invalid("is a file; a folder is needed");
+  return folder->text();
+}
 
 TrainerOptions readTrainerOptions(YamlMap& init, bool trains) {
   TrainerOptions options;

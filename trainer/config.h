@@ -10,6 +10,9 @@ namespace waferloom {
 /// schedulers are checked, if they are there, but left out.
 TrainerOptions readTrainerOptions(YamlMap& init, bool trains);
 
+/// A local folder to write to, which need not exist yet.
+std::optional<std::filesystem::path> findFolder(YamlMap& section, const std::string& key);
+
 /// `ckpt_path` or `ckpt_paths`: absent, null, or one or more paths.
 std::vector<CheckpointPath> readCheckpointPaths(YamlMap& section, const std::string& key);
 

@@ -33,9 +33,10 @@ class Restorer {
     spdlog::warn("{} {}", path_, difference);
   }
 
-  void model() {
+  /// Returns the tensors that it sets.
+  std::set<const c10::TensorImpl*> model() {
     const State* stored = entry("model");
-    if (stored == nullptr) return;
+    if (stored == nullptr) return {};
     const std::string prefix = std::string(kModelPrefix) + ".";
     const bool hasPrefix =
         std::ranges::all_of(stored->entries(), [&](const auto& entry) { return entry.first.starts_with(prefix); });
@@ -70,6 +71,7 @@ class Restorer {
     if (!missing.empty()) mismatch("lacks the model's {}", firstFew(missing));
     if (const auto extra = std::views::keys(unused); !extra.empty())
       mismatch("has {}, which the model lacks", firstFew({extra.begin(), extra.end()}));
+    return {std::views::keys(loaded).begin(), std::views::keys(loaded).end()};
   }
 
   void optimizer(Optimization& optimization) {
@@ -312,11 +314,12 @@ class Restorer {
 
 }  // namespace
 
-int64_t restoreTrainingState(const OpenCheckpoint& checkpoint, const Checkpointing& options, Backend& backend,
-                             DataLoader* training) {
+Restored restoreTrainingState(const OpenCheckpoint& checkpoint, const Checkpointing& options, Backend& backend,
+                              DataLoader* training) {
   Restorer restorer(checkpoint, options, backend);
   if (!checkpoint.file.isOurs) restorer.checkVersion();
-  restorer.model();
+  Restored restored;
+  restored.weights = restorer.model();
   if (backend.learner().canTrain()) {
     Optimization& optimization = backend.learner().optimization();
     restorer.optimizer(optimization);
@@ -324,10 +327,10 @@ int64_t restoreTrainingState(const OpenCheckpoint& checkpoint, const Checkpointi
     if (optimization.scaler()) restorer.scaler(*optimization.scaler());
   }
   if (training != nullptr) restorer.dataPosition(*training);
-  const int64_t globalStep = restorer.globalStep();
-  restorer.randomState(globalStep);
+  restored.globalStep = restorer.globalStep();
+  restorer.randomState(restored.globalStep);
   restorer.apply();
-  return globalStep;
+  return restored;
 }
 
 }  // namespace waferloom

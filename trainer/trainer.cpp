@@ -26,8 +26,7 @@ void requireSound(const TrainerOptions& options) {
 void explainPrecision(const Precision& precision, DeviceKind device) {
   if (device == DeviceKind::Cpu && precision.half && precision.half != HalfType::Bfloat16)
     spdlog::info("The CPU computes in bfloat16 in place of {}", precision.name());
-  if (const auto* factor = std::get_if<double>(&precision.lossScale);
-      !precision.mayScaleLoss() && (factor == nullptr || *factor != 1))
+  if (precision.asksForLossScale() && !precision.mayScaleLoss())
     spdlog::info("Loss scaling has no effect in {}, which has the range that gradients need", precision.name());
 }
 
@@ -41,6 +40,17 @@ ModelFactory asFactory(const std::variant<std::shared_ptr<Model>, ModelFactory>&
   if (const auto* factory = std::get_if<ModelFactory>(&model)) return *factory;
   return
       [module = std::get<std::shared_ptr<Model>>(model)](c10::Device /*device*/, uint64_t /*seed*/) { return module; };
+}
+
+/// A figure that is reported for a checkpoint must come from that checkpoint alone.
+void requireOwnWeights(const std::filesystem::path& path, const Restored& restored,
+                       const std::set<const c10::TensorImpl*>& loadedBefore) {
+  if (restored.weights.empty())
+    fail(Status::InvalidInput, "no 'model' is loaded from {}, so there is nothing to validate", path.string());
+  if (!std::ranges::includes(restored.weights, loadedBefore))
+    fail(Status::InvalidInput,
+         "{} lacks tensors that a checkpoint before it has set, and would be scored with those; validate it by itself",
+         path.string());
 }
 
 }  // namespace
@@ -147,8 +157,7 @@ int64_t Trainer::startValidating(const DataLoader& loader) {
   if (steps > loader.batchesPerEpoch())
     spdlog::warn("eval_steps is {}, but the data has {} batches; some samples count more than once", *steps,
                  loader.batchesPerEpoch());
-  if (!hasTrainedWeights_ && globalStep() == 0)
-    spdlog::warn("No checkpoint is loaded, so the model is validated untrained");
+  if (isUntrained()) spdlog::warn("No checkpoint is loaded, so the model is validated untrained");
   for (const std::shared_ptr<Metric>& metric : learner().metrics()) (*metric).reset();
   const size_t number = numberOf(loader);
   metricPrefix_ = fmt::format("validate_{}/", number);
@@ -174,9 +183,10 @@ void Trainer::load(const CheckpointPath& choice) {
   if (!isFitting_) training_.reset();
   Checkpointing checks = options_.checkpoint;
   if (find<LoadCheckpointStates>() != nullptr) checks.hasStrictVersion = false;
-  progress_.globalStep = metricStep_ =
-      restoreTrainingState(*opened, checks, *backend_, training_ ? &*training_ : nullptr);
-  hasTrainedWeights_ = state.find("model") != nullptr;
+  Restored restored = restoreTrainingState(*opened, checks, *backend_, training_ ? &*training_ : nullptr);
+  if (!isFitting_) requireOwnWeights(opened->path, restored, loadedWeights_);
+  loadedWeights_.merge(restored.weights);
+  progress_.globalStep = metricStep_ = restored.globalStep;
   const bool isOwn = checkpoints_.holds(opened->path) && (!isFitting_ || state.entries().size() == storedEntries);
   savedStep_ = isOwn ? std::optional(globalStep()) : std::nullopt;
   hooks_(&Callback::onLoadCheckpoint, state);

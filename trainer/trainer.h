@@ -2,6 +2,8 @@
 
 #include <spdlog/common.h>
 
+#include <set>
+
 #include "trainer/checkpoint_folder.h"
 #include "trainer/data_loader.h"
 #include "trainer/run_folder.h"
@@ -125,6 +127,7 @@ class Trainer {
   void saveIfAskedInitially();
   void saveBeforeStopping();
   bool isStopping() const;
+  bool isUntrained() const { return loadedWeights_.empty() && globalStep() == 0; }
   void requireFinite(double loss) const;
   void endLoop(void (Callback::*hook)(Trainer&));
   void notifyingOfErrors(ExceptionHook hook, const std::function<void()>& body);
@@ -144,7 +147,7 @@ class Trainer {
   std::string metricPrefix_;
   /// The global step, if the model directory has a checkpoint of the present state.
   std::optional<int64_t> savedStep_;
-  bool hasTrainedWeights_ = false;
+  std::set<const c10::TensorImpl*> loadedWeights_;
   bool isFitting_ = false;
   bool isStopRequested_ = false;
 };

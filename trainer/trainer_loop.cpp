@@ -86,7 +86,8 @@ void Trainer::validatePass(DataLoader loader, const CheckpointPath& checkpoint) 
   ExitStack stack;
   hooks_(&Callback::onEnterValidate, stack);
   load(checkpoint);
-  if (!isFitting_) saveIfAskedInitially();
+  // A validation's checkpoint has no optimizer, and must never be autoloaded in place of a run's.
+  if (!isFitting_ && isUntrained() && checkpoints_.list().empty()) saveIfAskedInitially();
   const int64_t batches = startValidating(loader);
   hooks_(&Callback::onValidateStart, loader);
   double lossSum = 0;

@@ -1,6 +1,8 @@
 // A run's state in the layout of Model Zoo's checkpoints. It is the same whatever the device, grid or strategy.
 #pragma once
 
+#include <set>
+
 #include "trainer/checkpoint_folder.h"
 #include "trainer/data_loader.h"
 #include "trainer/step/backend.h"
@@ -11,8 +13,14 @@ namespace waferloom {
 /// infinite or NaN is an error, which keeps such a state from being saved.
 State captureTrainingState(Backend& backend, int64_t globalStep, const DataLoader* training);
 
-/// Checks all of it against the model, the optimizer and the data before it changes any. Returns the global step.
-int64_t restoreTrainingState(const OpenCheckpoint& checkpoint, const Checkpointing& options, Backend& backend,
-                             DataLoader* training);
+struct Restored {
+  int64_t globalStep = 0;
+  /// Those of the model's tensors that the checkpoint has set.
+  std::set<const c10::TensorImpl*> weights;
+};
+
+/// Checks all of it against the model, the optimizer and the data before it changes any.
+Restored restoreTrainingState(const OpenCheckpoint& checkpoint, const Checkpointing& options, Backend& backend,
+                              DataLoader* training);
 
 }  // namespace waferloom

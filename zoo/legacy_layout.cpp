@@ -139,6 +139,10 @@ void convertOptimizer(YamlValue& root, const YamlValue& section) {
           "min_loss_scale", "steps_per_increase"});
   YamlValue::Entries arguments = without(distribute(root, section, to), {"optimizer_type"});
   YamlMap optimizer(section);
+  if (const std::optional<YamlValue> logs = optimizer.find("log_summaries");
+      logs && optimizer.find("loss_scaling_factor"))
+    root = withSetting(root, "precision.log_loss_scale",
+                       YamlValue::fromSettings(logs->boolean(), logs->place() + ", as log_loss_scale"));
   // A number stays the optimizer's own rate, which Rprop and ASGD start from.
   if (const std::optional<YamlValue> rate = optimizer.find("learning_rate");
       rate && (rate->isMap() || rate->isList())) {

@@ -72,6 +72,7 @@ DataLoader readLoader(const YamlValue& config, const ZooModel& model) {
   const int64_t batchSize = loader.require("batch_size").integer();
   const bool shuffles = loader.boolean("shuffle", /*fallback=*/!model.text);
   const auto seed = static_cast<uint32_t>(loader.integer("shuffle_seed", 0, 0, std::numeric_limits<uint32_t>::max()));
+  if (!shuffles) loader.acceptWithoutEffect({"shuffle_seed"}, "without shuffle");
   const std::optional<YamlValue> dropLast = loader.find("drop_last", "drop_last_batch");
   loader.refuse({"micro_batch_size"});
   loader.acceptWithoutEffect({"num_workers", "prefetch_factor", "persistent_workers", "use_worker_cache", "repeat"});
@@ -155,11 +156,14 @@ RunConfig readRunConfig(const YamlValue& root, Mode mode) {
   run.trainer = readTrainerOptions(init, trains(run.mode));
   const ZooModel model = readModel(YamlMap(init.require("model")));
   run.trainer.model = model.factory;
-  if (mode == Mode::Train) run.trainer.loop.evalFrequency = 0;
   // Before the data is opened, which takes a while.
   for (const char* list : {"callbacks", "loggers"}) init.find(list);
   init.finish();
   readData(trainer, model, run);
+  if (trains(mode) && run.validation.empty() && run.trainer.loop.validates())
+    init.section("loop").acceptWithoutEffect(
+        {"eval_frequency"}, mode == Mode::Train ? "in the mode train; use train_and_eval" : "without a val_dataloader");
+  if (mode == Mode::Train) run.trainer.loop.evalFrequency = 0;
   readCallbacks(init, callbackContext(run, model), run.trainer);
   return run;
 }

@@ -75,16 +75,18 @@ std::vector<int64_t> selectSamples(const std::optional<YamlValue>& subset, int64
 
 class TextDataset final : public Dataset {
  public:
-  TextDataset(std::string text, int64_t length, const std::optional<YamlValue>& subset, Settings settings)
-      : settings_(std::move(settings)),
-        text_(std::move(text)),
+  TextDataset(std::string text, int64_t length, const std::optional<YamlValue>& subset)
+      : text_(std::move(text)),
         length_(length),
         // A sample's last label is the byte after it.
-        selected_(selectSamples(subset, std::max<int64_t>(0, std::ssize(text_) - 1) / length)) {}
+        selected_(selectSamples(subset, std::max<int64_t>(0, std::ssize(text_) - 1) / length)) {
+    for (const int64_t sample : selected_)
+      checksum_ = crc32c::Extend(checksum_, reinterpret_cast<const uint8_t*>(&text_[sample * length_]), length_ + 1);
+  }
 
   int64_t size() const override { return std::ssize(selected_); }
 
-  Settings settings() const override { return settings_; }
+  Settings settings() const override { return {{"max_sequence_length", length_}, {"content_crc32c", checksum_}}; }
 
   Tensors gather(std::span<const int64_t> samples) const override {
     const at::Tensor tokens = at::empty({std::ssize(samples), length_ + 1}, at::kInt);
@@ -96,10 +98,10 @@ class TextDataset final : public Dataset {
   }
 
  private:
-  Settings settings_;
   std::string text_;
   int64_t length_;
   std::vector<int64_t> selected_;
+  uint32_t checksum_ = 0;
 };
 
 }  // namespace
@@ -108,11 +110,7 @@ std::shared_ptr<const Dataset> readTextData(YamlMap& loader, const TextShape& sh
   const YamlValue dataDir = loader.require("data_dir");
   const std::optional<YamlValue> subset = loader.find("data_subset");
   loader.finish();
-  std::string text = readText(dataDir, shape.vocabSize);
-  const Settings settings = {{"content_crc32c", crc32c::Crc32c(text)},
-                             {"data_subset", subset ? Settings(subset->text()) : Settings()},
-                             {"max_sequence_length", shape.length}};
-  return std::make_shared<TextDataset>(std::move(text), shape.length, subset, settings);
+  return std::make_shared<TextDataset>(readText(dataDir, shape.vocabSize), shape.length, subset);
 }
 
 Tensors nextTokenBatch(const at::Tensor& tokens) {

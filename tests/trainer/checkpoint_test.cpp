@@ -451,6 +451,46 @@ TEST_F(Folder, ValidateAllTakesEachMatchInTheOrderOfItsSteps) {
               failsWith(Status::InvalidInput, "no checkpoint matches"));
 }
 
+TEST_F(Folder, AValidationSavesOnlyFreshWeightsIntoAnEmptyFolder) {
+  run.checkpoint.savesInitial = true;
+  Trainer(run).validate(countingLoader(1));
+  EXPECT_THAT(names(), ::testing::ElementsAre("checkpoint_0.mdl"));
+  fitUntil(2);
+  copy_file(at("checkpoint_2.mdl"), at("best.mdl"));
+  Trainer(run).validate(countingLoader(1), at("best.mdl"));
+  Trainer(run).validate(countingLoader(1), std::nullopt);
+  EXPECT_THAT(names(), ::testing::ElementsAre("best.mdl", "checkpoint_0.mdl", "checkpoint_2.mdl"));
+}
+
+TEST_F(Folder, NoCheckpointIsScoredWithAnothersWeightsOrWithNone) {
+  run.callbacks = {std::make_shared<SaveCheckpointState>(1, std::vector<std::string>{"global_step"})};
+  fitUntil(2);
+  run.model = withGivenGradients({{"w", at::zeros({1})}, {"v", at::zeros({1})}});
+  run.optimizer.reset();
+  run.checkpoint.isStrict = false;
+  State both;
+  for (const char* name : {"w", "v"}) both.set(name, State(at::ones({1})));
+  saveSafetensors(both, at("both.safetensors"));
+  const DataLoader loader(
+      std::make_shared<TensorDataset>(Tensors{{"w_gradient", at::ones({1})}, {"v_gradient", at::ones({1})}}), 1);
+  Trainer trainer(run);
+  EXPECT_THAT([&] { trainer.validate(loader, at("global_step_checkpoint_2.mdl")); },
+              failsWith(Status::InvalidInput, "nothing to validate"));
+  for (int again = 0; again < 2; ++again) EXPECT_EQ(trainer.validate(loader, at("checkpoint_2.mdl")), -3);
+  EXPECT_EQ(trainer.validate(loader, at("both.safetensors")), 2);
+  EXPECT_THAT([&] { trainer.validate(loader, at("checkpoint_2.mdl")); },
+              failsWith(Status::InvalidInput, "validate it by itself"));
+}
+
+TEST_F(Folder, SavingAPartNeitherStopsTheRunNorHidesTheWhole) {
+  run.callbacks = {std::make_shared<SaveCheckpointState>(1, std::vector<std::string>{"model", "grad_scaler"})};
+  const Warnings warnings;
+  EXPECT_EQ(fitUntil(11), -66);
+  EXPECT_THAT(warnings.text(), HasSubstr("names 'grad_scaler', which this run does not have"));
+  for (const char* name : {"{ckpt_name}", "./{ckpt_name}", "part.mdl", "{step}"})
+    EXPECT_THAT([&] { SaveCheckpointState(1, {"model"}, name); }, failsWith(Status::InvalidInput, "a file name like"));
+}
+
 TEST(Checkpoints, OfAnUntiedModelDoNotLoadIntoATiedOne) {
   const ScratchFolder folder;
   TrainerOptions run = gptRun({.device = DeviceKind::Cpu, .modelDir = folder.path()}, 1);

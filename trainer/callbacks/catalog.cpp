@@ -7,7 +7,7 @@
 #include <sstream>
 
 #include "support/text.h"
-#include "trainer/trainer.h"
+#include "trainer/config.h"
 
 namespace waferloom {
 namespace {
@@ -74,7 +74,6 @@ std::shared_ptr<Callback> readLoadStates(YamlMap& arguments) {
 std::shared_ptr<Callback> readSaveState(YamlMap& arguments) {
   const std::optional<YamlValue> name = arguments.find("checkpoint_name");
   std::vector<std::string> keys = readNames(arguments, "checkpoint_states", "model");
-  // The first save would find a wrong name too, but only after hours of training.
   for (std::string& key : keys)
     key = arguments.value().nameAmong(key,
                                       {"model", "optimizer", "schedulers", "grad_scaler", "dataloader", "global_step",
@@ -91,8 +90,7 @@ std::shared_ptr<Callback> readKeepN(YamlMap& arguments) {
 
 std::shared_ptr<Callback> readTensorBoard(YamlMap& arguments) {
   arguments.refuseUnless("legacy_event_dirs", "false");
-  const std::optional<YamlValue> folder = arguments.find("summary_dir");
-  return folder ? std::make_shared<TensorBoardLogger>(folder->text()) : std::make_shared<TensorBoardLogger>();
+  return std::make_shared<TensorBoardLogger>(findFolder(arguments, "summary_dir"));
 }
 
 Catalog callbackCatalog(const CallbackContext& context) {

@@ -13,13 +13,6 @@ namespace {
 
 constexpr const char* kSkippedSamples = "skipped_samples";
 
-void requireEntries(const State& state, const std::vector<std::string>& keys, std::string_view callback) {
-  for (const std::string& key : keys)
-    if (state.find(key) == nullptr)
-      fail(Status::InvalidInput, "{} names '{}', but the checkpoint's entries are {}", callback, key,
-           printable(fmt::to_string(fmt::join(std::views::keys(state.entries()), ", "))));
-}
-
 /// Metadata stays too.
 void keepOnly(State& state, const std::vector<std::string>& keys) {
   state.eraseIf([&](const std::string& key) { return !key.starts_with("__") && std::ranges::count(keys, key) == 0; });
@@ -45,7 +38,10 @@ std::string fillName(const std::string& pattern, const std::vector<std::string>&
 }  // namespace
 
 void LoadCheckpointStates::preprocessCheckpoint(Trainer& /*trainer*/, State& state) {
-  requireEntries(state, keys_, "LoadCheckpointStates");
+  for (const std::string& key : keys_)
+    if (state.find(key) == nullptr)
+      fail(Status::InvalidInput, "LoadCheckpointStates names '{}', but the checkpoint's entries are {}", key,
+           printable(fmt::to_string(fmt::join(std::views::keys(state.entries()), ", "))));
   keepOnly(state, keys_);
   hasLoaded_ = true;
 }
@@ -59,24 +55,29 @@ void LoadCheckpointStates::onFitStart(Trainer& trainer, DataLoader& /*training*/
 SaveCheckpointState::SaveCheckpointState(int64_t interval, std::vector<std::string> keys, std::string name)
     : interval_(requireAtLeast(1, interval, "SaveCheckpointState")), keys_(std::move(keys)), name_(std::move(name)) {
   try {
-    if (fillName(name_, keys_, "a") != fillName(name_, keys_, "b") && fillName(name_, keys_, "a") != "a") return;
+    // A path could lead back to the checkpoint's own name, and autoload would then take the part for the whole.
+    const std::string filled = fillName(name_, keys_, "a");
+    if (filled != fillName(name_, keys_, "b") && filled != "a" && filled.find('/') == std::string::npos) return;
   } catch (const fmt::format_error&) {  // NOLINT(bugprone-empty-catch): the same advice serves.
   }
-  fail(Status::InvalidInput, "SaveCheckpointState needs a checkpoint_name like {}, not '{}'", kDefaultName, name_);
+  fail(Status::InvalidInput, "SaveCheckpointState needs as checkpoint_name a file name like {}, not '{}'", kDefaultName,
+       name_);
 }
 
 void SaveCheckpointState::postprocessCheckpoint(Trainer& /*trainer*/, State& state) { selected_ = state; }
 
 void SaveCheckpointState::onAfterSaveCheckpoint(Trainer& trainer, const std::filesystem::path& path) {
   State state = std::exchange(selected_, {});
-  requireEntries(state, keys_, "SaveCheckpointState");
+  for (const std::string& key : keys_)
+    if (saves_ == 0 && state.find(key) == nullptr)
+      spdlog::warn("SaveCheckpointState names '{}', which this run does not have", key);
   if (++saves_ % interval_ != 0 && trainer.globalStep() != trainer.progress().plan.endStep) return;
   keepOnly(state, keys_);
   std::filesystem::path extra = path.parent_path() / fillName(name_, keys_, path.filename());
   if (std::error_code ignored; exists(extra, ignored))
     extra.replace_filename(fmt::format("{}_{}{}", extra.stem().string(), timeStamp(), extra.extension().string()));
   saveMdl(state, extra);
-  spdlog::info("Saved {} of it as {}", fmt::join(keys_, ", "), extra.string());
+  spdlog::info("Saved a part of it as {}", extra.string());
 }
 
 KeepNCheckpoints::KeepNCheckpoints(int64_t count) : count_(requireAtLeast(1, count, "KeepNCheckpoints")) {}

@@ -31,11 +31,13 @@ class TensorBoardLogger final : public Logger {
 
   void setup(Trainer& trainer) override;
   void onFitPrepared(Trainer& trainer) override;
+  /// So that a folder that cannot be written stops the run before it has anything to lose.
+  void onTrainStart(Trainer& /*trainer*/) override { openOnce(); }
   void logMetrics(const Scalars& metrics, int64_t step) override;
   void flush() override;
 
  private:
-  void open();
+  void openOnce();
   void append(int64_t step, const std::string& content);
 
   std::optional<std::filesystem::path> folder_;

@@ -59,7 +59,8 @@ void TensorBoardLogger::setup(Trainer& trainer) {
 
 void TensorBoardLogger::onFitPrepared(Trainer& trainer) { restartStep_ = trainer.globalStep() + 1; }
 
-void TensorBoardLogger::open() {
+void TensorBoardLogger::openOnce() {
+  if (!path_.empty()) return;
   // TensorBoard reads a folder's files in the order of their names.
   path_ = folder_.value_or("events") /
           fmt::format("events.out.tfevents.{:.6f}.waferloom.{}", secondsSinceEpoch(), getpid());
@@ -75,7 +76,7 @@ void TensorBoardLogger::append(int64_t step, const std::string& content) {
 }
 
 void TensorBoardLogger::logMetrics(const Scalars& metrics, int64_t step) {
-  if (path_.empty()) open();
+  openOnce();
   if (const std::optional<int64_t> first = std::exchange(restartStep_, std::nullopt))
     append(*first, proto::field(proto::SessionLog, proto::field(proto::kSessionStatus, proto::kSessionStarted)));
   std::string summary;

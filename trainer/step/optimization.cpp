@@ -31,8 +31,7 @@ Optimization::Optimization(const Model& model, Optimizer optimizer, const std::v
     schedules_.push_back({scheduler, at::full({}, 0, at::device(device).dtype(at::kLong))});
   requireSoundSchedules();
   warnOfUnscheduledRates();
-  const auto* factor = std::get_if<double>(&precision.lossScale);
-  if (precision.mayScaleLoss() && (factor == nullptr || *factor != 1)) scaler_.emplace(precision, device);
+  if (precision.scalesLoss()) scaler_.emplace(precision, device);
 }
 
 void Optimization::requireSoundSchedules() const {

@@ -35,6 +35,10 @@ struct Precision {
 
   std::string name() const;
   bool mayScaleLoss() const { return half == HalfType::Float16 || half == HalfType::Cbfloat16; }
+  bool asksForLossScale() const {
+    return !std::holds_alternative<double>(lossScale) || std::get<double>(lossScale) != 1;
+  }
+  bool scalesLoss() const { return mayScaleLoss() && asksForLossScale(); }
   bool widensSoftmax() const { return optLevel < (half == HalfType::Cbfloat16 ? 1 : 2); }
   /// What csx tensors labelled at::kHalf hold.
   FloatFormat halfFormat() const { return half == HalfType::Cbfloat16 ? kCbfloat16 : kFloat16; }
