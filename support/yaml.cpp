@@ -288,14 +288,15 @@ std::optional<YamlValue> YamlMap::find(const std::string& key, const std::string
   return first ? first : second;
 }
 
-YamlValue YamlMap::require(const std::string& key) {
+YamlValue YamlMap::require(const std::string& key, std::string_view advice) {
   if (std::optional<YamlValue> value = find(key)) return *value;
   if (const YamlValue* empty = lookUp(entries_, key)) empty->invalid("needs a value");
   std::vector<std::string> unclaimed;
   for (const auto& [name, value] : entries_)
     if (std::ranges::count(knownKeys_, name) == 0) unclaimed.push_back(name);
   const std::optional<std::string> typo = nearestName(key, unclaimed);
-  value_.invalid(fmt::format("'{}' is missing{}", key, typo ? fmt::format(" (is '{}' meant to be it?)", *typo) : ""));
+  value_.invalid(fmt::format("'{}' is missing{}{}{}", key, typo ? fmt::format(" (is '{}' meant to be it?)", *typo) : "",
+                             advice.empty() ? "" : "; ", advice));
 }
 
 bool YamlMap::isExplicitlyNull(const std::string& key) const {

@@ -116,7 +116,8 @@ class YamlMap {
   std::vector<YamlValue> list(const std::string& key);
   /// For a setting with two spellings, of which only one may be given.
   std::optional<YamlValue> find(const std::string& key, const std::string& synonym);
-  YamlValue require(const std::string& key);
+  /// `advice` ends the error if the key is missing.
+  YamlValue require(const std::string& key, std::string_view advice = "");
   /// Whether the key is there with a null value, for the few settings where that differs from leaving it out.
   bool isExplicitlyNull(const std::string& key) const;
 

@@ -21,8 +21,7 @@ struct ZooModel {
 
 ZooModel readModel(YamlMap section) {
   const std::optional<YamlValue> given = section.find("name", "model_name");
-  if (!given) section.value().invalid("'name' is missing; add it, or a flag such as --model gpt2");
-  const YamlValue& name = *given;
+  const YamlValue name = given ? *given : section.require("name", "add it, or a flag such as --model gpt2");
   const std::string known = name.nameAmong(name.text(), {"gpt2", "fc_mnist"},
                                            {"gpt3",
                                             "llama",
