@@ -150,9 +150,10 @@ Precision readPrecision(YamlMap section, DeviceKind device) {
   }
   if (precision.logsLossScale.value_or(false) && !precision.scalesLoss())
     section.acceptWithoutEffect({"log_loss_scale"}, "where the loss is not scaled");
-  if (const auto* scale = std::get_if<DynamicLossScale>(&precision.lossScale))
-    if (const double highest = scale->highest.value_or(precision.defaultHighestLossScale()); scale->initial > highest)
-      section.acceptWithoutEffect({"initial_loss_scale"}, fmt::format("above max_loss_scale, which is {}", highest));
+  if (const auto* scale = std::get_if<DynamicLossScale>(&precision.lossScale);
+      scale != nullptr && scale->initial > precision.highestLossScale())
+    section.acceptWithoutEffect({"initial_loss_scale"},
+                                fmt::format("above max_loss_scale, which is {}", precision.highestLossScale()));
   finishSection(section, precision.mistake(device == DeviceKind::Csx));
   return precision;
 }

@@ -220,6 +220,13 @@ class Folder : public ::testing::Test {
   std::vector<std::string> names() const { return checkpointNamesIn(folder_.path()); }
   void cutInHalf(const std::string& name) const { resize_file(at(name), file_size(at(name)) / 2); }
 
+  fs::path weights(const Tensors& tensors) const {
+    State state;
+    for (const auto& [name, tensor] : tensors) state.set(name, State(tensor));
+    saveSafetensors(state, at("weights.safetensors"));
+    return at("weights.safetensors");
+  }
+
   /// checkpoint_2.mdl as another program might have written it.
   fs::path foreignCopy(const std::function<void(State&)>& change) const {
     OpenCheckpoint copy = {at("other.mdl"), openStateFile(at("checkpoint_2.mdl"))};
@@ -351,12 +358,6 @@ TEST_F(Folder, OtherTensorsOrDataAreRefusedUnlessLoadingIsRelaxed) {
               failsWith(Status::InvalidInput, "its sample_count is 100, and this run's is 50"));
   EXPECT_EQ(fitUntil(3, {}, countingLoader(100, 2)), -10) << "another batch size goes on from the same sample";
 
-  const auto weights = [&](const Tensors& tensors) {
-    State state;
-    for (const auto& [name, tensor] : tensors) state.set(name, State(tensor));
-    saveSafetensors(state, at("weights.safetensors"));
-    return at("weights.safetensors");
-  };
   const at::Tensor seven = at::full({1}, 7, at::kBFloat16);
   EXPECT_EQ(fitUntil(1, weights({{"w", seven}})), 6);
   EXPECT_THAT([&] { fitUntil(1, weights({{"w", seven}, {"v", seven}})); },
@@ -371,18 +372,15 @@ TEST_F(Folder, OtherTensorsOrDataAreRefusedUnlessLoadingIsRelaxed) {
 
 TEST_F(Folder, RelaxedLoadingLeavesATensorOfAnotherShapeAsItWas) {
   run.model = withGivenGradients({{"w", at::zeros({1})}, {"head", at::zeros({3})}});
-  State state;
-  state.set("w", State(at::full({1}, 7.0)));
-  state.set("head", State(at::ones({2})));
-  saveSafetensors(state, at("weights.safetensors"));
+  const fs::path stored = weights({{"w", at::full({1}, 7.0)}, {"head", at::ones({2})}});
   const DataLoader loader(
       std::make_shared<TensorDataset>(Tensors{{"w_gradient", at::ones({1})}, {"head_gradient", at::ones({1})}}), 1);
   EXPECT_THAT(
-      [&] { fitUntil(1, at("weights.safetensors"), loader); },
+      [&] { fitUntil(1, stored, loader); },
       failsWith(Status::InvalidInput, "float32 [2] for 'model.head', which is float32 [3] in this run. To load"));
   run.checkpoint.isStrict = false;
   const Warnings warnings;
-  EXPECT_EQ(fitUntil(1, at("weights.safetensors"), loader), 6);
+  EXPECT_EQ(fitUntil(1, stored, loader), 6);
   EXPECT_THAT(warnings.text(), HasSubstr("float32 [2] for 'model.head'"));
   EXPECT_TRUE(tensorsOf(openStateFile(at("checkpoint_1.mdl")).state).at("model.model.head").equal(-at::ones({3})));
 }
@@ -468,16 +466,13 @@ TEST_F(Folder, NoCheckpointIsScoredWithAnothersWeightsOrWithNone) {
   run.model = withGivenGradients({{"w", at::zeros({1})}, {"v", at::zeros({1})}});
   run.optimizer.reset();
   run.checkpoint.isStrict = false;
-  State both;
-  for (const char* name : {"w", "v"}) both.set(name, State(at::ones({1})));
-  saveSafetensors(both, at("both.safetensors"));
   const DataLoader loader(
       std::make_shared<TensorDataset>(Tensors{{"w_gradient", at::ones({1})}, {"v_gradient", at::ones({1})}}), 1);
   Trainer trainer(run);
   EXPECT_THAT([&] { trainer.validate(loader, at("global_step_checkpoint_2.mdl")); },
               failsWith(Status::InvalidInput, "nothing to validate"));
   for (int again = 0; again < 2; ++again) EXPECT_EQ(trainer.validate(loader, at("checkpoint_2.mdl")), -3);
-  EXPECT_EQ(trainer.validate(loader, at("both.safetensors")), 2);
+  EXPECT_EQ(trainer.validate(loader, weights({{"w", at::ones({1})}, {"v", at::ones({1})}})), 2);
   EXPECT_THAT([&] { trainer.validate(loader, at("checkpoint_2.mdl")); },
               failsWith(Status::InvalidInput, "validate it by itself"));
 }

@@ -29,7 +29,7 @@ std::optional<std::string> Precision::mistake(bool isOnCsx) const {
     if (isOnCsx && half == HalfType::Cbfloat16) return "cbfloat16 needs `loss_scaling_factor: dynamic`";
     return std::get<double>(lossScale) > 0 ? std::nullopt : std::optional("loss_scaling_factor must be above 0");
   }
-  const double highest = dynamic->highest.value_or(defaultHighestLossScale());
+  const double highest = highestLossScale();
   if (const double start = std::min(highest, dynamic->initial.value_or(highest));
       dynamic->lowest <= 0 || dynamic->lowest > start)
     return fmt::format("min_loss_scale is {}, but must be above 0 and at most the first scale, {}", dynamic->lowest,
@@ -46,7 +46,7 @@ LossScaler::LossScaler(const Precision& precision, c10::Device device) {
     return;
   }
   dynamic_ = std::get<DynamicLossScale>(precision.lossScale);
-  dynamic_->highest = dynamic_->highest.value_or(precision.defaultHighestLossScale());
+  dynamic_->highest = precision.highestLossScale();
   const double initial = dynamic_->initial.value_or(precision.defaultHighestLossScale());
   state_["loss_scale"] = scalar(withinRange(initial), at::kFloat);
   // No overflow is tolerated, so the second stays 0. Model Zoo's checkpoints have it.

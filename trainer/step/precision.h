@@ -43,6 +43,10 @@ struct Precision {
   /// What csx tensors labelled at::kHalf hold.
   FloatFormat halfFormat() const { return half == HalfType::Cbfloat16 ? kCbfloat16 : kFloat16; }
   double defaultHighestLossScale() const { return half == HalfType::Cbfloat16 ? 0x1p31 : 0x1p15; }
+  /// For a dynamic scale.
+  double highestLossScale() const {
+    return std::get<DynamicLossScale>(lossScale).highest.value_or(defaultHighestLossScale());
+  }
 
   /// What to try when values have become infinite or NaN.
   std::string adviceOnDivergence() const;
