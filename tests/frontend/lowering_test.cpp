@@ -42,6 +42,7 @@ std::vector<OpCase> opCases() {
   cases.emplace_back("reductions", [](const Tensor& x, const Tensor& y) {
     return x.sum(0) + y.mean(1, true) + x.amax(1, true) + at::linalg_vector_norm(x);
   });
+  cases.emplace_back("largest_of_all", [](const Tensor& x, const Tensor& y) { return x * y.amax(); });
   cases.emplace_back("argmax_takes_the_first",
                      [](const Tensor& x, const Tensor& /*y*/) { return x * (x > 0).to(at::kFloat).argmax(1, true); });
   cases.emplace_back("softmax", [](const Tensor& x, const Tensor& y) { return x.softmax(0) * y + x.log_softmax(1); });

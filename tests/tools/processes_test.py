@@ -180,6 +180,17 @@ class Files(Runs):
                 values = np.frombuffer(exported[start:][slice(*entry["data_offsets"])], "<f4")
                 np.testing.assert_array_equal(values.reshape(entry["shape"]), file[f"model.{name}"])
 
+    def test_a_diff_covers_the_whole_of_a_large_tensor(self):
+        count = 2**21 + 5
+        changed = np.zeros(count, "<f4")
+        changed[[0, 2**20, -1]] = 1, -7, 2
+        header = json.dumps({"w": {"dtype": "F32", "shape": [count], "data_offsets": [0, 4 * count]}}).encode()
+        paths = [self.folder / "a.safetensors", self.folder / "b.safetensors"]
+        for path, values in zip(paths, (np.zeros_like(changed), changed), strict=True):
+            path.write_bytes(struct.pack("<Q", len(header)) + header + values.tobytes())
+        diff = subprocess.run([WAFERLOOM, "checkpoint", "diff", *paths], capture_output=True, text=True, check=False)
+        self.assertIn("model.w: 3 of 2,097,157 elements differ, by up to 7\n", diff.stdout)
+
     def test_the_event_file_is_a_series_of_tfrecords_with_the_losses(self):
         losses = [float(loss) for loss in re.findall(r"Loss=([\d.]+)", self.train("run", 3, "--cpu"))]
         (path,) = (self.folder / "run/events").glob("events.out.tfevents.*")

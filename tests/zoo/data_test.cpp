@@ -71,11 +71,11 @@ class MnistData : public ::testing::Test {
     return readFile(path);
   }
 
-  Tensors load(const std::string& images, const std::string& labels) const {
+  DataLoader load(const std::string& images, const std::string& labels) const {
     folder_.write("MNIST/raw/t10k-images-idx3-ubyte.gz", images);
     folder_.write("t10k-labels-idx1-ubyte", labels);
     YamlMap loader(yaml("split: val\ndata_dir: " + folder_.path().string()));
-    return DataLoader(zoo::readMnistData(loader), 2, std::nullopt).next();
+    return {zoo::readMnistData(loader), 2, std::nullopt};
   }
 
  private:
@@ -83,10 +83,18 @@ class MnistData : public ::testing::Test {
 };
 
 TEST_F(MnistData, ReadsGzippedAndPlainFilesAndNormalises) {
-  const Tensors batch = load(gzipped(twoImages()), idx({2}, "\x03\x09"));
+  const Tensors batch = load(gzipped(twoImages()), idx({2}, "\x03\x09")).next();
   const at::Tensor pixels =
       at::tensor({-0.1307F / 0.3081F, 0.8693F / 0.3081F}).view({2, 1, 1, 1}).expand({2, 1, 28, 28});
   EXPECT_TRUE(areClose(batch, {{"inputs", pixels}, {"labels", at::tensor({3, 9}, at::kInt)}}, 0, 1e-6));
+}
+
+TEST_F(MnistData, IsKnownByItsContents) {
+  const std::string labels = idx({2}, "\x03\x09");
+  const Settings known = load(twoImages(), labels).settings();
+  EXPECT_EQ(load(gzipped(twoImages()), labels).settings(), known);
+  EXPECT_NE(load(twoImages(), idx({2}, "\x03\x08")).settings(), known);
+  EXPECT_NE(load(idx({2, 28, 28}, std::string(1568, '\0')), labels).settings(), known);
 }
 
 TEST_F(MnistData, BadFilesAreNamedWithTheirNumbers) {
