@@ -1,0 +1,19 @@
+model:
+  name: gptj
+  vocab_size: 20
+  hidden_size: 12
+  num_heads: 2
+  num_hidden_layers: 1
+  filter_size: 16
+  max_position_embeddings: 8
+  dropout_rate: 0.0
+  attention_dropout_rate: 0.0
+  embedding_dropout_rate: 0.0
+  rotary_dim: 4
+  attention_sliding_window_length: 3
+  attention_sink_tokens: 2
+  mup_base_hidden_size: 4
+  mup_base_filter_size: 8
+  embeddings_scale: 2.0
+  attention_logits_alpha: 1.25
+  output_logits_alpha: 1.5

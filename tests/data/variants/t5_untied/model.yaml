@@ -1,0 +1,19 @@
+model:
+  name: t5
+  src_vocab_size: 20
+  d_model: 12
+  d_kv: 4
+  d_ff: 16
+  num_heads: 2
+  encoder_num_hidden_layers: 1
+  decoder_num_hidden_layers: 1
+  src_max_position_embeddings: 8
+  tgt_max_position_embeddings: 6
+  dropout_rate: 0.0
+  tgt_vocab_size: 18
+  position_embedding_type: learned_absolute
+  encoder_nonlinearity: geglu
+  share_embedding_weights: false
+  share_encoder_decoder_embedding: false
+  mlm_loss_scaling: num_masked
+  label_smoothing: 0.1
