@@ -17,6 +17,7 @@ const Lowering* findLowering(std::string_view name) {
   static const Lowerings kLowerings = [] {
     Lowerings lowerings;
     addElementwiseLowerings(lowerings);
+    addIndexingLowerings(lowerings);
     addLayerLowerings(lowerings);
     return lowerings;
   }();
@@ -40,8 +41,12 @@ at::ScalarType floatingResultType(const c10::FunctionSchema& schema, c10::ArrayR
   if (const std::optional<int> dtype = schema.argumentIndexWithName("dtype"); dtype && !arguments[*dtype].isNone())
     return arguments[*dtype].toScalarType();
   at::native::ResultTypeState state;
-  for (const c10::IValue& argument : arguments)
+  for (const c10::IValue& argument : arguments) {
     if (argument.isTensor()) state = at::native::update_result_type_state(argument.toTensor(), state);
+    if (argument.isTensorList())
+      for (const at::Tensor& tensor : argument.toTensorVector())
+        state = at::native::update_result_type_state(tensor, state);
+  }
   const at::ScalarType widest = at::native::result_type(state);
   return storedType(widest) == at::kFloat ? widest : at::kFloat;
 }
@@ -71,6 +76,8 @@ bool Call::has(size_t index) const {
   const c10::IValue& argument = arguments_[index];
   return !argument.isNone() && (!argument.isTensor() || argument.toTensor().defined());
 }
+
+graph::Expr Call::read(const at::Tensor& tensor) const { return recorder_.read(tensor); }
 
 graph::Expr Call::value(size_t index) const {
   const c10::IValue& argument = arguments_[index];

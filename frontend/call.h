@@ -26,6 +26,7 @@ class Call {
   /// False for an absent optional argument.
   bool has(size_t index) const;
 
+  graph::Expr read(const at::Tensor& tensor) const;
   graph::Expr value(size_t index) const;
   graph::Expr value(size_t index, ElementType element) const { return value(index).to(element); }
   graph::Expr real(size_t index) const { return value(index, ElementType::Float32); }
@@ -60,6 +61,7 @@ using Lowering = std::function<Results(const Call&)>;
 using Lowerings = std::unordered_map<std::string, Lowering>;
 
 void addElementwiseLowerings(Lowerings& lowerings);
+void addIndexingLowerings(Lowerings& lowerings);
 void addLayerLowerings(Lowerings& lowerings);
 
 /// Runs `record` with the op's location set, and puts that location in front of any error.

@@ -3,8 +3,11 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <map>
+#include <set>
 
 #include "frontend/device.h"
+#include "frontend/slices.h"
 #include "support/error.h"
 
 namespace waferloom::csx {
@@ -20,21 +23,54 @@ Dims storageOrder(const Geometry& geometry) {
   return dims;
 }
 
-bool coversExactly(const Geometry& geometry, int64_t elements) {
-  const Dims order = storageOrder(geometry);
-  int64_t stride = 1;
-  for (auto dim = order.rbegin(); dim != order.rend(); stride *= geometry.sizes[*dim++])
-    if (geometry.strides[*dim] != stride) return false;
-  return geometry.offset == 0 && stride == elements;
+/// A storage as nested ranges, of each of which a view takes a run.
+struct Window {
+  Shape extents;
+  std::vector<Run> runs;
+};
+
+/// With the storage cut at these strides, and at the view's own. Absent if the view is no such window.
+std::optional<Window> findWindow(const Geometry& viewed, std::set<int64_t> cuts) {
+  std::map<int64_t, int64_t> sizeByStride;
+  for (const int dim : storageOrder(viewed)) {
+    const int64_t stride = viewed.strides[dim];
+    if (!sizeByStride.emplace(stride, viewed.sizes[dim]).second) return std::nullopt;
+    const int64_t end = std::min(stride * viewed.sizes[dim], *cuts.rbegin());
+    std::erase_if(cuts, [&](int64_t cut) { return cut > stride && cut < end; });
+  }
+  for (const auto& [stride, size] : sizeByStride) cuts.insert(stride);
+  Window window;
+  for (auto outer = cuts.rbegin(); *outer > 1; ++outer) {
+    const int64_t stride = *std::next(outer);
+    const Run run = {viewed.offset % *outer / stride, sizeByStride.contains(stride) ? sizeByStride[stride] : 1};
+    if (*outer % stride != 0 || run.start + run.count > *outer / stride) return std::nullopt;
+    window.extents.push_back(*outer / stride);
+    window.runs.push_back(run);
+  }
+  return window;
+}
+
+/// The elements that a view sees, in the order in which they are stored.
+graph::Expr partSeenBy(const Geometry& viewed, const graph::Expr& inMemoryOrder) {
+  const Shape shape = inMemoryOrder.shape();
+  std::set<int64_t> strides = {1};
+  for (auto extent = shape.rbegin(); extent != shape.rend(); ++extent) strides.insert(*strides.rbegin() * *extent);
+  // Along the stored dimensions if it can be, so that none of them is joined with another.
+  std::optional<Window> window = findWindow(viewed, strides);
+  if (!window) window = findWindow(viewed, {1, elementCount(shape)});
+  if (!window)
+    fail(Status::Unsupported, "it reads a view {} with strides {} of a tensor {}, which has no lowering", viewed.sizes,
+         viewed.strides, shape);
+  if (std::ranges::equal(window->extents, window->runs, {}, {}, &Run::count)) return inMemoryOrder;
+  graph::Expr part = inMemoryOrder.reshape(window->extents);
+  for (const int dim : allDims(window->runs.size())) part = takeRun(part, dim, window->runs[dim]);
+  return part;
 }
 
 }  // namespace
 
 graph::Expr viewAs(const graph::Expr& value, const Geometry& stored, const Geometry& viewed) {
   if (stored == viewed) return value;
-  if (!coversExactly(viewed, elementCount(stored.sizes)))
-    fail(Status::Unsupported, "it reads a slice {} of a tensor {}, and slices have no lowering", viewed.sizes,
-         stored.sizes);
   const Dims order = storageOrder(stored);
   Dims dims = order;
   std::ranges::sort(dims);
@@ -44,7 +80,9 @@ graph::Expr viewAs(const graph::Expr& value, const Geometry& stored, const Geome
       value.reshape(extentsOf(stored.sizes, dims)).broadcast(extentsOf(stored.sizes, order), places);
 
   const Dims viewedOrder = storageOrder(viewed);
-  return inMemoryOrder.reshape(extentsOf(viewed.sizes, viewedOrder)).broadcast(viewed.sizes, viewedOrder);
+  return partSeenBy(viewed, inMemoryOrder)
+      .reshape(extentsOf(viewed.sizes, viewedOrder))
+      .broadcast(viewed.sizes, viewedOrder);
 }
 
 ElementType toElementType(at::ScalarType type) {

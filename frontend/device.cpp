@@ -116,7 +116,8 @@ class Registration {
     aten_.impl("_has_compatible_shallow_copy_type", alwaysCompatible);
     autograd_.impl("_has_compatible_shallow_copy_type", alwaysCompatible);
     // PyTorch would otherwise take these apart before the fallback saw them.
-    for (const char* name : {"_safe_softmax", "embedding", "native_layer_norm", "convolution"})
+    for (const char* name :
+         {"_safe_softmax", "embedding", "native_layer_norm", "convolution", "select_backward", "slice_backward"})
       aten_.impl(name, recorder());
     registerAutocastRules();
   }

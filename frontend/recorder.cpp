@@ -15,8 +15,10 @@ std::atomic<Recorder*> activeRecorder = nullptr;
 std::atomic<int64_t> recordingCount = 0;
 
 void requireUsableSize(const at::Tensor& tensor) {
-  if (tensor.numel() == 0 || tensor.numel() > kMostElements)
-    fail(Status::Unsupported, "a tensor on the wafer has between 1 and 2^40 elements, which {} does not",
+  // Far more than can be placed: the attention scores of a whole batch of long sequences may be traced and verified.
+  constexpr int64_t kMostTracedElements = int64_t{1} << 53;
+  if (tensor.numel() == 0 || tensor.numel() > kMostTracedElements)
+    fail(Status::Unsupported, "a traced tensor has between 1 and 2^53 elements, which {} does not",
          tensor.sizes().vec());
 }
 
@@ -108,7 +110,7 @@ graph::Expr Recorder::read(const at::Tensor& tensor) {
 void Recorder::write(const at::Tensor& tensor, const graph::Expr& value) {
   requireUsableSize(tensor);
   if (!fillsItsStorage(tensor))
-    fail(Status::Unsupported, "it writes to a slice {} of a tensor, and slices have no lowering", tensor.sizes().vec());
+    fail(Status::Unsupported, "it writes to a slice {} of a tensor, which has no lowering", tensor.sizes().vec());
   const CellPtr& cell = cellOf(tensor);
   graph::Expr converted = value.to(toElementType(tensor.scalar_type()));
   if (tensor.scalar_type() == at::kBFloat16) converted = roundTo(kBfloat16, converted);

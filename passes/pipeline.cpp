@@ -1,5 +1,6 @@
 #include "passes/pipeline.h"
 
+#include <fmt/ranges.h>
 #include <mlir/IR/Verifier.h>
 #include <mlir/Pass/Pass.h>
 #include <mlir/Pass/PassManager.h>
@@ -7,6 +8,7 @@
 
 #include <span>
 
+#include "ir/graph/location.h"
 #include "ir/grid/export.h"
 #include "ir/pe/ops.h"
 #include "passes/grid/sram_overflow.h"
@@ -112,6 +114,18 @@ mlir::OwningOpRef<mlir::ModuleOp> lowerGraph(mlir::ModuleOp graph,
   return runStages(graph, kGraphStages, 1, CompileOptions(), dumpFolder);
 }
 
+/// Beyond this size the placing passes could not even count the bytes.
+void requirePlaceableSizes(mlir::ModuleOp graph) {
+  graph.walk([](graph::StructuredOp op) {
+    for (const mlir::Value result : op->getResults())
+      if (const Shape shape = graph::shapeOf(result); elementCount(shape) > kMostElements) {
+        const Origin origin = graph::originOf(op->getLoc());
+        fail(Status::DoesNotFit, "the result of {}{} is {}, which no wafer holds; use a smaller batch or length",
+             origin.op, inModule(origin), fmt::join(shape, "x"));
+      }
+  });
+}
+
 }  // namespace
 
 void registerPasses(const std::function<CompileOptions()>& options) {
@@ -133,6 +147,7 @@ void validateGraph(mlir::ModuleOp graph, const std::optional<std::filesystem::pa
 Executable compile(mlir::ModuleOp graph, const CompileOptions& options,
                    const std::optional<std::filesystem::path>& dumpFolder) {
   const mlir::OwningOpRef<mlir::ModuleOp> lowered = lowerGraph(graph, dumpFolder);
+  requirePlaceableSizes(*lowered);
   std::optional<SramOverflow> nearest;
   for (CompileOptions attempt = options; attempt.sramPressure <= CompileOptions::kHighestSramPressure;
        ++attempt.sramPressure) {

@@ -53,6 +53,19 @@ std::vector<OpCase> opCases() {
   cases.emplace_back("views", [](const Tensor& x, const Tensor& y) {
     return x.view({2, 2, 3, 2}).permute({2, 0, 3, 1}).reshape({3, 8}) * y.sum().expand({3, 8});
   });
+  cases.emplace_back("slices", [](const Tensor& x, const Tensor& y) {
+    return x.slice(0, 1, 3).slice(1, -4, -1) * y.select(0, -1).slice(0, 3) + y.t().slice(0, 2, 5).slice(1, 0, 2).t();
+  });
+  cases.emplace_back("slices_with_a_step", [](const Tensor& x, const Tensor& y) {
+    return x.select(1, 4).unsqueeze(1) * y.slice(1, 1, 6, 2).sum();
+  });
+  cases.emplace_back("joins", [](const Tensor& x, const Tensor& y) {
+    return at::cat({x, y.mean(0).expand({2, 6}), x * y}, 0) * at::cat({y.sum(0).slice(0, 0, 2), x.sum(1)}, -1);
+  });
+  cases.emplace_back("gathers", [](const Tensor& x, const Tensor& y) {
+    const Tensor classes = classesOf(x).unsqueeze(1);
+    return x.gather(1, classes) * y.gather(0, (classes - 2).abs().expand({4, 6}));
+  });
   cases.emplace_back("in_place_through_a_view",
                      [](const Tensor& x, const Tensor& y) { return (x * 2).t().mul_(y.t()).t() + x; });
   cases.emplace_back("layer_norm", [](const Tensor& x, const Tensor& y) {

@@ -74,10 +74,15 @@ TEST(Tracing, WhatCannotGoOnTheWaferIsNamedWithItsModule) {
   EXPECT_THAT(training([](const at::Tensor& x) { return x.cumsum(0); }),
               isRefused("aten::cumsum in module 'block.inner' cannot go on the wafer: it has no lowering"));
   EXPECT_THAT(training([](const at::Tensor& x) { return x * x.sum().item<float>(); }), isRefused("has no value"));
-  EXPECT_THAT(training([](const at::Tensor& x) { return x.slice(1, 0, 3) * 2; }), isRefused("slices have no lowering"));
+  EXPECT_THAT(training([](const at::Tensor& x) { return (x * 2).slice(1, 0, 3).zero_(); }),
+              isRefused("writes to a slice"));
+  EXPECT_THAT(training([](const at::Tensor& x) { return x.flatten().as_strided({3, 3}, {1, 1}) * 2; }),
+              isRefused("has no lowering"));
+  EXPECT_THAT(training([](const at::Tensor& x) { return x * x.to(at::kLong).select(0, 1); }),
+              isRefused("part of an integer tensor"));
   EXPECT_THAT(training([](const at::Tensor& x) { return x.to(at::kDouble); }), isRefused("no Double"));
   EXPECT_THAT(training([](const at::Tensor& x) { return x.view({6, 4}).softmax(1); }), isRefused("cuts across"));
-  EXPECT_THAT(training([](const at::Tensor& x) { return x.mm(x.new_zeros({6, 0})); }), isRefused("2^40 elements"));
+  EXPECT_THAT(training([](const at::Tensor& x) { return x.mm(x.new_zeros({6, 0})); }), isRefused("2^53 elements"));
 }
 
 TEST(Tracing, StateThatIsGivenNewStorageIsRefusedRatherThanFrozen) {
