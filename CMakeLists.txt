@@ -22,7 +22,9 @@ find_package(Torch REQUIRED)
 find_package(yaml-cpp REQUIRED)
 find_package(ZLIB REQUIRED)
 find_library(LZ4_LIBRARY lz4 REQUIRED)
+find_library(PCRE2_LIBRARY pcre2-8 REQUIRED)
 
+include(cmake/EmbedYaml.cmake)
 include(cmake/Rooms.cmake)
 include(cmake/Tablegen.cmake)
 

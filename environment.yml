@@ -29,9 +29,12 @@ dependencies:
   - highfive=3.3.0
   - lz4-c=1.10.0 # the vendor's checkpoints are compressed with it
   - libcrc32c=1.1.2 # TensorBoard's checksum
+  - pcre2=10.47 # tokenizers split text by Unicode patterns
   # Tests
   - gtest=1.17.0
   - gmock=1.17.0
   - python=3.12
   - lit=22.1.1
   - h5py=3.16.0
+  - jsonschema=4.26.0
+  - pyyaml=6.0.3

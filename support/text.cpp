@@ -28,19 +28,6 @@ std::optional<Number> parseWhole(std::string_view text) {
   return number;
 }
 
-size_t editDistance(std::string_view from, std::string_view to) {
-  std::vector<size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : from) {
-    size_t diagonal = row[0]++;
-    for (size_t j = 1; j < row.size(); ++j) {
-      const size_t replaced = diagonal + (letter == to[j - 1] ? 0 : 1);
-      diagonal = std::exchange(row[j], std::min({replaced, row[j] + 1, row[j - 1] + 1}));
-    }
-  }
-  return row.back();
-}
-
 }  // namespace
 
 std::string withCommas(int64_t number) { return fmt::format("{}", fmt::group_digits(number)); }
@@ -101,6 +88,19 @@ std::string firstFew(const std::vector<std::string>& names) {
   constexpr size_t kShown = 3;
   const std::string shown = fmt::to_string(fmt::join(std::span(names).first(std::min(kShown, names.size())), ", "));
   return printable(names.size() > kShown ? fmt::format("{} and {} more", shown, names.size() - kShown) : shown);
+}
+
+size_t editDistance(std::string_view from, std::string_view to) {
+  std::vector<size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 1; j < row.size(); ++j) {
+      const size_t replaced = diagonal + (letter == to[j - 1] ? 0 : 1);
+      diagonal = std::exchange(row[j], std::min({replaced, row[j] + 1, row[j - 1] + 1}));
+    }
+  }
+  return row.back();
 }
 
 std::optional<std::string> nearestName(std::string_view name, const std::vector<std::string>& candidates) {

@@ -36,6 +36,8 @@ std::string printable(std::string text);
 /// "a, b, c and 2 more", printable.
 std::string firstFew(const std::vector<std::string>& names);
 
+/// The fewest insertions, deletions and replacements of bytes that turn one into the other.
+size_t editDistance(std::string_view from, std::string_view to);
 /// The candidate that `name` is most likely a misspelling of, if any is close.
 std::optional<std::string> nearestName(std::string_view name, const std::vector<std::string>& candidates);
 

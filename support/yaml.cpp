@@ -6,13 +6,25 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "support/error.h"
 #include "support/files.h"
 #include "support/text.h"
+#include "support/yaml_scalars.h"
 
 namespace waferloom {
+
+struct YamlValue::Document {
+  /// Empty for values from flags and from code.
+  std::string fileName;
+  std::set<std::string> remarksMade;
+  /// By their position in the text.
+  std::set<std::pair<int, YAML::NodeType::value>> checkedNodes;
+};
+
 namespace {
 
 using Entries = YamlValue::Entries;
@@ -24,17 +36,23 @@ const YamlValue* lookUp(const Entries& entries, std::string_view key) {
   return entry == entries.end() ? nullptr : &entry->second;
 }
 
-std::optional<bool> parseBoolean(std::string_view text) {
-  const std::string word = lowerCase(text);
-  if (word == "true" || word == "yes" || word == "on") return true;
-  if (word == "false" || word == "no" || word == "off") return false;
-  return std::nullopt;
+std::string suggestionFor(const std::string& name, const std::vector<std::string>& known) {
+  const std::optional<std::string> nearest = nearestName(name, known);
+  return nearest ? fmt::format("; did you mean '{}'?", *nearest) : "";
 }
 
-bool meansTheSame(std::string_view left, std::string_view right) {
-  if (parseBoolean(left)) return parseBoolean(left) == parseBoolean(right);
-  if (parseNumber(left)) return parseNumber(left) == parseNumber(right);
-  return lowerCase(left) == lowerCase(right);
+bool isKnownTag(const std::string& tag) {
+  constexpr std::array kKinds = {"bool", "float", "int", "map", "null", "seq", "str"};
+  return tag.size() < 2 ||
+         std::ranges::any_of(kKinds, [&](const char* kind) { return tag == std::string("tag:yaml.org,2002:") + kind; });
+}
+
+/// YAML 1.1 needs a point before an exponent.
+std::string realText(double number) {
+  std::string text = std::isfinite(number) ? Settings(number).dump() : fmt::to_string(number);
+  if (const size_t exponent = text.find('e'); exponent != std::string::npos && text.find('.') == std::string::npos)
+    text.insert(exponent, ".0");
+  return text;
 }
 
 /// What editors and web pages put into a file unseen, and the parser's own message does not name.
@@ -49,6 +67,7 @@ std::string_view likelyCauseOfSyntaxError(std::string_view text) {
 
 void emit(YAML::Emitter& yaml, const Settings& value) {
   if (value.is_structured()) {
+    if (value.empty() || (value.is_array() && std::ranges::all_of(value, &Settings::is_number))) yaml << YAML::Flow;
     yaml << (value.is_object() ? YAML::BeginMap : YAML::BeginSeq);
     for (const auto& [key, item] : value.items()) {
       if (value.is_object()) yaml << key;
@@ -57,13 +76,12 @@ void emit(YAML::Emitter& yaml, const Settings& value) {
     yaml << (value.is_object() ? YAML::EndMap : YAML::EndSeq);
   } else if (value.is_string()) {
     const auto& text = value.get_ref<const std::string&>();
-    if (parseBoolean(text) || parseNumber(text)) yaml << YAML::DoubleQuoted;
+    if (parseYamlBoolean(text) || parseYamlNumber(text)) yaml << YAML::DoubleQuoted;
     yaml << text;
   } else if (value.is_null()) {
     yaml << YAML::LowerNull << YAML::Null;
   } else {
-    yaml << (value.is_number_float() && !std::isfinite(value.get<double>()) ? fmt::to_string(value.get<double>())
-                                                                            : value.dump());
+    yaml << (value.is_number_float() ? realText(value) : value.dump());
   }
 }
 
@@ -79,34 +97,62 @@ std::string toYamlText(const Settings& settings) {
   return std::string(yaml.c_str()) + "\n";
 }
 
-YamlValue::YamlValue(const YAML::Node& node, std::string fileName, std::string path, int line)
+YamlValue::YamlValue(const YAML::Node& node, std::shared_ptr<Document> document, std::string path, int line)
     : node_(std::make_shared<const YAML::Node>(node)),
-      fileName_(std::move(fileName)),
+      document_(std::move(document)),
       path_(std::move(path)),
       line_(line) {}
 
-YamlValue YamlValue::load(const std::filesystem::path& path) { return parse(readFile(path), path.string()); }
+YamlValue YamlValue::load(const std::filesystem::path& path, Mistakes* mistakes) {
+  return parse(readFile(path), path.string(), mistakes);
+}
 
-YamlValue YamlValue::parse(const std::string& text, const std::string& fileName) {
+YamlValue YamlValue::parse(const std::string& text, const std::string& fileName, Mistakes* mistakes) {
+  std::vector<YAML::Node> documents;
   try {
-    std::vector<YAML::Node> documents = YAML::LoadAll(text);
-    const auto isFilled = [](const YAML::Node& document) { return !document.IsNull(); };
-    if (std::ranges::count_if(documents, isFilled) > 1)
-      fail(Status::InvalidInput, "{}: holds several YAML documents; keep one", fileName);
-    const auto filled = std::ranges::find_if(documents, isFilled);
-    return {filled == documents.end() ? YAML::Node() : *filled, fileName, "", 1};
+    documents = YAML::LoadAll(text);
   } catch (const YAML::Exception& error) {
-    fail(Status::InvalidInput, "{}:{}: not valid YAML: {}{}", fileName, error.mark.line + 1, error.msg,
+    fail(Status::InvalidInput, "{}:{}: not valid YAML: {}{}", fileName, error.mark.line + 1, printable(error.msg),
          likelyCauseOfSyntaxError(text));
+  }
+  const auto isFilled = [](const YAML::Node& document) { return !document.IsNull(); };
+  if (std::ranges::count_if(documents, isFilled) > 1)
+    fail(Status::InvalidInput, "{}: holds several YAML documents; keep one", fileName);
+  const auto filled = std::ranges::find_if(documents, isFilled);
+  YamlValue root(filled == documents.end() ? YAML::Node() : *filled, std::make_shared<Document>(fileName), "", 1);
+  Mistakes own;
+  root.checkKeysAndTags(mistakes != nullptr ? *mistakes : own);
+  own.raise();
+  return root;
+}
+
+void YamlValue::checkKeysAndTags(Mistakes& mistakes) const {
+  if (!document_->checkedNodes.emplace(node_->Mark().pos, node_->Type()).second) return;
+  if (!isKnownTag(node_->Tag()))
+    mistakes.attempt([&] { invalid(fmt::format("has the tag {}, but a config is plain data", node_->Tag())); });
+  if (isList())
+    for (const YamlValue& item : items()) item.checkKeysAndTags(mistakes);
+  if (!isMap()) return;
+  std::map<std::string, int> lines;
+  for (const auto& entry : *node_) {
+    const YamlValue value = child(entry.second, entry.first.Scalar(), entry.first.Mark().line + 1);
+    const auto [first, isNew] = lines.try_emplace(entry.first.Scalar(), value.line_);
+    const std::string repeat = fmt::format("given twice, on lines {} and {}; keep one", first->second, value.line_);
+    if (!isNew && first->first != "<<") mistakes.attempt([&] { value.invalid(repeat); });
+    value.checkKeysAndTags(mistakes);
   }
 }
 
 YamlValue YamlValue::fromFlag(const std::string& flag, const std::string& text) {
-  return {YAML::Node(text), "", flag, 0};
+  return {YAML::Node(text), std::make_shared<Document>(), flag, 0};
 }
 
 YamlValue YamlValue::fromSettings(const Settings& settings, const std::string& origin) {
-  return {YAML::Load(toYamlText(settings)), "", origin, 0};
+  return {YAML::Load(toYamlText(settings)), std::make_shared<Document>(), origin, 0};
+}
+
+YamlValue YamlValue::replacedBy(const Settings& settings) const {
+  return {YAML::Load(toYamlText(settings)), document_, path_, line_};
 }
 
 YamlValue YamlValue::with(std::span<const std::string> keys, const YamlValue& value) const {
@@ -119,20 +165,22 @@ YamlValue YamlValue::with(std::span<const std::string> keys, const YamlValue& va
 }
 
 YamlValue YamlValue::mappingOf(Entries entries) const {
-  YamlValue mapping(YAML::Node(YAML::NodeType::Map), fileName_, path_, line_);
+  YamlValue mapping(YAML::Node(YAML::NodeType::Map), document_, path_, line_);
   mapping.assembledEntries_ = std::make_shared<const Entries>(std::move(entries));
   return mapping;
 }
 
 YamlValue YamlValue::listOf(std::vector<YamlValue> items) const {
-  YamlValue list(YAML::Node(YAML::NodeType::Sequence), fileName_, path_, line_);
+  YamlValue list(YAML::Node(YAML::NodeType::Sequence), document_, path_, line_);
   list.assembledItems_ = std::make_shared<const std::vector<YamlValue>>(std::move(items));
   return list;
 }
 
-YamlValue YamlValue::absentChild(const std::string& key) const {
-  return {YAML::Node(), fileName_, path_.empty() ? key : path_ + "." + key, line_};
+YamlValue YamlValue::child(const YAML::Node& node, const std::string& key, int line) const {
+  return {node, document_, path_.empty() ? key : path_ + "." + key, line};
 }
+
+YamlValue YamlValue::absentChild(const std::string& key) const { return child(YAML::Node(), key, line_); }
 
 bool YamlValue::isNull() const { return node_->IsNull(); }
 bool YamlValue::isList() const { return node_->IsSequence(); }
@@ -146,17 +194,28 @@ std::string YamlValue::scalar(std::string_view expected) const {
 
 std::string YamlValue::text() const { return scalar("text"); }
 
+bool YamlValue::isQuoted() const { return node_->Tag() == "!" || node_->Tag().ends_with(":str"); }
+
 bool YamlValue::boolean() const {
-  const std::optional<bool> value = parseBoolean(scalar("true or false"));
+  const std::string word = lowerCase(scalar("true or false"));
+  // These are no booleans to YAML, but Model Zoo's fields convert them.
+  if (word == "1" || word == "y" || word == "0" || word == "n") return word == "1" || word == "y";
+  const std::optional<bool> value = parseYamlBoolean(word);
   if (!value) invalid(fmt::format("expected true or false, found '{}'", text()));
   return *value;
 }
 
+std::optional<int64_t> YamlValue::wholeNumber() const {
+  const std::optional<int64_t> decimal = parseInteger(text());
+  if (const bool isPlainInFile = !isQuoted() && !document_->fileName.empty(); !isPlainInFile) return decimal;
+  const std::optional<int64_t> value = parseYamlInteger(text());
+  if (value && decimal && value != decimal) warn(fmt::format("{} is octal, so it means {}", text(), *value));
+  return value;
+}
+
 int64_t YamlValue::integer(int64_t lowest, int64_t highest) const {
   const std::string digits = scalar("a whole number");
-  std::optional<int64_t> value = parseInteger(digits);
-  if (value && *value > 7 && digits.starts_with('0'))
-    invalid(fmt::format("'{}' is octal to some YAML readers and decimal to others; drop the leading zero", digits));
+  std::optional<int64_t> value = wholeNumber();
   if (const std::optional<double> real = parseNumber(digits);
       !value && real && *real == std::floor(*real) && std::abs(*real) < 0x1p53)
     value = static_cast<int64_t>(*real);
@@ -167,7 +226,8 @@ int64_t YamlValue::integer(int64_t lowest, int64_t highest) const {
 }
 
 double YamlValue::number(const Bounds& bounds) const {
-  const std::optional<double> value = parseNumber(scalar("a number"));
+  std::optional<double> value = parseNumber(scalar("a number"));
+  if (const std::optional<int64_t> whole = wholeNumber()) value = static_cast<double>(*whole);
   if (!value || !std::isfinite(*value)) invalid(fmt::format("expected a number, found '{}'", text()));
   if (std::abs(*value) > std::numeric_limits<float>::max()) invalid(fmt::format("{} is too large for float32", text()));
   if (*value < bounds.lowest || (bounds.lowestExcluded && *value == bounds.lowest))
@@ -187,7 +247,7 @@ std::string YamlValue::nameAmong(const std::string& name, const std::vector<std:
   if (const auto choice = std::ranges::find_if(supported, isName); choice != supported.end()) return *choice;
   if (std::ranges::any_of(unsupported, isName))
     this->unsupported(fmt::format("waferloom does not support {}; it has {}", name, fmt::join(supported, ", ")));
-  invalid(fmt::format("'{}' is not one of {}", name, fmt::join(supported, ", ")));
+  invalid(fmt::format("'{}' is not one of {}{}", name, fmt::join(supported, ", "), suggestionFor(name, supported)));
 }
 
 std::vector<YamlValue> YamlValue::items() const {
@@ -195,11 +255,17 @@ std::vector<YamlValue> YamlValue::items() const {
   if (assembledItems_) return *assembledItems_;
   std::vector<YamlValue> items;
   for (const YAML::Node& item : *node_)
-    items.push_back({item, fileName_, fmt::format("{}[{}]", path_, items.size()), item.Mark().line + 1});
+    items.push_back({item, document_, fmt::format("{}[{}]", path_, items.size()), item.Mark().line + 1});
   return items;
 }
 
 Entries YamlValue::entries() const { return assembledEntries_ ? *assembledEntries_ : mergedEntries(0); }
+
+std::optional<YamlValue> YamlValue::find(const std::string& key) const {
+  const Entries all = isMap() ? entries() : Entries();
+  const YamlValue* value = lookUp(all, key);
+  return value == nullptr || value->isNull() ? std::nullopt : std::optional(*value);
+}
 
 Entries YamlValue::mergedEntries(int depth) const {
   if (isNull()) return {};
@@ -209,18 +275,15 @@ Entries YamlValue::mergedEntries(int depth) const {
   Entries inherited;
   for (const auto& entry : *node_) {
     const int line = entry.first.Mark().line + 1;
-    const std::string key = YamlValue(entry.first, fileName_, path_, line).scalar("a name as key");
+    const std::string key = YamlValue(entry.first, document_, path_, line).scalar("a name as key");
     if (key == "<<") {
-      for (YamlValue base : YamlValue(entry.second, fileName_, path_, line).items()) {
+      for (YamlValue base : YamlValue(entry.second, document_, path_, line).items()) {
         base.path_ = path_;
         std::ranges::move(base.mergedEntries(depth + 1), std::back_inserter(inherited));
       }
       continue;
     }
-    const YamlValue value(entry.second, fileName_, path_.empty() ? key : path_ + "." + key, line);
-    if (const YamlValue* first = lookUp(own, key))
-      value.invalid(fmt::format("given twice, on lines {} and {}; keep one", first->line_, line));
-    own.emplace_back(key, value);
+    if (lookUp(own, key) == nullptr) own.emplace_back(key, child(entry.second, key, line));
   }
   for (auto& entry : inherited)
     if (lookUp(own, entry.first) == nullptr) own.push_back(std::move(entry));
@@ -249,98 +312,59 @@ Settings YamlValue::toSettings(int depth, int64_t& valuesLeft) const {
     for (const YamlValue& item : items()) value.push_back(item.toSettings(depth + 1, valuesLeft));
   } else if (!isNull()) {
     value = text();
-    if (const bool isQuoted = node_->Tag() == "!"; isQuoted) return value;
+    if (isQuoted()) return value;
     if (const std::optional<double> real = parseNumber(text()); real && std::isfinite(*real)) value = *real;
-    if (const std::optional<int64_t> whole = parseInteger(text())) value = *whole;
-    if (const std::optional<bool> truth = parseBoolean(text())) value = *truth;
+    if (const std::optional<int64_t> whole = wholeNumber()) value = *whole;
+    if (const std::optional<bool> truth = parseYamlBoolean(text())) value = *truth;
   }
   return value;
 }
 
 std::string YamlValue::place() const {
-  if (fileName_.empty()) return path_;
-  return fmt::format("{}:{}{}{}", fileName_, line_, path_.empty() ? "" : ": ", path_);
+  if (document_->fileName.empty()) return path_;
+  return fmt::format("{}:{}{}{}", document_->fileName, line_, path_.empty() ? "" : ": ", path_);
 }
 
-void YamlValue::invalid(std::string_view reason) const { fail(Status::InvalidInput, "{}: {}", place(), reason); }
-void YamlValue::unsupported(std::string_view reason) const { fail(Status::Unsupported, "{}: {}", place(), reason); }
+std::string YamlValue::identityOf(std::string_view remark) const {
+  return fmt::format("{}:{} {} {}", document_->fileName, line_, line_ == 0 ? path_ : path_.substr(path_.rfind('.') + 1),
+                     remark);
+}
 
-YamlMap::YamlMap(YamlValue value) : value_(std::move(value)), entries_(value_.entries()) {}
+void YamlValue::refuse(Status status, std::string_view reason) const {
+  throw InputErrors(
+      {{status, printable(fmt::format("{}: {}", place(), reason)), document_->fileName, line_, identityOf(reason)}});
+}
 
-YamlMap YamlMap::section(const std::string& key) { return YamlMap(find(key).value_or(value_.absentChild(key))); }
+void YamlValue::unknownKey(const std::string& key, const std::vector<std::string>& known) const {
+  invalid("unknown key" + suggestionFor(key, known));
+}
 
-std::vector<YamlValue> YamlMap::list(const std::string& key) {
-  const std::optional<YamlValue> value = find(key);
-  return value ? value->items() : std::vector<YamlValue>();
+void YamlValue::notice(std::string_view text) const {
+  if (document_->remarksMade.insert(identityOf(text)).second) spdlog::info("{}: {}", printable(place()), text);
+}
+
+void YamlValue::warn(std::string_view text) const {
+  if (document_->remarksMade.insert(identityOf(text)).second) spdlog::warn("{}: {}", printable(place()), text);
 }
 
 std::optional<YamlValue> YamlMap::find(const std::string& key) {
   knownKeys_.push_back(key);
-  const YamlValue* value = lookUp(entries_, key);
-  if (value == nullptr || value->isNull()) return std::nullopt;
-  return *value;
+  return value_.find(key);
 }
 
-std::optional<YamlValue> YamlMap::find(const std::string& key, const std::string& synonym) {
-  const std::optional<YamlValue> first = find(key);
-  const std::optional<YamlValue> second = find(synonym);
-  if (first && second) second->invalid(fmt::format("means the same as '{}'; keep one", key));
-  return first ? first : second;
-}
-
-YamlValue YamlMap::require(const std::string& key, std::string_view advice) {
+YamlValue YamlMap::require(const std::string& key) {
   if (std::optional<YamlValue> value = find(key)) return *value;
   if (const YamlValue* empty = lookUp(entries_, key)) empty->invalid("needs a value");
   std::vector<std::string> unclaimed;
   for (const auto& [name, value] : entries_)
     if (std::ranges::count(knownKeys_, name) == 0) unclaimed.push_back(name);
   const std::optional<std::string> typo = nearestName(key, unclaimed);
-  value_.invalid(fmt::format("'{}' is missing{}{}{}", key, typo ? fmt::format(" (is '{}' meant to be it?)", *typo) : "",
-                             advice.empty() ? "" : "; ", advice));
-}
-
-bool YamlMap::isExplicitlyNull(const std::string& key) const {
-  const YamlValue* value = lookUp(entries_, key);
-  return value != nullptr && value->isNull();
-}
-
-bool YamlMap::boolean(const std::string& key, bool fallback) {
-  const std::optional<YamlValue> value = find(key);
-  return value ? value->boolean() : fallback;
-}
-
-int64_t YamlMap::integer(const std::string& key, int64_t fallback, int64_t lowest, int64_t highest) {
-  const std::optional<YamlValue> value = find(key);
-  return value ? value->integer(lowest, highest) : fallback;
-}
-
-double YamlMap::number(const std::string& key, double fallback, const Bounds& bounds) {
-  const std::optional<YamlValue> value = find(key);
-  return value ? value->number(bounds) : fallback;
-}
-
-void YamlMap::refuse(const std::vector<std::string>& keys) {
-  for (const std::string& key : keys)
-    if (const std::optional<YamlValue> value = find(key))
-      value->unsupported("waferloom does not support this setting; remove it to run without");
-}
-
-void YamlMap::refuseUnless(const std::string& key, std::string_view supported) {
-  if (const std::optional<YamlValue> value = find(key); value && !meansTheSame(value->text(), supported))
-    value->unsupported(fmt::format("waferloom supports only {} here, not {}", supported, value->text()));
-}
-
-void YamlMap::acceptWithoutEffect(const std::vector<std::string>& keys, std::string_view when) {
-  for (const std::string& key : keys)
-    if (const std::optional<YamlValue> value = find(key)) spdlog::info("{}: has no effect {}", value->place(), when);
+  value_.invalid(fmt::format("'{}' is missing{}", key, typo ? fmt::format(" (is '{}' meant to be it?)", *typo) : ""));
 }
 
 void YamlMap::finish() const {
-  for (const auto& [key, value] : entries_) {
-    if (std::ranges::count(knownKeys_, key) > 0) continue;
-    const std::optional<std::string> nearest = nearestName(key, knownKeys_);
-    value.invalid(nearest ? fmt::format("unknown key; did you mean '{}'?", *nearest) : "unknown key");
-  }
+  for (const auto& [key, value] : entries_)
+    if (std::ranges::count(knownKeys_, key) == 0) value.unknownKey(key, knownKeys_);
 }
 
 }  // namespace waferloom

@@ -13,6 +13,8 @@
 #include <utility>
 #include <vector>
 
+#include "support/mistakes.h"
+
 namespace YAML {
 class Node;
 }
@@ -43,8 +45,9 @@ class YamlValue {
   using Entries = std::vector<std::pair<std::string, YamlValue>>;
   static constexpr int64_t kLargestCount = std::numeric_limits<int32_t>::max();
 
-  static YamlValue load(const std::filesystem::path& path);
-  static YamlValue parse(const std::string& text, const std::string& fileName);
+  /// A repeated key or an unknown tag is an error. Given `mistakes`, it goes there, and the rest can still be read.
+  static YamlValue load(const std::filesystem::path& path, Mistakes* mistakes = nullptr);
+  static YamlValue parse(const std::string& text, const std::string& fileName, Mistakes* mistakes = nullptr);
   /// The value of a command-line flag, so that it is checked just as the key that it overrides.
   static YamlValue fromFlag(const std::string& flag, const std::string& text);
   /// Values that come from no YAML file, so that they are checked alike. Errors place them in `origin`.
@@ -56,6 +59,9 @@ class YamlValue {
   /// These stand at this value's place.
   YamlValue mappingOf(Entries entries) const;
   YamlValue listOf(std::vector<YamlValue> items) const;
+  YamlValue replacedBy(const Settings& settings) const;
+  /// A null in the place of an entry that this mapping lacks.
+  YamlValue absentChild(const std::string& key) const;
 
   bool isNull() const;
   bool isList() const;
@@ -73,8 +79,10 @@ class YamlValue {
 
   /// A list's items. Any other value counts as a list of one.
   std::vector<YamlValue> items() const;
-  /// A mapping's entries in order, with `<<` merged in. A repeated key is an error; null is an empty mapping.
+  /// A mapping's entries in order, with `<<` merged in. Null is an empty mapping.
   Entries entries() const;
+  /// The entry of this key, unless it is null or this is no mapping.
+  std::optional<YamlValue> find(const std::string& key) const;
   /// The only entry of `{Name: arguments}`.
   std::pair<std::string, YamlValue> onlyEntry() const;
 
@@ -83,58 +91,45 @@ class YamlValue {
 
   /// "file:line: dotted.key".
   std::string place() const;
-  [[noreturn]] void invalid(std::string_view reason) const;
-  [[noreturn]] void unsupported(std::string_view reason) const;
+  [[noreturn]] void invalid(std::string_view reason) const { refuse(Status::InvalidInput, reason); }
+  [[noreturn]] void unsupported(std::string_view reason) const { refuse(Status::Unsupported, reason); }
+  [[noreturn]] void unknownKey(const std::string& key, const std::vector<std::string>& known) const;
+  /// These log once, however often an anchor repeats the value.
+  void notice(std::string_view text) const;
+  void warn(std::string_view text) const;
 
  private:
-  friend class YamlMap;
+  struct Document;
 
-  YamlValue(const YAML::Node& node, std::string fileName, std::string path, int line);
+  YamlValue(const YAML::Node& node, std::shared_ptr<Document> document, std::string path, int line);
+  YamlValue child(const YAML::Node& node, const std::string& key, int line) const;
+  void checkKeysAndTags(Mistakes& mistakes) const;
   Entries mergedEntries(int depth) const;
   Settings toSettings(int depth, int64_t& valuesLeft) const;
-  YamlValue absentChild(const std::string& key) const;
   std::string scalar(std::string_view expected) const;
+  bool isQuoted() const;
+  std::optional<int64_t> wholeNumber() const;
+  std::string identityOf(std::string_view remark) const;
+  [[noreturn]] void refuse(Status status, std::string_view reason) const;
 
   std::shared_ptr<const YAML::Node> node_;
   /// If set, they are the contents of `node_`.
   std::shared_ptr<const Entries> assembledEntries_;
   std::shared_ptr<const std::vector<YamlValue>> assembledItems_;
-  std::string fileName_;
+  std::shared_ptr<Document> document_;
   std::string path_;
   int line_;
 };
 
-/// A mapping whose keys must all be asked for: `finish` refuses the rest. A null value counts as absent.
+/// A mapping whose keys must all be asked for: `finish` refuses the rest. A null value counts as absent. It stops at
+/// the first mistake; trainer/config/config.h is for files that are large enough to have several.
 class YamlMap {
  public:
-  explicit YamlMap(YamlValue value);
+  explicit YamlMap(YamlValue value) : value_(std::move(value)), entries_(value_.entries()) {}
 
   std::optional<YamlValue> find(const std::string& key);
-  /// A nested mapping, which is empty if the key is absent.
-  YamlMap section(const std::string& key);
-  /// Likewise a list. Any other value counts as a list of one.
-  std::vector<YamlValue> list(const std::string& key);
-  /// For a setting with two spellings, of which only one may be given.
-  std::optional<YamlValue> find(const std::string& key, const std::string& synonym);
-  /// `advice` ends the error if the key is missing.
-  YamlValue require(const std::string& key, std::string_view advice = "");
-  /// Whether the key is there with a null value, for the few settings where that differs from leaving it out.
-  bool isExplicitlyNull(const std::string& key) const;
-
-  bool boolean(const std::string& key, bool fallback);
-  int64_t integer(const std::string& key, int64_t fallback, int64_t lowest = 1,
-                  int64_t highest = YamlValue::kLargestCount);
-  double number(const std::string& key, double fallback, const Bounds& bounds = {});
-
-  /// Keys that are valid elsewhere and not implemented here.
-  void refuse(const std::vector<std::string>& keys);
-  /// A valid key of which only the value `supported` is implemented.
-  void refuseUnless(const std::string& key, std::string_view supported);
-  /// Keys that are accepted, with a notice that they change nothing.
-  void acceptWithoutEffect(const std::vector<std::string>& keys, std::string_view when = "here");
+  YamlValue require(const std::string& key);
   void finish() const;
-
-  const YamlValue& value() const { return value_; }
 
  private:
   YamlValue value_;

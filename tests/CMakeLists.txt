@@ -2,7 +2,7 @@ find_package(GTest REQUIRED)
 find_program(LIT lit REQUIRED)
 find_program(PYTHON python REQUIRED)
 
-# Two executables, one with libtorch and one without, since each costs its headers' compile time.
+# Few executables, since each costs its headers' compile time.
 function(waferloom_test_executable name room)
   add_executable(${name} helpers/main.cpp ${ARGN})
   waferloom_configure(${name})
@@ -19,18 +19,21 @@ waferloom_test_executable(core-tests bench
 waferloom_test_executable(torch-tests zoo
   frontend/lowering_test.cpp frontend/tracing_test.cpp trainer/checkpoint_test.cpp trainer/matches_cpu_test.cpp
   trainer/placement_test.cpp trainer/precision_test.cpp trainer/random_graphs_test.cpp trainer/storage_test.cpp
-  trainer/trainer_test.cpp trainer/update_test.cpp zoo/data_test.cpp zoo/models_test.cpp)
+  trainer/trainer_test.cpp trainer/update_test.cpp)
+waferloom_test_executable(zoo-tests zoo
+  trainer/config_test.cpp trainer/sparsity_test.cpp zoo/data_test.cpp zoo/models_test.cpp zoo/runs_test.cpp)
 
 # Whole suites share a process, and so the kernels that it has compiled.
 add_test(NAME core COMMAND core-tests --gtest_filter=-LongSweep*)
 add_test(NAME equivalence COMMAND torch-tests --gtest_filter=Equivalence*)
 add_test(NAME cycle COMMAND torch-tests --gtest_filter=Cycle*)
 add_test(NAME training COMMAND torch-tests --gtest_filter=-Equivalence*:Cycle*:LongSweep*)
+add_test(NAME zoo COMMAND zoo-tests)
 add_test(NAME core-sweeps COMMAND core-tests --gtest_filter=LongSweep*)
 add_test(NAME sweeps COMMAND torch-tests --gtest_filter=LongSweep*)
 set_tests_properties(core-sweeps sweeps PROPERTIES LABELS long)
 # Tests run side by side, where OpenMP's spinning idle threads would starve the others.
-set_tests_properties(cycle equivalence training sweeps PROPERTIES ENVIRONMENT OMP_NUM_THREADS=1)
+set_tests_properties(cycle equivalence training sweeps zoo PROPERTIES ENVIRONMENT OMP_NUM_THREADS=1)
 
 add_test(NAME lit COMMAND ${LIT} --verbose --workers 1 --param build=${PROJECT_BINARY_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
 
@@ -41,4 +44,7 @@ function(waferloom_process_test name)
 endfunction()
 waferloom_process_test(processes processes_test.Survival processes_test.Files)
 waferloom_process_test(kills processes_test.RandomKills)
-set_tests_properties(kills PROPERTIES LABELS long)
+waferloom_process_test(data data_test)
+waferloom_process_test(configs configs_test.Examples configs_test.StockFiles)
+waferloom_process_test(stock configs_test.StockFilesTraced)
+set_tests_properties(kills stock PROPERTIES LABELS long)

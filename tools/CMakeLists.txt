@@ -8,8 +8,13 @@ function(waferloom_tool name)
   target_link_libraries(${name} PRIVATE ${TOOL_LIBRARIES})
 endfunction()
 
-waferloom_tool(waferloom
-  SOURCES bench_command.cpp checkpoint_command.cpp train_commands.cpp waferloom.cpp
-  LIBRARIES waferloom::bench waferloom::zoo CLI11::CLI11)
+waferloom_room(commands
+  SOURCES
+    bench_command.cpp checkpoint_command.cpp command_line.cpp config_command.cpp data_command.cpp train_commands.cpp
+  USES bench zoo
+  LIBRARIES CLI11::CLI11)
+waferloom_embed_yaml(${PROJECT_SOURCE_DIR}/examples/models tools/shipped_examples.inc)
+
+waferloom_tool(waferloom SOURCES waferloom.cpp LIBRARIES waferloom::commands)
 waferloom_tool(waferloom-opt SOURCES waferloom_opt.cpp LIBRARIES waferloom::passes)
 waferloom_tool(waferloom-bench SOURCES waferloom_bench.cpp LIBRARIES waferloom::bench waferloom::zoo)

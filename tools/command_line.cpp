@@ -1,11 +1,15 @@
-// The `waferloom` command.
+#include "tools/command_line.h"
+
 #include <c10/util/Exception.h>
 
 #include <CLI/CLI.hpp>
 
+#include "support/mistakes.h"
 #include "support/signals.h"
 #include "tools/bench_command.h"
 #include "tools/checkpoint_command.h"
+#include "tools/config_command.h"
+#include "tools/data_command.h"
 #include "tools/train_commands.h"
 
 namespace waferloom {
@@ -26,6 +30,8 @@ Status runCommand(std::span<char*> arguments) {
   app.set_version_flag("--version", "waferloom " WAFERLOOM_VERSION);
   app.require_subcommand(1);
   TrainCommands training(app);
+  ConfigCommand config(app);
+  DataCommand data(app);
   CheckpointCommand checkpoint(app);
   BenchCommand bench(app);
   try {
@@ -35,6 +41,8 @@ Status runCommand(std::span<char*> arguments) {
   }
 
   if (training.isChosen()) return training.run();
+  if (config.isChosen()) return config.run();
+  if (data.isChosen()) return data.run();
   return checkpoint.isChosen() ? checkpoint.run() : bench.run();
 }
 
@@ -43,21 +51,27 @@ int report(Status status, const char* message) {
   return static_cast<int>(status);
 }
 
-}  // namespace
-}  // namespace waferloom
+int reportEach(const InputErrors& errors) {
+  std::fflush(stdout);
+  for (const Mistake& mistake : errors.each())
+    fmt::print(stderr, "{}: {}\n", mistake.status == Status::Unsupported ? "unsupported" : "error", mistake.message);
+  return static_cast<int>(errors.status());
+}
 
-int main(int argc, char** argv) {
-  using waferloom::report;
-  using waferloom::Status;
+}  // namespace
+
+int runCommandLine(int argc, char** argv) {
   constexpr const char* kOutOfMemory = "the host is out of memory; try a smaller model or batch, or --compile_only";
   try {
-    return static_cast<int>(waferloom::runCommand(std::span(argv, argc).subspan(1)));
-  } catch (const waferloom::Interrupted& stop) {
+    return static_cast<int>(runCommand(std::span(argv, argc).subspan(1)));
+  } catch (const Interrupted& stop) {
     // What a shell reports for a process that the signal has killed.
     constexpr int kSignalBase = 128;
     std::fprintf(stderr, "%s\n", stop.what());
     return kSignalBase + stop.signal();
-  } catch (const waferloom::Error& error) {
+  } catch (const InputErrors& errors) {
+    return reportEach(errors);
+  } catch (const Error& error) {
     return report(error.status(), error.what());
   } catch (const c10::Error& error) {
     const bool ranOut = error.msg().find("DefaultCPUAllocator") != std::string::npos;
@@ -68,3 +82,5 @@ int main(int argc, char** argv) {
     return report(Status::RunFailed, error.what());
   }
 }
+
+}  // namespace waferloom

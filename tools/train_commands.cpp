@@ -25,12 +25,6 @@ namespace {
 
 constexpr const char* kDeviceKey = "target_device";
 
-const std::vector<std::string>& runModes() {
-  static const std::vector<std::string> kModes = {"train",    "eval",         "train_and_eval",
-                                                  "eval_all", "compile_only", "validate_only"};
-  return kModes;
-}
-
 /// A flag with an open number of values takes a device that follows it for one of them.
 void refuseDeviceAsValue(const std::string& flag, const std::string& value) {
   if (value == "CSX" || value == "CPU" || value == "GPU")
@@ -126,7 +120,7 @@ void TrainCommands::addRunOptions(CLI::App& command) {
       ->take_last();
   command
       .add_option("-m,--mode", mode_,
-                  fmt::format("{} (default: runconfig.mode, else train)", fmt::join(runModes(), ", ")))
+                  fmt::format("{} (default: runconfig.mode, else train)", fmt::join(zoo::runModes(), ", ")))
       ->type_name("MODE")
       ->take_last();
 
@@ -190,21 +184,20 @@ Status TrainCommands::run() const {
   std::signal(SIGPIPE, SIG_IGN);
   startLogging();
   checkDeviceFlags();
-  const YamlValue file = YamlValue::load(params_);
+  Mistakes mistakes;
+  const YamlValue file = YamlValue::load(params_, &mistakes);
   std::string name = command_;
   if (command_ == "run") {
     const std::optional<YamlValue> given = mode_ ? YamlValue::fromFlag("--mode", *mode_) : zoo::findLegacyMode(file);
-    name = given ? given->oneOf(runModes()) : "train";
+    name = given ? given->oneOf(zoo::runModes()) : "train";
   }
   const zoo::Mode mode = modeNamed(name);
-  YamlValue config = zoo::toTrainerLayout(file, mode);
-  if (name.ends_with("_only")) config = zoo::withRunSetting(config, name, YamlValue::fromFlag("--mode", "true"), mode);
-  for (const auto& [key, value] : settings_) {
-    config = zoo::withRunSetting(config, key, value, mode);
+  YamlValue::Entries flags = settings_;
+  if (name.ends_with("_only")) flags.emplace_back(name, YamlValue::fromFlag("--mode", "true"));
+  for (const auto& [key, value] : flags)
     if (!zoo::trains(mode) && (key == "max_steps" || key == "num_steps"))
-      spdlog::info("{}: has no effect, since nothing is trained; --eval_steps limits a validation", value.place());
-  }
-  zoo::execute(zoo::readRunConfig(config, mode));
+      value.notice("has no effect, since nothing is trained; --eval_steps limits a validation");
+  zoo::execute(zoo::planRuns(zoo::readPhases(file, flags, mode, mistakes), mode));
   return Status::Done;
 }
 

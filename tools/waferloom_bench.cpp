@@ -68,7 +68,8 @@ class Contender {
 };
 
 bool timeTrainingStep(const std::string& params) {
-  const zoo::RunConfig run = zoo::readRunConfig(YamlValue::load(params), zoo::Mode::Train);
+  const zoo::RunConfig run =
+      zoo::planRuns(zoo::readPhases(YamlValue::load(params), {}, zoo::Mode::Train), zoo::Mode::Train).front();
   BackendOptions eager = run.trainer.backend;
   eager.device = DeviceKind::Cpu;
   BackendOptions onGrid = run.trainer.backend;

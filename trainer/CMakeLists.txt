@@ -1,3 +1,4 @@
+add_subdirectory(config)
 add_subdirectory(storage)
 add_subdirectory(step)
 
@@ -5,7 +6,7 @@ waferloom_room(trainer
   SOURCES
     callbacks/catalog.cpp callbacks/checkpoints.cpp callbacks/monitors.cpp callbacks/profilers.cpp
     callbacks/progress_logger.cpp callbacks/tensorboard_logger.cpp
-    capture_state.cpp checkpoint_folder.cpp config.cpp data_loader.cpp logging.cpp restore_state.cpp run_folder.cpp
-    trainer.cpp trainer_loop.cpp training_loop.cpp
+    capture_state.cpp checkpoint_folder.cpp data_loader.cpp logging.cpp masks.cpp restore_state.cpp run_folder.cpp
+    sparsifier.cpp trainer.cpp trainer_config.cpp trainer_loop.cpp training_loop.cpp
   USES step
   LIBRARIES Crc32c::crc32c)

@@ -1,3 +1,5 @@
+#include <ATen/ops/full.h>
+
 #include "support/error.h"
 #include "trainer/training_state.h"
 
@@ -87,14 +89,27 @@ class Capture {
   int64_t globalStep_;
 };
 
+/// The place in a list of levels follows from the step, so that is all there is to store.
+State sparsityState(const std::vector<SparsityConfig>& algorithms, int64_t step) {
+  State::List states(algorithms.size());
+  for (size_t i = 0; i < states.size(); ++i) {
+    if (!algorithms[i].isDynamic()) continue;
+    states[i].set("step", State(at::full({}, step, at::kLong)));
+    states[i].set("sparsity", State());
+  }
+  return State(std::move(states));
+}
+
 }  // namespace
 
-State captureTrainingState(Backend& backend, int64_t globalStep, const DataLoader* training) {
+State captureTrainingState(Backend& backend, int64_t globalStep, int64_t sparsityStep, const DataLoader* training) {
   const Capture capture(backend, globalStep);
   State state;
   state.set("model", capture.model());
   if (training != nullptr) {
     Settings dataset = training->settings();
+    // Only Model Zoo's checkpoints know data by where it lies. Ours know it by its contents, so it may move.
+    dataset.erase("data_dir");
     dataset["batch_size"] = training->batchSize();
     state.set(
         "dataloader",
@@ -106,6 +121,8 @@ State captureTrainingState(Backend& backend, int64_t globalStep, const DataLoade
     if (!optimization.schedules().empty()) state.set("schedulers", capture.schedulers(optimization));
     if (optimization.scaler()) state.set("grad_scaler", capture.views("grad_scaler", optimization.scaler()->state()));
   }
+  if (const auto& sparsity = backend.learner().recipe().sparsity; !sparsity.empty())
+    state.set("sparsity", sparsityState(sparsity, sparsityStep));
   state.set("global_step", State(Settings(globalStep)));
   const RandomState& random = backend.randomState();
   state.set("random_state",

@@ -139,6 +139,12 @@ std::optional<OpenCheckpoint> CheckpointFolder::open(const CheckpointPath& choic
   return std::holds_alternative<Autoload>(choice) && options_.autoloads ? autoload() : std::nullopt;
 }
 
+std::optional<int64_t> CheckpointFolder::newestStep() const {
+  const std::vector<std::filesystem::path> all = list();
+  const std::optional<Age> age = all.empty() ? std::nullopt : ageOf(all.back().filename().string());
+  return age ? std::optional(age->first) : std::nullopt;
+}
+
 bool CheckpointFolder::holds(const fs::path& path) const {
   std::error_code ignored;
   return ageOf(path.filename()) && equivalent(path, root_ / path.filename(), ignored);

@@ -53,7 +53,9 @@ class CheckpointFolder {
 
   /// Oldest first.
   std::vector<std::filesystem::path> list() const;
-  /// Likewise, less damaged ones, each with a warning. Fails if none is left.
+  /// By its name, the step of the last of those.
+  std::optional<int64_t> newestStep() const;
+  /// The list, less damaged ones, each with a warning. Fails if none is left.
   std::vector<std::filesystem::path> listSound() const;
   /// What it returns has been read through, and is whole. Autoload skips damaged files, but fails if all are.
   std::optional<OpenCheckpoint> open(const CheckpointPath& choice) const;

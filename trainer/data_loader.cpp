@@ -2,12 +2,21 @@
 
 #include <ATen/ops/tensor.h>
 
-#include <numeric>
-#include <random>
-
+#include "support/arithmetic.h"
 #include "support/error.h"
 
 namespace waferloom {
+namespace {
+
+at::Tensor paddedTo(int64_t rows, const at::Tensor& tensor) {
+  std::vector<int64_t> sizes = tensor.sizes().vec();
+  sizes.front() = rows;
+  at::Tensor padded = tensor.new_zeros(sizes);
+  padded.slice(0, 0, tensor.size(0)).copy_(tensor);
+  return padded;
+}
+
+}  // namespace
 
 TensorDataset::TensorDataset(Tensors tensors) : tensors_(std::move(tensors)) {
   if (tensors_.empty()) fail(Status::InvalidInput, "a data set needs at least one tensor");
@@ -23,37 +32,60 @@ Tensors TensorDataset::gather(std::span<const int64_t> samples) const {
   return batch;
 }
 
-DataLoader::DataLoader(std::shared_ptr<const Dataset> dataset, int64_t batchSize, std::optional<uint32_t> shuffleSeed)
-    : dataset_(std::move(dataset)), batchSize_(batchSize), shuffleSeed_(shuffleSeed) {
-  if (batchSize < 1 || batchSize > sampleCount())
-    fail(Status::InvalidInput, "{} samples make no batch of {}", sampleCount(), batchSize);
+DataLoader::DataLoader(std::shared_ptr<const Dataset> dataset, int64_t batchSize, std::optional<uint32_t> shuffleSeed,
+                       const Epoch& epoch)
+    : dataset_(std::move(dataset)), batchSize_(batchSize), shuffleSeed_(shuffleSeed), epoch_(epoch) {
+  if (batchSize < 1 || dataset_->size() < 1 || batchesPerEpoch() < 1)
+    fail(Status::InvalidInput, "{} samples make no batch of {}", std::min(sampleCount(), dataset_->size()), batchSize);
 }
 
 Settings DataLoader::settings() const {
   Settings settings = dataset_->settings();
   settings.update({{"sample_count", sampleCount()}, {"shuffle", shuffleSeed_.has_value()}});
   if (shuffleSeed_) settings["shuffle_seed"] = *shuffleSeed_;
+  settings["positions_per_epoch"] = positionsPerEpoch();
   return settings;
 }
 
-void DataLoader::orderEpoch(int64_t epoch) {
-  order_.resize(sampleCount());
-  std::iota(order_.begin(), order_.end(), 0);
-  if (shuffleSeed_) {
-    // Not std::shuffle, whose order differs between libraries. This is that of torch.randperm.
-    std::mt19937 generator(static_cast<uint32_t>(*shuffleSeed_ + epoch));
-    for (size_t i = 0; i + 1 < order_.size(); ++i) std::swap(order_[i], order_[i + generator() % (order_.size() - i)]);
-  }
-  orderedEpoch_ = epoch;
+int64_t DataLoader::positionsPerEpoch() const {
+  if (epoch_.remainder == Remainder::OpensNextEpoch) return sampleCount();
+  return batchSize_ *
+         (epoch_.remainder == Remainder::IsDropped ? sampleCount() / batchSize_ : ceilDiv(sampleCount(), batchSize_));
+}
+
+void DataLoader::seek(int64_t samplesStreamed) {
+  stopReadingAhead();
+  samplesStreamed_ = samplesStreamed;
+}
+
+int64_t DataLoader::sampleAt(int64_t epoch, int64_t place) {
+  if (!shuffleSeed_) return place % dataset_->size();
+  if (!shuffle_ || shuffledEpoch_ != epoch || shuffle_->drawn() > place)
+    shuffle_.emplace(std::max(sampleCount(), dataset_->size()), static_cast<uint32_t>(*shuffleSeed_ + epoch));
+  shuffledEpoch_ = epoch;
+  while (shuffle_->drawn() < place) shuffle_->next();
+  return shuffle_->next() % dataset_->size();
+}
+
+std::function<Tensors()> DataLoader::planBatch() {
+  std::vector<int64_t> samples;
+  for (int64_t position = samplesStreamed_; position < samplesStreamed_ + batchSize_; ++position)
+    if (const int64_t place = position % positionsPerEpoch(); place < sampleCount())
+      samples.push_back(sampleAt(position / positionsPerEpoch(), place));
+  return [dataset = dataset_, samples, position = samplesStreamed_, rows = batchSize_] {
+    Tensors batch = dataset->gatherAt(samples, position);
+    if (std::ssize(samples) < rows)
+      for (auto& [name, tensor] : batch) tensor = paddedTo(rows, tensor);
+    return batch;
+  };
 }
 
 Tensors DataLoader::next() {
-  std::vector<int64_t> samples;
-  while (std::ssize(samples) < batchSize_) {
-    if (const int64_t epoch = samplesStreamed_ / sampleCount(); epoch != orderedEpoch_) orderEpoch(epoch);
-    samples.push_back(order_[samplesStreamed_++ % sampleCount()]);
-  }
-  return dataset_->gather(samples);
+  const std::shared_future<Tensors> ahead = std::exchange(ahead_, {});
+  Tensors batch = ahead.valid() ? ahead.get() : planBatch()();
+  samplesStreamed_ += batchSize_;
+  if (dataset_->isWorthReadingAhead()) ahead_ = std::async(std::launch::async, planBatch());
+  return batch;
 }
 
 }  // namespace waferloom

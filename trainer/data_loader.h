@@ -1,12 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <future>
 #include <memory>
 #include <nlohmann/json.hpp>
 #include <span>
 #include <vector>
 
 #include "support/yaml.h"
+#include "trainer/shuffle.h"
 #include "trainer/step/tensors.h"
 
 namespace waferloom {
@@ -16,6 +18,10 @@ class Dataset {
   virtual ~Dataset() = default;
   virtual int64_t size() const = 0;
   virtual Tensors gather(std::span<const int64_t> samples) const = 0;
+  /// For data that is changed at random as it is read. `position` counts the samples streamed before these.
+  virtual Tensors gatherAt(std::span<const int64_t> samples, int64_t /*position*/) const { return gather(samples); }
+  /// If so, the next batch is gathered on another thread while a step runs.
+  virtual bool isWorthReadingAhead() const { return false; }
   /// What tells this data from other, wherever it lies. A checkpoint's position in it holds only while these stay the
   /// same.
   virtual Settings settings() const { return Settings::object(); }
@@ -32,22 +38,34 @@ class TensorDataset final : public Dataset {
   Tensors tensors_;
 };
 
-/// An endless stream of whole batches, in Model Zoo's order: what one epoch leaves over opens the next.
-/// A copy goes on from the same position by itself.
+/// What becomes of the samples at an epoch's end that do not fill a batch.
+enum class Remainder : unsigned char { OpensNextEpoch, IsDropped, IsPaddedWithZeros };
+
+struct Epoch {
+  Remainder remainder = Remainder::OpensNextEpoch;
+  /// By default, as many as the data has. More than that repeat some.
+  std::optional<int64_t> samples;
+};
+
+/// An endless stream of whole batches, in Model Zoo's order. A copy goes on from the same position by itself.
 class DataLoader {
  public:
   /// With a seed, epoch e is shuffled by that seed plus e.
-  DataLoader(std::shared_ptr<const Dataset> dataset, int64_t batchSize, std::optional<uint32_t> shuffleSeed = {});
+  DataLoader(std::shared_ptr<const Dataset> dataset, int64_t batchSize, std::optional<uint32_t> shuffleSeed = {},
+             const Epoch& epoch = {});
 
   int64_t batchSize() const { return batchSize_; }
-  int64_t sampleCount() const { return dataset_->size(); }
-  int64_t batchesPerEpoch() const { return sampleCount() / batchSize_; }
+  int64_t sampleCount() const { return epoch_.samples.value_or(dataset_->size()); }
+  int64_t batchesPerEpoch() const { return positionsPerEpoch() / batchSize_; }
 
   Tensors next();
-  Tensors peek() const { return DataLoader(*this).next(); }
+  Tensors peek() const { return DataLoader(*this).planBatch()(); }
 
   int64_t samplesStreamed() const { return samplesStreamed_; }
-  void seek(int64_t samplesStreamed) { samplesStreamed_ = samplesStreamed; }
+  void seek(int64_t samplesStreamed);
+  /// Waits for the batch that is being read, until `next` is called again.
+  void stopReadingAhead() { ahead_ = {}; }
+
   /// The data set's, and those that decide the order.
   Settings settings() const;
   bool hasBatchesLike(const DataLoader& other) const {
@@ -55,14 +73,19 @@ class DataLoader {
   }
 
  private:
-  void orderEpoch(int64_t epoch);
+  int64_t positionsPerEpoch() const;
+  int64_t sampleAt(int64_t epoch, int64_t place);
+  /// Chooses the next batch's samples. What it returns reads them, on any thread.
+  std::function<Tensors()> planBatch();
 
   std::shared_ptr<const Dataset> dataset_;
   int64_t batchSize_;
   std::optional<uint32_t> shuffleSeed_;
+  Epoch epoch_;
   int64_t samplesStreamed_ = 0;
-  std::optional<int64_t> orderedEpoch_;
-  std::vector<int64_t> order_;
+  std::optional<Shuffle> shuffle_;
+  int64_t shuffledEpoch_ = 0;
+  std::shared_future<Tensors> ahead_;
 };
 
 }  // namespace waferloom

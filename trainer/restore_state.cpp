@@ -141,6 +141,16 @@ class Restorer {
     return stored != nullptr ? count(*stored, "global_step") : 0;
   }
 
+  int64_t sparsityStep() const {
+    const std::vector<SparsityConfig>& algorithms = backend_.learner().recipe().sparsity;
+    const State* stored = std::ranges::any_of(algorithms, &SparsityConfig::isDynamic) ? entry("sparsity") : nullptr;
+    if (stored == nullptr) return 0;
+    for (const State& algorithm : stored->as<State::List>() != nullptr ? stored->items() : State::List{*stored})
+      if (const State* step = algorithm.find("step")) return count(*step, "sparsity.step");
+    spdlog::info("{} has only static masks, so the schedule of sparsity starts afresh", path_);
+    return 0;
+  }
+
   void randomState(int64_t globalStep) {
     RandomState random = {backend_.randomState().seed, globalStep * backend_.learner().recipe().batchesPerUpdate};
     if (const State* stored = state_.find("random_state")) {
@@ -328,6 +338,7 @@ Restored restoreTrainingState(const OpenCheckpoint& checkpoint, const Checkpoint
   }
   if (training != nullptr) restorer.dataPosition(*training);
   restored.globalStep = restorer.globalStep();
+  restored.sparsityStep = restorer.sparsityStep();
   restorer.randomState(restored.globalStep);
   restorer.apply();
   return restored;

@@ -70,6 +70,9 @@ Trainer::Trainer(TrainerOptions options)
   hooks_.callbacks.insert(hooks_.callbacks.end(), options_.loggers.begin(), options_.loggers.end());
   if (std::ranges::count(hooks_.callbacks, nullptr) > 0) fail(Status::InvalidInput, "a callback or a logger is null");
   explainPrecision(options_.precision, options_.backend.device);
+  if (!options_.sparsity.empty() && options_.backend.device == DeviceKind::Csx)
+    spdlog::info(
+        "Masked weights are streamed and multiplied like any other, so simulated time is that of a dense model");
 
   hooks_(&Callback::preSetup);
   backend_ = makeBackend({.model = asFactory(options_.model),
@@ -78,8 +81,10 @@ Trainer::Trainer(TrainerOptions options)
                           .precision = options_.precision,
                           .batchesPerUpdate = options_.loop.gradAccumSteps,
                           .seed = options_.seed ? *options_.seed : drawSeed(),
-                          .hooks = hooks_},
+                          .hooks = hooks_,
+                          .sparsity = options_.sparsity},
                          options_.backend);
+  sparsifier_ = std::make_unique<Sparsifier>(*backend_);
   hooks_(&Callback::setup);
   hooks_(&Callback::postSetup);
 }
@@ -151,7 +156,7 @@ bool Trainer::prepareValidation(const std::vector<DataLoader>& loaders, int64_t 
 
 int64_t Trainer::startValidating(const DataLoader& loader) {
   const std::optional<int64_t>& steps = options_.loop.evalSteps;
-  if (const int64_t rest = loader.sampleCount() % loader.batchSize(); rest != 0 && !steps)
+  if (const int64_t rest = loader.sampleCount() - loader.batchesPerEpoch() * loader.batchSize(); rest > 0 && !steps)
     spdlog::info("Validating on {} of {} samples; the last {} do not fill a batch", loader.sampleCount() - rest,
                  loader.sampleCount(), rest);
   if (steps > loader.batchesPerEpoch())
@@ -173,6 +178,8 @@ void Trainer::endLoop(void (Callback::*hook)(Trainer&)) {
 }
 
 void Trainer::load(const CheckpointPath& choice) {
+  // Opening a checkpoint forks, which must not happen while another thread is inside libhdf5.
+  if (training_ && !std::holds_alternative<std::nullopt_t>(choice)) training_->stopReadingAhead();
   std::optional<OpenCheckpoint> opened = options_.backend.goal == Goal::Run ? checkpoints_.open(choice) : std::nullopt;
   hooks_(&Callback::onBeforeLoadCheckpoint, opened ? std::optional(opened->path) : std::nullopt);
   if (!opened) return;
@@ -185,6 +192,7 @@ void Trainer::load(const CheckpointPath& choice) {
   if (find<LoadCheckpointStates>() != nullptr) checks.hasStrictVersion = false;
   Restored restored = restoreTrainingState(*opened, checks, *backend_, training_ ? &*training_ : nullptr);
   if (!isFitting_) requireOwnWeights(opened->path, restored, loadedWeights_);
+  sparsifier_->restore(restored.sparsityStep, restored.weights);
   loadedWeights_.merge(restored.weights);
   progress_.globalStep = metricStep_ = restored.globalStep;
   const bool isOwn = checkpoints_.holds(opened->path) && (!isFitting_ || state.entries().size() == storedEntries);
@@ -195,7 +203,8 @@ void Trainer::load(const CheckpointPath& choice) {
 std::filesystem::path Trainer::saveCheckpoint() {
   spdlog::info("Saving checkpoint at step {}", globalStep());
   for (const std::shared_ptr<Logger>& logger : options_.loggers) logger->flush();
-  State state = captureTrainingState(backend(), globalStep(), training_ ? &*training_ : nullptr);
+  sparsifier_->makeMissingMasks();
+  State state = captureTrainingState(backend(), globalStep(), sparsityStep(), training_ ? &*training_ : nullptr);
   hooks_(&Callback::onSaveCheckpoint, state);
   hooks_(&Callback::postprocessCheckpoint, state);
   std::filesystem::path path = checkpoints_.save(state, globalStep());
@@ -225,6 +234,17 @@ void Trainer::saveBeforeStopping() {
     throw Interrupted(*signal,
                       fmt::format("stopped by {} after step {}, which is saved in {}", StopSignals::nameOf(*signal),
                                   globalStep(), options_.checkpoint.root.value_or(options_.backend.modelDir).string()));
+}
+
+Tensors Trainer::nextTrainingBatch(bool opensStep) {
+  try {
+    return training_->next();
+  } catch (const Error& error) {
+    if (opensStep && options_.checkpoint.steps > 0 && savedStep_ != globalStep() &&
+        globalStep() > progress_.plan.startStep)
+      saveCheckpoint();
+    fail(error.status(), "step {}: {}", globalStep() + 1, error.what());
+  }
 }
 
 void Trainer::requireFinite(double loss) const {

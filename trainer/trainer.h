@@ -7,6 +7,7 @@
 #include "trainer/checkpoint_folder.h"
 #include "trainer/data_loader.h"
 #include "trainer/run_folder.h"
+#include "trainer/sparsifier.h"
 #include "trainer/step/backend.h"
 #include "trainer/training_loop.h"
 
@@ -25,6 +26,7 @@ struct TrainerOptions {
   std::optional<Optimizer> optimizer;
   std::vector<Scheduler> schedulers;
   Precision precision;
+  std::vector<SparsityConfig> sparsity;
   TrainingLoop loop;
   Logging logging;
   /// A config file adds `defaultCallbacks()` and `defaultLoggers()` to its own.
@@ -75,6 +77,8 @@ class Trainer {
   int64_t globalStep() const { return progress_.globalStep; }
   Backend& backend();
   Learner& learner() { return backend().learner(); }
+  /// The updates that sparsity's schedules have counted.
+  int64_t sparsityStep() const { return sparsifier_->step(); }
   const CheckpointFolder& checkpoints() const { return checkpoints_; }
   /// Absent under `Goal::Validate`, which writes nothing.
   const std::optional<RunFolder>& runFolder() const { return runFolder_; }
@@ -110,6 +114,7 @@ class Trainer {
 
   void trainStage();
   void trainStep();
+  Tensors nextTrainingBatch(bool opensStep);
   void validateEach(const std::vector<DataLoader>& loaders, const std::vector<CheckpointPath>& checkpoints);
   void validatePass(DataLoader loader, const CheckpointPath& checkpoint);
 
@@ -137,6 +142,7 @@ class Trainer {
   CheckpointFolder checkpoints_;
   Hooks hooks_;
   std::unique_ptr<Backend> backend_;
+  std::unique_ptr<Sparsifier> sparsifier_;
 
   Progress progress_;
   std::optional<DataLoader> training_;

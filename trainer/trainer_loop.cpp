@@ -17,6 +17,7 @@ void Trainer::fit(DataLoader training, const std::vector<DataLoader>& validation
     hooks_(&Callback::onFitStart, *training_);
     if (!prepareFit(validation)) return;
     warnOfWorkAtRisk(checkpoint);
+    sparsifier_->makeMissingMasks();
     {
       const StopSignals signals;
       saveIfAskedInitially();
@@ -53,14 +54,14 @@ void Trainer::trainStep() {
   for (int64_t part = 1; part <= options_.loop.gradAccumSteps; ++part, ++progress_.batchIndex) {
     const bool updates = part == options_.loop.gradAccumSteps;
     progress_.isLogStep = updates && progress_.plan.isDue(metricStep_, options_.logging.logSteps);
-    const Tensors batch = training_->next();
+    const Tensors batch = nextTrainingBatch(/*opensStep=*/part == 1);
     hooks_(&Callback::onTrainBatchStart, batch);
     const Tensors outputs = backend_->accumulate(batch);
     lossSum += outputs.at("loss").item<double>();
     progress_.loss = lossSum / static_cast<double>(part);
     requireFinite(progress_.loss);
     if (updates) {
-      backend_->update();
+      sparsifier_->update();
       ++progress_.globalStep;
     }
     progress_.countBatch(training_->batchSize());
@@ -86,6 +87,7 @@ void Trainer::validatePass(DataLoader loader, const CheckpointPath& checkpoint) 
   ExitStack stack;
   hooks_(&Callback::onEnterValidate, stack);
   load(checkpoint);
+  sparsifier_->makeMissingMasks();
   // A validation's checkpoint has no optimizer, and must never be autoloaded in place of a run's.
   if (!isFitting_ && isUntrained() && checkpoints_.list().empty()) saveIfAskedInitially();
   const int64_t batches = startValidating(loader);

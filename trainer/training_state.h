@@ -11,10 +11,11 @@ namespace waferloom {
 
 /// Its tensors are views of the backend's, so it holds only until the next step. Reading one that training has made
 /// infinite or NaN is an error, which keeps such a state from being saved.
-State captureTrainingState(Backend& backend, int64_t globalStep, const DataLoader* training);
+State captureTrainingState(Backend& backend, int64_t globalStep, int64_t sparsityStep, const DataLoader* training);
 
 struct Restored {
   int64_t globalStep = 0;
+  int64_t sparsityStep = 0;
   /// Those of the model's tensors that the checkpoint has set.
   std::set<const c10::TensorImpl*> weights;
 };

@@ -1,7 +1,5 @@
 #include "zoo/legacy_layout.h"
 
-#include <spdlog/spdlog.h>
-
 #include <ranges>
 #include <sstream>
 
@@ -23,6 +21,7 @@ const Destinations& runDestinations() {
     Destinations to = {{"check_loss_values", "callbacks.CheckLoss"},
                        {"checkpoint_steps", "checkpoint.steps"},
                        {"dump_activations", "callbacks.DumpActivations"},
+                       {"keep_checkpoint_max", "callbacks.KeepNCheckpoints.n"},
                        {"load_checkpoint_states", "callbacks.LoadCheckpointStates.load_checkpoint_states"},
                        {"log_input_summaries", "callbacks.LogInputSummaries"},
                        {"log_steps", "logging.log_steps"},
@@ -32,6 +31,8 @@ const Destinations& runDestinations() {
                        {"model_dir", "model_dir"},
                        {"num_csx", "backend.cluster_config.num_csx"},
                        {"precision_opt_level", "precision.precision_opt_level"},
+                       {"save_checkpoints_steps", "checkpoint.steps"},
+                       {"save_summary_steps", "logging.log_steps"},
                        {"seed", "seed"},
                        {"target_device", "backend.backend_type"}};
     addAll(to, "backend",
@@ -42,10 +43,49 @@ const Destinations& runDestinations() {
     addAll(to, "loggers.TensorBoardLogger", {"legacy_event_dirs", "summary_dir"});
     addAll(to, "loop", {"eval_frequency", "eval_steps", "max_steps", "num_epochs", "num_steps", "steps_per_epoch"});
     addAll(to, "",
-           {"cbcore_image", "credentials_path", "debug_args", "debug_args_path", "disable_version_check",
-            "enable_act_frequency", "ini", "job_labels", "job_priority", "job_time_sec", "mgmt_address",
-            "mgmt_namespace", "mount_dirs", "multireplica", "num_act_servers", "num_wgt_servers", "num_workers_per_csx",
-            "python_paths", "wsc_log_level"});
+           {"act_memory_gi",
+            "cbcore_image",
+            "chf_memory_gi",
+            "cmd_memory_gi",
+            "compile_crd_memory_gi",
+            "credentials_path",
+            "cs_ip",
+            "debug_args",
+            "debug_args_path",
+            "disable_version_check",
+            "dist_addr",
+            "dist_backend",
+            "drop_data",
+            "enable_act_frequency",
+            "enable_distributed",
+            "execute_crd_memory_gi",
+            "fabric_type_blacklist",
+            "implicit_cast_cb16_to_fp32",
+            "ini",
+            "init_method",
+            "job_labels",
+            "job_priority",
+            "job_time_sec",
+            "lazy_initialization",
+            "log_initialization",
+            "main_process_id",
+            "mgmt_address",
+            "mgmt_namespace",
+            "mount_dirs",
+            "multireplica",
+            "num_act_servers",
+            "num_wgt_servers",
+            "num_workers_per_csx",
+            "python_paths",
+            "retrace_every_iteration",
+            "save_losses",
+            "show_debug_metrics",
+            "sync_batchnorm",
+            "transfer_processes",
+            "use_cs_grad_accum",
+            "wgt_memory_gi",
+            "wrk_memory_gi",
+            "wsc_log_level"});
     return to;
   }();
   return kDestinations;
@@ -61,9 +101,12 @@ std::vector<std::string> keysUnderInit(const std::string& dotted) {
 /// `root` with the arguments of one item of `callbacks` or `loggers` changed. The item is added if need be.
 YamlValue withItem(const YamlValue& root, const std::string& list, const std::string& name,
                    const std::function<YamlValue(const YamlValue& arguments)>& change) {
-  std::vector<YamlValue> items = YamlMap(root).section("trainer").section("init").list(list);
-  auto item = std::ranges::find(items, lowerCase(name),
-                                [](const YamlValue& other) { return lowerCase(other.onlyEntry().first); });
+  std::optional<YamlValue> found = root;
+  for (const std::string& key : keysUnderInit(list)) found = found ? found->find(key) : std::nullopt;
+  std::vector<YamlValue> items = found ? found->items() : std::vector<YamlValue>();
+  auto item = std::ranges::find_if(items, [&](const YamlValue& other) {
+    return other.isMap() && other.entries().size() == 1 && lowerCase(other.onlyEntry().first) == lowerCase(name);
+  });
   const YamlValue arguments = change(item == items.end() ? root.mappingOf({}) : item->onlyEntry().second);
   if (item == items.end()) item = items.insert(item, arguments);
   *item = arguments.mappingOf({{name, arguments}});
@@ -72,7 +115,7 @@ YamlValue withItem(const YamlValue& root, const std::string& list, const std::st
 
 YamlValue withSetting(const YamlValue& root, const std::string& destination, const YamlValue& value) {
   if (destination.empty()) {
-    spdlog::info("{}: has no effect here; it is for Cerebras's clusters", value.place());
+    value.notice("has no effect here");
     return root;
   }
   const std::vector<std::string> keys = keysUnderInit(destination);
@@ -80,43 +123,50 @@ YamlValue withSetting(const YamlValue& root, const std::string& destination, con
   if (below[0] != "callbacks" && below[0] != "loggers") return root.with(keys, value);
   return withItem(root, below[0], below[1], [&](const YamlValue& arguments) {
     if (below.size() > 2) return arguments.with(below.subspan(2), value);
-    return value.boolean() ? value.mappingOf({}) : YamlValue::fromSettings({}, value.place());
+    return value.boolean() ? value.mappingOf({}) : value.replacedBy({});
   });
 }
 
-YamlValue::Entries without(YamlValue::Entries entries, std::initializer_list<std::string> keys) {
+using Entries = YamlValue::Entries;
+
+Entries without(Entries entries, std::initializer_list<std::string> keys) {
   std::erase_if(entries, [&](const auto& entry) { return std::ranges::count(keys, entry.first) > 0; });
   return entries;
 }
 
-/// Moves the entries of `section` that have a destination into `root`, and returns the others.
-YamlValue::Entries distribute(YamlValue& root, const YamlValue& section, const Destinations& destinations) {
-  YamlValue::Entries rest;
-  for (const auto& [key, value] : section.entries()) {
-    if (!destinations.contains(key)) {
-      rest.emplace_back(key, value);
-    } else if (!value.isNull()) {
-      root = withSetting(root, destinations.at(key), value);
-    }
+/// Gives keys of the 1.x releases the names that they have now.
+Entries renamed(Entries entries, const std::map<std::string, std::string>& names) {
+  for (auto& [key, value] : entries) {
+    const auto name = names.find(key);
+    if (name == names.end()) continue;
+    if (std::ranges::count(entries, name->second, &Entries::value_type::first) > 0)
+      value.invalid(fmt::format("means the same as '{}'; keep one", name->second));
+    key = name->second;
   }
-  return rest;
+  return entries;
 }
 
 /// A number, `{scheduler: NAME, ...}`, or a list of those.
 YamlValue toScheduler(const YamlValue& rate) {
-  const auto named = [&](const std::string& name, const YamlValue::Entries& arguments) {
+  const auto named = [&](const std::string& name, const Entries& arguments) {
     return rate.mappingOf({{name, rate.mappingOf(arguments)}});
   };
   if (rate.isMap()) {
-    std::string name = YamlMap(rate).require("scheduler").text();
+    const YamlValue kind = YamlMap(rate).require("scheduler");
+    std::string name = kind.text();
     if (!lowerCase(name).ends_with("lr") && !lowerCase(name).ends_with("restarts")) name += "LR";
-    return named(name, without(rate.entries(), {"scheduler", "main_scheduler"}));
+    Entries arguments = without(rate.entries(), {"scheduler", "main_scheduler"});
+    // Some files have both, and then `steps` is the length of the part.
+    if (rate.find("steps") && rate.find("decay_steps") &&
+        rate.find("steps")->toSettings() == rate.find("decay_steps")->toSettings())
+      arguments = without(arguments, {"steps"});
+    return named(name, renamed(arguments, {{"steps", "total_iters"}, {"decay_steps", "total_iters"}}));
   }
   if (!rate.isList()) return named("ConstantLR", {{"learning_rate", rate}});
   std::vector<YamlValue> parts;
   bool isChain = false;
   for (const YamlValue& item : rate.items()) {
-    const std::optional<YamlValue> joint = YamlMap(item).find("main_scheduler");
+    const std::optional<YamlValue> joint = item.find("main_scheduler");
     isChain |=
         joint && joint->oneOf({"sequential", "sequentiallr", "chained", "chainedscheduler"}).starts_with("chained");
     parts.push_back(toScheduler(item));
@@ -125,83 +175,215 @@ YamlValue toScheduler(const YamlValue& rate) {
                            : named(isChain ? "ChainedScheduler" : "SequentialLR", {{"schedulers", rate.listOf(parts)}});
 }
 
-void convertModel(YamlValue& root, const YamlValue& model) {
-  const YamlValue::Entries rest =
-      distribute(root, model, {{"mixed_precision", "precision.enabled"}, {"fp16_type", "precision.fp16_type"}});
-  YamlMap(model).refuse({"compression", "lora_params", "selective_grad"});
-  root = root.with(keysUnderInit("model"), model.mappingOf(rest));
-}
+class Conversion {
+ public:
+  Conversion(const YamlValue& file, bool isMnist, Mistakes& mistakes)
+      : isMnist_(isMnist),
+        mistakes_(mistakes),
+        root_(file.mappingOf({}).with(keysUnderInit("precision.enabled"), file.replacedBy(false))) {}
 
-void convertOptimizer(YamlValue& root, const YamlValue& section) {
-  Destinations to = {{"grad_accum_steps", "loop.grad_accum_steps"}, {"log_summaries", "callbacks.ComputeNorm"}};
-  addAll(to, "precision",
-         {"initial_loss_scale", "loss_scaling_factor", "max_gradient_norm", "max_gradient_value", "max_loss_scale",
-          "min_loss_scale", "steps_per_increase"});
-  YamlValue::Entries arguments = without(distribute(root, section, to), {"optimizer_type"});
-  YamlMap optimizer(section);
-  if (const std::optional<YamlValue> logs = optimizer.find("log_summaries");
-      logs && optimizer.find("loss_scaling_factor"))
-    root = withSetting(root, "precision.log_loss_scale",
-                       YamlValue::fromSettings(logs->boolean(), logs->place() + ", as log_loss_scale"));
-  // A number stays the optimizer's own rate, which Rprop and ASGD start from.
-  if (const std::optional<YamlValue> rate = optimizer.find("learning_rate");
-      rate && (rate->isMap() || rate->isList())) {
-    arguments = without(arguments, {"learning_rate"});
-    root = root.with(keysUnderInit("schedulers"), toScheduler(*rate));
-  }
-  root = root.with(keysUnderInit("optimizer"),
-                   section.mappingOf({{optimizer.require("optimizer_type").text(), section.mappingOf(arguments)}}));
-}
+  const YamlValue& root() const { return root_; }
 
-void convertInput(YamlValue& root, const YamlValue& input, const std::string& flags,
-                  const std::vector<std::array<std::string, 3>>& places) {
-  if (const std::optional<YamlValue> size = YamlMap(input).find("micro_batch_size"))
-    root = withItem(root, "callbacks", flags, [&](const YamlValue& /*arguments*/) {
-      return input.mappingOf({{"csx.performance.micro_batch_size", *size}});
+  void model(const YamlValue& section) {
+    Entries rest = distribute(section,
+                              {{"allow_multireplica", ""},
+                               {"compression", "callbacks.WeightCompression.compressions"},
+                               {"fp16_type", "precision.fp16_type"},
+                               {"lora_params", "callbacks.Lora.lora_params"},
+                               {"mixed_precision", "precision.enabled"},
+                               {"selective_grad", "callbacks.SelectiveGrad.selective_grads"}},
+                              {"use_bfloat16", "use_position_embedding"});
+    mistakes_.attempt([&] {
+      const std::optional<YamlValue> flag = section.find("use_bfloat16");
+      if (flag && section.find("fp16_type")) flag->invalid("means the same as 'fp16_type'; keep one");
+      if (flag) set("precision.fp16_type", flag->replacedBy(flag->boolean() ? "bfloat16" : "float16"));
     });
-  for (const auto& keys : places)
-    root = root.with(keys, input.mappingOf(without(input.entries(), {"micro_batch_size"})));
+    mistakes_.attempt([&] {
+      if (const std::optional<YamlValue> flag = section.find("use_position_embedding"); flag && !flag->boolean()) {
+        rest = without(rest, {"position_embedding_type"});
+        rest.emplace_back("position_embedding_type", flag->replacedBy({}));
+      }
+    });
+    set("model", section.mappingOf(rest));
+  }
+
+  void optimizer(const YamlValue& section) {
+    Destinations to = {{"disable_lr_steps_reset", ""},
+                       {"grad_accum_steps", "loop.grad_accum_steps"},
+                       {"log_summaries", "callbacks.ComputeNorm"}};
+    addAll(to, "precision",
+           {"initial_loss_scale", "loss_scaling_factor", "max_gradient_norm", "max_gradient_value", "max_loss_scale",
+            "min_loss_scale", "steps_per_increase"});
+    Entries arguments = distribute(section, to, {"optimizer_type", "beta1", "beta2"});
+    if (const std::optional<YamlValue> logs = section.find("log_summaries");
+        logs && section.find("loss_scaling_factor"))
+      set("precision.log_loss_scale", logs->replacedBy(logs->toSettings()));
+    // A number stays the optimizer's own rate, which Rprop and ASGD start from.
+    if (const std::optional<YamlValue> rate = section.find("learning_rate");
+        rate && (rate->isMap() || rate->isList())) {
+      arguments = without(arguments, {"learning_rate"});
+      mistakes_.attempt([&] { set("schedulers", toScheduler(*rate)); });
+    }
+    // TensorFlow's fc_mnist had no other.
+    const std::string name =
+        isMnist_ && !section.find("optimizer_type") ? "Adam" : YamlMap(section).require("optimizer_type").text();
+    mistakes_.attempt([&] {
+      arguments =
+          renamed(withBetas(arguments, section, name),
+                  {{"epsilon", "eps"}, {"use_bias_correction", "correct_bias"}, {"weight_decay_rate", "weight_decay"}});
+    });
+    set("optimizer", section.mappingOf({{name, section.mappingOf(arguments)}}));
+  }
+
+  void input(const YamlValue& section, bool isForTraining) {
+    if (const std::optional<YamlValue> size = section.find("micro_batch_size"))
+      root_ = withItem(root_, "callbacks", isForTraining ? "ScopedTrainFlags" : "ScopedValidateFlags",
+                       [&](const YamlValue& /*arguments*/) {
+                         return section.mappingOf({{"csx.performance.micro_batch_size", *size}});
+                       });
+    Entries keys = distribute(section, {{"num_parallel_calls", ""}}, {"micro_batch_size"});
+    if (isMnist_ && !section.find("data_processor")) {
+      keys.emplace_back("data_processor", section.replacedBy("MNISTDataProcessor"));
+      if (!section.find("split")) keys.emplace_back("split", section.replacedBy(isForTraining ? "train" : "val"));
+    }
+    const auto put = [&](const std::string& command, const std::string& key) {
+      root_ = root_.with(std::array<std::string, 3>{"trainer", command, key}, section.mappingOf(keys));
+    };
+    if (isForTraining) {
+      put("fit", "train_dataloader");
+      return;
+    }
+    if (root_.find("trainer").value().find("fit")) put("fit", "val_dataloader");
+    put("validate", "val_dataloader");
+    put("validate_all", "val_dataloaders");
+  }
+
+  void sparsity(const YamlValue& section) {
+    set("sparsity", section.isMap()
+                        ? section.mappingOf(distribute(section, {{"add_summaries", "callbacks.LogSparsity"}}))
+                        : section);
+  }
+
+  void run(const YamlValue& section, Mode mode) {
+    for (const auto& entry : section.entries())
+      mistakes_.attempt([&] {
+        const auto& [key, value] = entry;
+        if (key == "mode" && !value.isNull()) value.oneOf(runModes());
+        const bool isUnset =
+            value.isNull() && key != "eval_frequency" && (runDestinations().contains(key) || key == "checkpoint_path");
+        if (key != "mode" && !isUnset) root_ = withRunSetting(root_, key, value, mode);
+      });
+  }
+
+ private:
+  void set(const std::string& destination, const YamlValue& value) { root_ = withSetting(root_, destination, value); }
+
+  /// Moves the entries that have a destination, and returns the others but those that the caller has `handled`.
+  Entries distribute(const YamlValue& section, const Destinations& destinations, Keys handled = {}) {
+    std::ranges::copy(std::views::keys(destinations), std::back_inserter(handled));
+    Entries rest;
+    for (const auto& entry : section.entries())
+      mistakes_.attempt([&] {
+        const auto& [key, value] = entry;
+        if (destinations.contains(key) && !value.isNull()) set(destinations.at(key), value);
+        if (std::ranges::count(handled, key) > 0) return;
+        // The section that gets the rest could not suggest these.
+        if (const std::optional<std::string> meant = nearestName(key, handled); meant && isSlipFor(key, *meant))
+          value.unknownKey(key, handled);
+        rest.push_back(entry);
+      });
+    return rest;
+  }
+
+  static bool isSlipFor(const std::string& key, const std::string& meant) {
+    return key != "betas" && editDistance(key, meant) <= 2;
+  }
+
+  static Entries withBetas(Entries arguments, const YamlValue& section, const std::string& name) {
+    const std::optional<YamlValue> first = section.find("beta1");
+    const std::optional<YamlValue> second = section.find("beta2");
+    if (!first && !second) return arguments;
+    if (lowerCase(name) == "adafactor" && !second) {
+      arguments.emplace_back("beta1", *first);
+      return arguments;
+    }
+    const YamlValue& either = first ? *first : *second;
+    if (section.find("betas")) either.invalid("means the same as a half of 'betas'; keep one");
+    const double usualSecond = lowerCase(name) == "lion" ? 0.99 : 0.999;
+    arguments.emplace_back("betas", either.listOf({first.value_or(either.replacedBy(0.9)),
+                                                   second.value_or(either.replacedBy(usualSecond))}));
+    return arguments;
+  }
+
+  bool isMnist_;
+  Mistakes& mistakes_;
+  YamlValue root_;
+};
+
+const Keys& legacySections() {
+  static const Keys kSections = {"train_input", "eval_input", "model", "optimizer",
+                                 "runconfig",   "sparsity",   "wandb", "description"};
+  return kSections;
 }
 
 }  // namespace
 
-std::optional<YamlValue> findLegacyMode(const YamlValue& root) {
-  return YamlMap(root).section("runconfig").find("mode");
+const Keys& runModes() {
+  static const Keys kModes = {"train", "eval", "train_and_eval", "eval_all", "compile_only", "validate_only"};
+  return kModes;
+}
+
+std::string sectionName(Mode mode) {
+  if (trains(mode)) return "fit";
+  return mode == Mode::Validate ? "validate" : "validate_all";
+}
+
+bool isLegacyLayout(const YamlValue& file) {
+  return !file.find("trainer") &&
+         std::ranges::any_of(legacySections(), [&](const std::string& key) { return file.find(key).has_value(); });
+}
+
+std::optional<YamlValue> findLegacyMode(const YamlValue& file) {
+  const std::optional<YamlValue> section = file.find("runconfig");
+  return section ? section->find("mode") : std::nullopt;
 }
 
 YamlValue withRunSetting(const YamlValue& root, const std::string& key, const YamlValue& value, Mode mode) {
-  if (key == "checkpoint_path") return root.with(checkpointPathKeys(mode), value);
+  if (key == "checkpoint_path")
+    return root.with(std::array<std::string, 3>{"trainer", sectionName(mode),
+                                                mode == Mode::ValidateAll ? "ckpt_paths" : "ckpt_path"},
+                     value);
   if (runDestinations().contains(key)) return withSetting(root, runDestinations().at(key), value);
-  const auto keys = std::views::keys(runDestinations());
-  const std::optional<std::string> nearest = nearestName(key, {keys.begin(), keys.end()});
-  value.invalid(nearest ? fmt::format("unknown key; did you mean '{}'?", *nearest) : "unknown key");
+  Keys known = {"checkpoint_path", "mode"};
+  std::ranges::copy(std::views::keys(runDestinations()), std::back_inserter(known));
+  value.unknownKey(key, known);
 }
 
-YamlValue toTrainerLayout(const YamlValue& root, Mode mode) {
-  YamlMap file(root);
-  if (file.find("trainer") || (!file.find("runconfig") && !file.find("model"))) {
-    const YamlValue trainer = file.require("trainer");
-    if (trainer.isList()) trainer.unsupported("a list of phases is not supported; run one at a time");
-    return root;
-  }
-  const YamlValue model = file.require("model");
-  YamlValue converted =
-      root.mappingOf({}).with(keysUnderInit("precision.enabled"), YamlValue::fromFlag("mixed_precision", "false"));
-  convertModel(converted, model);
-  if (const std::optional<YamlValue> optimizer = file.find("optimizer")) convertOptimizer(converted, *optimizer);
-  if (trains(mode))
-    convertInput(converted, file.require("train_input"), "ScopedTrainFlags", {{"trainer", "fit", "train_dataloader"}});
-  if (const std::optional<YamlValue> input = trains(mode) ? file.find("eval_input") : file.require("eval_input"))
-    convertInput(converted, *input, "ScopedValidateFlags",
-                 {{"trainer", "fit", "val_dataloader"},
-                  {"trainer", "validate", "val_dataloader"},
-                  {"trainer", "validate_all", "val_dataloaders"}});
-  for (const auto& [key, value] : without(file.section("runconfig").value().entries(), {"mode"}))
-    if (!value.isNull() || key == "eval_frequency") converted = withRunSetting(converted, key, value, mode);
-  file.find("train_input");
-  file.refuse({"sparsity", "wandb"});
-  file.finish();
-  return converted;
+YamlValue toTrainerLayout(const YamlValue& file, const YamlValue::Entries& flags, Mode mode, Mistakes& mistakes) {
+  for (const auto& entry : file.entries())
+    if (std::ranges::count(legacySections(), entry.first) == 0)
+      mistakes.attempt([&] { entry.second.unknownKey(entry.first, legacySections()); });
+  const YamlValue model = YamlMap(file).require("model");
+  std::optional<YamlValue> name = model.find("name");
+  for (const auto& [key, value] : flags)
+    if (key == "model") name = value;
+
+  Conversion conversion(file, name && lowerCase(name->text()) == "fc_mnist", mistakes);
+  const auto convert = [&](const std::string& key, const std::function<void(const YamlValue&)>& body) {
+    if (const std::optional<YamlValue> section = file.find(key)) mistakes.attempt([&] { body(*section); });
+  };
+  conversion.model(model);
+  convert("optimizer", [&](const YamlValue& section) { conversion.optimizer(section); });
+  convert("train_input", [&](const YamlValue& section) { conversion.input(section, /*isForTraining=*/true); });
+  convert("eval_input", [&](const YamlValue& section) { conversion.input(section, /*isForTraining=*/false); });
+  convert("sparsity", [&](const YamlValue& section) { conversion.sparsity(section); });
+  convert("runconfig", [&](const YamlValue& section) { conversion.run(section, mode); });
+  convert("description", [](const YamlValue& text) { text.notice("has no effect here"); });
+  convert("wandb", [](const YamlValue& section) {
+    section.unsupported("waferloom does not support WandbLogger; remove this to run without");
+  });
+  mistakes.attempt([&] { YamlMap(file).require(trains(mode) ? "train_input" : "eval_input"); });
+  return conversion.root();
 }
 
 }  // namespace waferloom::zoo

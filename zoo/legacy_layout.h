@@ -6,13 +6,20 @@
 
 namespace waferloom::zoo {
 
-/// A config in the `trainer:` layout is returned as it is.
-YamlValue toTrainerLayout(const YamlValue& root, Mode mode);
+bool isLegacyLayout(const YamlValue& file);
+
+/// Also from the spellings of the 1.x releases. It goes on after a mistake. Of the flags it needs only `model`.
+YamlValue toTrainerLayout(const YamlValue& file, const YamlValue::Entries& flags, Mode mode, Mistakes& mistakes);
 
 /// `runconfig.mode`, if the config has it.
-std::optional<YamlValue> findLegacyMode(const YamlValue& root);
+std::optional<YamlValue> findLegacyMode(const YamlValue& file);
+/// The values of that, and of `--mode`.
+const Keys& runModes();
 
 /// A config in the `trainer:` layout, with the setting that `runconfig` calls `key` changed to `value`.
 YamlValue withRunSetting(const YamlValue& root, const std::string& key, const YamlValue& value, Mode mode);
+
+/// The section of `trainer` that a mode reads.
+std::string sectionName(Mode mode);
 
 }  // namespace waferloom::zoo

@@ -1,6 +1,7 @@
+// From a config file and its flags to the runs that they ask for.
 #pragma once
 
-#include "trainer/trainer.h"
+#include "zoo/phase_config.h"
 
 namespace waferloom::zoo {
 
@@ -14,7 +15,17 @@ enum class Mode : unsigned char {
 
 inline bool trains(Mode mode) { return mode == Mode::Fit || mode == Mode::Train; }
 
-/// What a Model Zoo config says for one mode, with its model and data looked up by name.
+struct Phase {
+  PhaseConfig config;
+  /// As it was typed, with the flags, under `trainer:`.
+  Settings params;
+};
+
+/// Reads a file in either layout, with every section, and throws all its mistakes at once, with any in `earlier`. Each
+/// flag has the name of the key of `runconfig` that it sets. It opens no data.
+std::vector<Phase> readPhases(const YamlValue& file, const YamlValue::Entries& flags, Mode mode, Mistakes earlier = {});
+
+/// What one phase says for one mode, with its data open.
 struct RunConfig {
   Mode mode = Mode::Fit;
   Settings params;
@@ -25,11 +36,11 @@ struct RunConfig {
   std::vector<CheckpointPath> checkpoints;
 };
 
-/// From the `trainer:` layout. Checks every key that the mode reads, and opens the data.
-RunConfig readRunConfig(const YamlValue& root, Mode mode);
-/// The keys that lead to the mode's `ckpt_path`.
-std::vector<std::string> checkpointPathKeys(Mode mode);
+std::vector<RunConfig> planRuns(const std::vector<Phase>& phases, Mode mode);
+/// In order. A phase that the model directory has already finished is passed over, unless it is the last.
+void execute(const std::vector<RunConfig>& runs);
 
-void execute(const RunConfig& run);
+/// Finds the mistakes that show only with the model built and any data that is there opened. It traces no step.
+void rehearse(const std::vector<Phase>& phases);
 
 }  // namespace waferloom::zoo

@@ -8,6 +8,8 @@
 
 #include "support/error.h"
 #include "support/random.h"
+#include "trainer/trainer.h"
+#include "zoo/data/text_data.h"
 
 namespace waferloom::zoo {
 namespace {
@@ -16,17 +18,8 @@ constexpr const char* kGeneratePass = "generate";
 
 class SampleText final : public Callback {
  public:
-  SampleText(YamlMap& arguments, const TextShape& shape)
-      : shape_(shape),
-        length_(arguments.integer("length", 200)),
-        temperature_(arguments.number("temperature", 0.8, Bounds::nonNegative())) {
-    const std::optional<YamlValue> prompt = arguments.find("prompt");
-    if (!prompt) return;
-    prompt_ = prompt->text();
-    if (prompt_.empty() ||
-        std::ranges::any_of(prompt_, [&](unsigned char byte) { return std::cmp_greater_equal(byte, shape.vocabSize); }))
-      prompt->invalid(fmt::format("needs at least one byte, and none above {}", shape.vocabSize - 1));
-  }
+  SampleText(const TextShape& shape, std::string prompt, int64_t length, double temperature)
+      : shape_(shape), length_(length), temperature_(temperature), prompt_(std::move(prompt)) {}
 
   void onFitPrepared(Trainer& trainer) override {
     trainer.backend().prepareForward(kGeneratePass, batchOf(prompt_), {"logits"});
@@ -71,13 +64,31 @@ class SampleText final : public Callback {
   TextShape shape_;
   int64_t length_;
   double temperature_;
-  std::string prompt_ = "\n";
+  std::string prompt_;
+};
+
+struct SampleTextConfig : CallbackConfig {
+  using CallbackConfig::CallbackConfig;
+  std::optional<std::string> prompt =
+      field("prompt", types::text(), kUnset, "The text to continue; by default a line end");
+  int64_t length = field("length", types::integer(), 200, "The bytes to draw");
+  double temperature = field("temperature", types::nonNegative(), 0.8, "0 always takes the likeliest");
+
+  std::shared_ptr<Callback> build(const CallbackContext& context) const override {
+    if (!context.text) place().invalid("needs a language model");
+    const std::string start = prompt.value_or("\n");
+    const int64_t vocabSize = context.text->vocabSize;
+    if (start.empty() ||
+        std::ranges::any_of(start, [&](unsigned char byte) { return std::cmp_greater_equal(byte, vocabSize); }))
+      placeOf("prompt").invalid(fmt::format("needs at least one byte, and none above {}", vocabSize - 1));
+    return std::make_shared<SampleText>(*context.text, start, length, temperature);
+  }
 };
 
 }  // namespace
 
-std::shared_ptr<Callback> readSampleText(YamlMap& arguments, const TextShape& shape) {
-  return std::make_shared<SampleText>(arguments, shape);
+void addSampleText(Registry<CallbackConfig>& registry) {
+  registry.add<SampleTextConfig>({"SampleText"}, "After training, prints text from a model whose tokens are bytes");
 }
 
 }  // namespace waferloom::zoo

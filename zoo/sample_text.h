@@ -1,11 +1,10 @@
 #pragma once
 
-#include "trainer/trainer.h"
-#include "zoo/text_data.h"
+#include "trainer/callbacks/catalog.h"
 
 namespace waferloom::zoo {
 
-/// The `SampleText` callback: after training, prints what a byte-level language model writes on from a prompt.
-std::shared_ptr<Callback> readSampleText(YamlMap& arguments, const TextShape& shape);
+/// `SampleText`: after training, prints text from a model whose tokens are bytes.
+void addSampleText(Registry<CallbackConfig>& registry);
 
 }  // namespace waferloom::zoo

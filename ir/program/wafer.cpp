@@ -92,7 +92,7 @@ Wafer readWafer(const YamlValue& root) {
   const std::optional<YamlValue> base = file.find("base");
   Wafer wafer = base ? loadWafer(base->oneOf(shippedNames())) : Wafer();
   wafer.name = file.require("name").text();
-  wafer.unvalidated = file.boolean("unvalidated", wafer.unvalidated);
+  if (const std::optional<YamlValue> flag = file.find("unvalidated")) wafer.unvalidated = flag->boolean();
 
   WaferReader reader(file, base.has_value());
   forEachValue(wafer, [&](auto&&... value) { reader.read(value...); });

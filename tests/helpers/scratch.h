@@ -37,6 +37,21 @@ class ScratchFolder {
   std::filesystem::path path_;
 };
 
+/// While it lives, relative paths start there.
+class WorkingFolder {
+ public:
+  explicit WorkingFolder(const std::filesystem::path& path) { current_path(path); }
+  ~WorkingFolder() {
+    std::error_code ignored;
+    current_path(outer_, ignored);
+  }
+  WorkingFolder(const WorkingFolder&) = delete;
+  WorkingFolder& operator=(const WorkingFolder&) = delete;
+
+ private:
+  std::filesystem::path outer_ = std::filesystem::current_path();
+};
+
 /// Matches a function that throws `Error` with this status, and `text` in its message.
 inline auto failsWith(Status status, const std::string& text) {
   using ::testing::Property;

@@ -5,9 +5,9 @@
 
 #include "tests/helpers/scratch.h"
 #include "trainer/step/backend.h"
-#include "zoo/fc_mnist.h"
-#include "zoo/gpt2.h"
-#include "zoo/text_data.h"
+#include "zoo/data/text_data.h"
+#include "zoo/models/decoder_config.h"
+#include "zoo/models/fc_mnist.h"
 
 namespace waferloom::testing {
 
@@ -20,19 +20,18 @@ struct Task {
 };
 
 inline zoo::Gpt2Config tinyGptConfig(double dropoutRate = 0) {
-  return {.vocabSize = 256,
-          .hiddenSize = 30,
-          .filterSize = 120,
-          .numHiddenLayers = 2,
-          .numHeads = 3,
-          .maxPositionEmbeddings = 13,
-          .dropoutRate = dropoutRate,
-          .attentionDropoutRate = dropoutRate,
-          .embeddingDropoutRate = dropoutRate};
+  return makeConfig<zoo::Gpt2Config>({{"vocab_size", 256},
+                                      {"hidden_size", 30},
+                                      {"filter_size", 120},
+                                      {"num_hidden_layers", 2},
+                                      {"num_heads", 3},
+                                      {"max_position_embeddings", 13},
+                                      {"dropout_rate", dropoutRate},
+                                      {"attention_dropout_rate", dropoutRate}});
 }
 
 inline Task gptTask(const zoo::Gpt2Config& config = tinyGptConfig(), int64_t batchSize = 5) {
-  return {std::bind_front(zoo::makeGpt2, config), [=](int step) {
+  return {zoo::factoryOf(config), [=](int step) {
             at::manual_seed(step);
             // Mostly small tokens, so that there is something to learn.
             const at::Tensor tokens = at::rand({batchSize, config.maxPositionEmbeddings + 1}).pow(4) * config.vocabSize;
@@ -43,8 +42,8 @@ inline Task gptTask(const zoo::Gpt2Config& config = tinyGptConfig(), int64_t bat
 }
 
 inline Task mlpTask() {
-  const zoo::FcMnistConfig config = {.hiddenSizes = {24, 16}, .activation = zoo::readActivation(std::nullopt, "relu")};
-  return {std::bind_front(zoo::makeFcMnist, config), [](int step) {
+  const auto config = readConfig<zoo::FcMnistConfig>(yaml("{hidden_sizes: [24, 16], activation_fn: relu}"));
+  return {zoo::factoryOf(config), [](int step) {
             at::manual_seed(step);
             return Tensors{{"inputs", at::randn({6, 1, 28, 28})}, {"labels", at::randint(10, {6}, at::kInt)}};
           }};

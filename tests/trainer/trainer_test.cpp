@@ -1,7 +1,4 @@
-#include <highfive/highfive.hpp>
-
 #include "tests/helpers/runs.h"
-#include "trainer/config.h"
 
 namespace waferloom::testing {
 namespace {
@@ -93,44 +90,6 @@ TEST_P(Fit, HooksComeInModelZoosOrderAndThoseOfTheStepAreTracedOnce) {
   EXPECT_THAT(recorder->calls, ::testing::EndsWith("onValidateException onFitException finalize "));
 }
 
-/// The golden HDF5 shards, whole.
-std::shared_ptr<Dataset> goldenSamples() {
-  std::vector<at::Tensor> parts;
-  for (const char* name : {"data/sample/part_0.h5", "data/sample/part_1.h5"}) {
-    const HighFive::DataSet data = HighFive::File(goldenPath(name)).getDataSet("data");
-    const std::vector<size_t> sizes = data.getDimensions();
-    data.read_raw(parts.emplace_back(at::empty(Shape(sizes.begin(), sizes.end()), at::kInt)).data_ptr<int32_t>());
-  }
-  const std::vector<at::Tensor> rows = at::cat(parts).unbind(1);
-  return std::make_shared<TensorDataset>(
-      Tensors{{"input_ids", rows[0]}, {"attention_mask", rows[1]}, {"labels", rows[2]}});
-}
-
-TEST_P(Fit, RepeatsARunOfModelZoosTrainer) {
-  YamlMap init = YamlMap(YamlValue::load(goldenPath("tiny_gpt2/params.yaml"))).section("trainer").section("init");
-  TrainerOptions run = readTrainerOptions(init, /*trains=*/true);
-  readCallbacks(init, {}, run);
-  YamlMap model = init.section("model");
-  run.model = ModelFactory(std::bind_front(zoo::makeGpt2, zoo::Gpt2Config::read(model)));
-  run.backend = options();
-  const std::shared_ptr<Journal> journal = Journal::addTo(run);
-  Trainer(run).fit({goldenSamples(), 4, 3}, {{goldenSamples(), 4}}, goldenPath("tiny_gpt2/init.mdl"));
-
-  const Settings expected = golden("tiny_gpt2/fit.json");
-  ASSERT_EQ(expected["train"].size(), 8);
-  for (const Settings& step : expected["train"])
-    for (const auto& [name, value] : step.items())
-      if (name != "step" && name != "input_ids") {
-        EXPECT_NEAR((*journal)[name].at(step["step"]), value.get<double>(), 2e-5 * value.get<double>())
-            << name << " at " << step["step"];
-      }
-  ASSERT_EQ(expected["validation_at_step_8"].size(), 4);
-  Settings lastValues;
-  for (const Settings& logged : expected["validation_at_step_8"]) lastValues.update(logged);
-  for (const auto& [name, value] : lastValues.items())
-    EXPECT_NEAR((*journal)[name].at(8), value.get<double>(), 2e-5 * value.get<double>()) << name;
-}
-
 TEST_P(Fit, TheDataIsOneStreamAndValidationFollowsEveryStage) {
   TrainerOptions run = countingRun(options(), {.maxSteps = 5, .evalFrequency = 2, .evalSteps = 3});
   run.logging.logSteps = 3;
@@ -149,7 +108,8 @@ TEST_P(Fit, TheDataIsOneStreamAndValidationFollowsEveryStage) {
 TEST_P(Fit, AccumulatedBatchesMakeTheStepOfTheirUnion) {
   const auto runWith = [&](int64_t batchSize, int64_t parts) {
     zoo::Gpt2Config config = tinyGptConfig();
-    config.lossWeightPerSample = 0.1;
+    config.lossScaling = "batch_size";
+    config.lossWeight = 0.1;
     TrainerOptions run = {.model = gptTask(config).model,
                           .optimizer = Optimizer("SGD", {{"lr", 0.1}}),
                           .loop = {.maxSteps = 3, .gradAccumSteps = parts},

@@ -141,7 +141,7 @@ TEST_P(Update, GradientsAddUpUntilTheUpdate) {
 INSTANTIATE_TEST_SUITE_P(OnBothDevices, Update, bothDevices(), Update::nameOf);
 
 TEST(ParameterGroups, ComeInModelZoosOrder) {
-  const std::shared_ptr<Model> model = zoo::makeGpt2(tinyGptConfig(), at::kCPU, 0);
+  const std::shared_ptr<Model> model = tinyGptConfig().build(at::kCPU, 0);
   std::vector<std::tuple<size_t, double, double>> found;
   for (const ParameterGroup& group :
        Optimizer::read(yaml("Adam: {weight_decay: 0.1, adjust_learning_rate: {decoder_input_ffn: 0.5, embedding: 2}}"))
@@ -152,6 +152,25 @@ TEST(ParameterGroups, ComeInModelZoosOrder) {
   // Two layers, each with 6 matrices, 6 biases and 2 norms; two tables; and the last norm.
   EXPECT_THAT(found, ::testing::ElementsAre(std::tuple(2, 0.1, 0.5), std::tuple(2, 0.1, 2), std::tuple(10, 0.1, 1),
                                             std::tuple(22, 0, 1)));
+}
+
+TEST(ParameterGroups, MupScalesRatesUnlessTheOptimizerDoes) {
+  zoo::Gpt2Config config = tinyGptConfig();
+  config.mupBaseHiddenSize = 15;
+  config.mupBaseFilterSize = 30;
+  config.nonlinearity = "swiglu";
+  const auto scalesUnder = [&](const std::string& optimizer) {
+    std::vector<std::pair<size_t, double>> found;
+    for (const ParameterGroup& group : Optimizer::read(yaml(optimizer)).groupParameters(*config.build(at::kCPU, 0)))
+      found.emplace_back(group.parameters.size(), group.rateScale);
+    return found;
+  };
+  using std::pair;
+  // Attention, the two widening matrices and the narrowing one of two layers; then the tables, and all that is spared.
+  EXPECT_THAT(scalesUnder("SGD: {}"),
+              ::testing::ElementsAre(pair(8, 0.5), pair(4, 0.5), pair(2, 0.25), pair(2, 1), pair(24, 1)));
+  EXPECT_THAT(scalesUnder("SGD: {adjust_learning_rate: {decoder_kernel: 3}}"),
+              ::testing::ElementsAre(pair(14, 3), pair(2, 1), pair(24, 1)));
 }
 
 TEST(ParameterGroups, ThoseThatTheSchedulersLeaveOutAreWarnedOf) {

@@ -1,214 +1,282 @@
 #include "trainer/callbacks/catalog.h"
 
-#include <spdlog/spdlog.h>
-
-#include <ranges>
-#include <set>
 #include <sstream>
 
 #include "support/text.h"
-#include "trainer/config.h"
+#include "trainer/trainer_config.h"
 
 namespace waferloom {
 namespace {
 
-struct Catalog {
-  std::map<std::string, CallbackReader> readers;
-  std::vector<std::string> defaults;
-  std::vector<std::string> unsupported;
-};
+using Context = CallbackContext;
+using Built = std::shared_ptr<Callback>;
+
+/// A list, or one text with commas. With `choices`, each name must be one of those.
+Type<Keys> namesType(const Keys& choices = {}) {
+  Type<Keys> names = types::listOf(types::text());
+  names.read = [choices](const YamlValue& given) {
+    Keys found;
+    for (const YamlValue& item : given.items()) {
+      std::istringstream parts(item.text());
+      for (std::string part; std::getline(parts, part, ',');) found.emplace_back(trimmed(part));
+    }
+    if (found.empty()) given.invalid("names nothing");
+    if (!choices.empty())
+      for (std::string& name : found) name = given.nameAmong(name, choices, {});
+    return found;
+  };
+  return names;
+}
 
 template <typename Kind>
-std::shared_ptr<Callback> withoutArguments(YamlMap& /*arguments*/) {
-  return std::make_shared<Kind>();
-}
-
-CallbackReader withoutEffect(const std::string& when) {
-  return [=](YamlMap& arguments) {
-    spdlog::info("{}: has no effect {}", arguments.value().place(), when);
-    for (const auto& [key, value] : arguments.value().entries()) arguments.find(key);
-    return nullptr;
-  };
-}
-
-/// A list, or one text with commas.
-std::vector<std::string> readNames(YamlMap& arguments, const std::string& key, const std::string& fallback) {
-  std::vector<std::string> names;
-  for (const YamlValue& item : arguments.list(key)) {
-    std::istringstream parts(item.text());
-    for (std::string part; std::getline(parts, part, ',');) names.emplace_back(trimmed(part));
-  }
-  return names.empty() ? std::vector{fallback} : names;
-}
-
-/// The batch is never split, which is what `auto`, null and any size that holds it ask for.
-void requireWholeBatches(const YamlValue& size, const std::vector<int64_t>& batchSizes) {
-  if (size.isMap() || size.text() == "explore")
-    size.unsupported("waferloom does not explore micro-batch sizes; use auto");
-  if (size.text() == "auto") return;
-  const int64_t samples = size.integer();
-  for (const int64_t batchSize : batchSizes)
-    if (samples < batchSize)
-      size.unsupported(
-          fmt::format("waferloom does not split a batch of {} into micro-batches; use auto, or a batch_size of {} with "
-                      "grad_accum_steps",
-                      batchSize, samples));
-}
-
-CallbackReader flagsFor(const std::vector<int64_t>& batchSizes) {
-  return [=](YamlMap& flags) {
-    if (const std::optional<YamlValue> size = flags.find("csx.performance.micro_batch_size"))
-      requireWholeBatches(*size, batchSizes);
-    flags.acceptWithoutEffect({"csx.performance.transfer_processes"});
-    for (const auto& [key, value] : flags.value().entries())
-      if (key.starts_with("csx.debug.")) flags.acceptWithoutEffect({key});
-    return nullptr;
-  };
-}
-
-std::shared_ptr<Callback> readLoadStates(YamlMap& arguments) {
-  const std::vector<std::string> keys = readNames(arguments, "load_checkpoint_states", "all");
-  return keys == std::vector<std::string>{"all"} ? nullptr : std::make_shared<LoadCheckpointStates>(keys);
-}
-
-std::shared_ptr<Callback> readSaveState(YamlMap& arguments) {
-  const std::optional<YamlValue> name = arguments.find("checkpoint_name");
-  std::vector<std::string> keys = readNames(arguments, "checkpoint_states", "model");
-  for (std::string& key : keys)
-    key = arguments.value().nameAmong(key,
-                                      {"model", "optimizer", "schedulers", "grad_scaler", "dataloader", "global_step",
-                                       "random_state", "skipped_samples"},
-                                      {});
-  return std::make_shared<SaveCheckpointState>(arguments.require("k").integer(), keys,
-                                               name ? name->text() : SaveCheckpointState::kDefaultName);
-}
-
-std::shared_ptr<Callback> readKeepN(YamlMap& arguments) {
-  const std::optional<YamlValue> count = arguments.find("n");
-  return count ? std::make_shared<KeepNCheckpoints>(count->integer()) : nullptr;
-}
-
-std::shared_ptr<Callback> readTensorBoard(YamlMap& arguments) {
-  arguments.refuseUnless("legacy_event_dirs", "false");
-  return std::make_shared<TensorBoardLogger>(findFolder(arguments, "summary_dir"));
-}
-
-Catalog callbackCatalog(const CallbackContext& context) {
-  std::vector<int64_t> allBatchSizes = context.trainingBatchSizes;
-  std::ranges::copy(context.validationBatchSizes, std::back_inserter(allBatchSizes));
-  Catalog catalog = {
-      .readers =
-          {
-              // The loop itself checks the loss.
-              {"CheckLoss", [](YamlMap& /*arguments*/) { return nullptr; }},
-              {"ComputeNorm", withoutArguments<ComputeNorm>},
-              {"CountParams",
-               [](YamlMap& arguments) {
-                 arguments.refuse({"search_and_replace"});
-                 return std::make_shared<CountParams>();
-               }},
-              {"DebugArgsPath", withoutEffect("here")},
-              {"DumpAvailableTensorNames", withoutArguments<DumpAvailableTensorNames>},
-              {"DurationProfiler", withoutArguments<DurationProfiler>},
-              {"FlopUtilization", withoutArguments<FlopUtilization>},
-              {"GlobalFlags", flagsFor(allBatchSizes)},
-              {"HFCacheDir", withoutEffect("here")},
-              {"KeepNCheckpoints", readKeepN},
-              {"LoadCheckpointStates", readLoadStates},
-              {"LogInputSummaries", withoutArguments<LogInputSummaries>},
-              {"LogOptimizerParamGroup",
-               [](YamlMap& arguments) {
-                 return std::make_shared<LogOptimizerParamGroup>(readNames(arguments, "keys", "lr"));
-               }},
-              {"LogSparsity", withoutEffect("without sparsity")},
-              {"ModelEvalMetrics", withoutArguments<ModelEvalMetrics>},
-              {"ModelZooParamsMetadata",
-               [params = context.params](YamlMap& /*arguments*/) {
-                 return params.is_null() ? nullptr : std::make_shared<ModelZooParamsMetadata>(params);
-               }},
-              {"NaNChecker", withoutArguments<NaNChecker>},
-              {"RateProfiler", withoutArguments<RateProfiler>},
-              {"SamplesStreamedInfo", withoutArguments<SamplesStreamedInfo>},
-              {"SaveCheckpointState", readSaveState},
-              {"SavePerformanceData", withoutArguments<SavePerformanceData>},
-              {"ScopedTrainFlags", flagsFor(context.trainingBatchSizes)},
-              {"ScopedValidateFlags", flagsFor(context.validationBatchSizes)},
-              {"SkipSamples",
-               [](YamlMap& arguments) {
-                 return std::make_shared<SkipSamples>(arguments.require("n").integer(0, int64_t{1} << 48));
-               }},
-          },
-      .defaults = {"LogOptimizerParamGroup", "ComputeNorm", "ModelEvalMetrics", "RateProfiler", "DurationProfiler",
-                   "ModelZooParamsMetadata", "FlopUtilization", "SavePerformanceData", "DumpAvailableTensorNames",
-                   "SamplesStreamedInfo"},
-      .unsupported = {"BigCodeEvalHarness", "DumpActivations", "EleutherEvalHarness", "EmailNotification", "Lora",
-                      "SelectiveGrad", "SlackNotification", "WeightCompression"}};
-  catalog.readers.insert(context.readers.begin(), context.readers.end());
-  return catalog;
-}
-
-Catalog loggerCatalog() {
-  return {.readers = {{"ProgressLogger", withoutArguments<ProgressLogger>},
-                      {"TelemetryLogger", withoutEffect("here")},
-                      {"TensorBoardLogger", readTensorBoard}},
-          .defaults = {"ProgressLogger", "TensorBoardLogger"},
-          .unsupported = {"WandbLogger"}};
-}
-
-struct Chosen {
-  Callbacks callbacks;
-  std::set<std::string> turnedOff;
+struct WithoutArguments : CallbackConfig {
+  using CallbackConfig::CallbackConfig;
+  Built build(const Context& /*context*/) const override { return std::make_shared<Kind>(); }
 };
 
-/// Those of the list, and then the defaults that it does not mention.
-Chosen choose(const Catalog& catalog, const std::vector<YamlValue>& list) {
-  const auto keys = std::views::keys(catalog.readers);
-  const std::vector<std::string> supported(keys.begin(), keys.end());
-  std::vector<std::string> known = supported;
-  std::ranges::copy(catalog.unsupported, std::back_inserter(known));
+/// The loop itself checks the loss.
+struct CheckLossConfig : CallbackConfig {
+  using CallbackConfig::CallbackConfig;
+  Built build(const Context& /*context*/) const override { return nullptr; }
+};
 
-  Chosen chosen;
-  std::vector<std::string> unmentioned = catalog.defaults;
-  const auto add = [&](const std::string& name, const YamlValue& given) {
-    YamlMap arguments(given);
-    if (std::shared_ptr<Callback> callback = catalog.readers.at(name)(arguments))
-      chosen.callbacks.push_back(std::move(callback));
-    arguments.finish();
-  };
-  for (const YamlValue& item : list) {
-    const auto [spelling, arguments] = item.onlyEntry();
-    const std::string name = arguments.nameAmong(spelling, arguments.isNull() ? known : supported, catalog.unsupported);
-    std::erase(unmentioned, name);
-    if (arguments.isNull()) {
-      chosen.turnedOff.insert(name);
-    } else {
-      add(name, arguments);
-    }
+struct IdleConfig : CallbackConfig {
+  IdleConfig(const Source& source, const Keys& arguments) : CallbackConfig(source) { withoutEffect(arguments); }
+  void check() override {
+    if (place().entries().empty()) place().notice("has no effect here");
   }
-  for (const std::string& name : unmentioned) add(name, YamlValue::fromSettings({}, name));
-  return chosen;
+  Built build(const Context& /*context*/) const override { return nullptr; }
+};
+
+struct CountParamsConfig : WithoutArguments<CountParams> {
+  using WithoutArguments::WithoutArguments;
+  OtherKeys refused = unsupported({"search_and_replace"});
+};
+
+struct LogSparsityConfig : CallbackConfig {
+  using CallbackConfig::CallbackConfig;
+  Built build(const Context& context) const override {
+    if (context.isSparse) return std::make_shared<LogSparsity>();
+    place().notice("has no effect without sparsity");
+    return nullptr;
+  }
+};
+
+struct MetadataConfig : CallbackConfig {
+  using CallbackConfig::CallbackConfig;
+  Built build(const Context& context) const override {
+    return context.params.is_null() ? nullptr : std::make_shared<ModelZooParamsMetadata>(context.params);
+  }
+};
+
+struct ExploreConfig : Config {
+  using Config::Config;
+  std::optional<int64_t> lowest = field("min", types::integer(), kUnset, "The smallest to try");
+  std::optional<int64_t> highest = field("max", types::integer(), kUnset, "The largest");
+};
+
+/// A size, "auto" or "explore".
+Type<Settings> microBatchType() {
+  const auto read = [](const YamlValue& given) -> Settings {
+    if (given.isMap()) {
+      const auto [name, range] = given.onlyEntry();
+      if (name != "explore") range.unknownKey(name, {"explore"});
+      readConfig<ExploreConfig>(range);
+      return name;
+    }
+    return parseNumber(given.text()) ? Settings(given.integer()) : Settings(given.oneOf({"auto", "explore"}));
+  };
+  return {read,
+          {{"title", "integer from 1, `auto` or `explore`"},
+           {"anyOf", {types::integer().schema, types::oneOf({"auto", "explore"}).schema, {{"type", "object"}}}}}};
 }
 
-Loggers chooseLoggers(const std::vector<YamlValue>& list) {
-  Loggers loggers;
-  for (const std::shared_ptr<Callback>& logger : choose(loggerCatalog(), list).callbacks)
-    loggers.push_back(std::static_pointer_cast<Logger>(logger));
-  return loggers;
+struct FlagsConfig : CallbackConfig {
+  static constexpr const char* kMicroBatch = "csx.performance.micro_batch_size";
+
+  FlagsConfig(const Source& source, bool inTraining, bool inValidation)
+      : CallbackConfig(source), inTraining(inTraining), inValidation(inValidation) {}
+
+  bool inTraining;
+  bool inValidation;
+  std::optional<Settings> microBatch =
+      field(kMicroBatch, microBatchType(), kUnset, "Batches are never split, so a size below the batch's is refused");
+  OtherKeys idle = withoutEffect(idleFlags());
+
+  Built build(const Context& context) const override {
+    if (microBatch == "explore")
+      refuseIfPlaced(placeOf(kMicroBatch), context, "waferloom does not explore micro-batch sizes; use auto");
+    if (inTraining) requireWhole(context.trainingBatchSizes, context);
+    if (inValidation) requireWhole(context.validationBatchSizes, context);
+    return nullptr;
+  }
+
+  void requireWhole(const std::vector<int64_t>& batchSizes, const Context& context) const {
+    for (const int64_t batchSize : batchSizes)
+      if (microBatch && microBatch->is_number() && *microBatch < batchSize)
+        refuseIfPlaced(placeOf(kMicroBatch), context,
+                       fmt::format("waferloom does not split a batch of {} into micro-batches; use auto, or a "
+                                   "batch_size of {} with grad_accum_steps",
+                                   batchSize, microBatch->dump()));
+  }
+};
+
+struct KeepNConfig : CallbackConfig {
+  using CallbackConfig::CallbackConfig;
+  std::optional<int64_t> count = field("n", types::integer(), kUnset, "How many to keep; by default all");
+  Built build(const Context& /*context*/) const override {
+    return count ? std::make_shared<KeepNCheckpoints>(*count) : nullptr;
+  }
+};
+
+struct LoadStatesConfig : CallbackConfig {
+  using CallbackConfig::CallbackConfig;
+  Keys entries = field("load_checkpoint_states", namesType(), Keys{"all"}, "Top-level entries, such as `model`");
+  Built build(const Context& /*context*/) const override {
+    return entries == Keys{"all"} ? nullptr : std::make_shared<LoadCheckpointStates>(entries);
+  }
+};
+
+struct SaveStateConfig : CallbackConfig {
+  using CallbackConfig::CallbackConfig;
+  int64_t interval = field("k", types::integer(), kRequired, "At every so many saves, and the last");
+  Keys entries = field("checkpoint_states",
+                       namesType({"model", "optimizer", "schedulers", "grad_scaler", "sparsity", "dataloader",
+                                  "global_step", "random_state", "skipped_samples"}),
+                       Keys{"model"}, "Its top-level entries");
+  std::string name = field("checkpoint_name", types::text(), SaveCheckpointState::kDefaultName, "Its name");
+  Built build(const Context& /*context*/) const override {
+    return std::make_shared<SaveCheckpointState>(interval, entries, name);
+  }
+};
+
+struct LogGroupsConfig : CallbackConfig {
+  using CallbackConfig::CallbackConfig;
+  Keys keys = field("keys", namesType(), Keys{"lr"}, "The optimizer's settings to log");
+  Built build(const Context& /*context*/) const override { return std::make_shared<LogOptimizerParamGroup>(keys); }
+};
+
+struct SkipSamplesConfig : CallbackConfig {
+  using CallbackConfig::CallbackConfig;
+  int64_t count = field("n", types::integer(0, int64_t{1} << 48), kRequired, "How many");
+  Built build(const Context& /*context*/) const override { return std::make_shared<SkipSamples>(count); }
+};
+
+struct TensorBoardConfig : CallbackConfig {
+  using CallbackConfig::CallbackConfig;
+  std::optional<std::string> folder = field("summary_dir", folderType(), kUnset, "By default `events` in `model_dir`");
+  OtherKeys refused = unsupported({"legacy_event_dirs"});
+  Built build(const Context& /*context*/) const override { return std::make_shared<TensorBoardLogger>(folder); }
+};
+
+Registry<CallbackConfig> builtInCallbacks() {
+  Registry<CallbackConfig> all(
+      "callback", {"BigCodeEvalHarness", "DumpActivations", "EleutherEvalHarness", "EmailNotification", "Lora",
+                   "SelectiveGrad", "SlackNotification", "WeightCompression"});
+  all.add<CheckLossConfig>({"CheckLoss"}, "Stops at a loss that is not finite");
+  all.add<WithoutArguments<ComputeNorm>>({"ComputeNorm"}, "Logs the norms of weights and gradients");
+  all.add<CountParamsConfig>({"CountParams"}, "Prints each module's count of parameters");
+  all.add<IdleConfig>({"DebugArgsPath"}, "For Cerebras's clusters", Keys{"debug_args_path"});
+  all.add<WithoutArguments<DumpAvailableTensorNames>>({"DumpAvailableTensorNames"}, "Writes the names of all state");
+  all.add<WithoutArguments<DurationProfiler>>({"DurationProfiler"}, "Estimates the host time that remains");
+  all.add<WithoutArguments<FlopUtilization>>({"FlopUtilization"}, "Logs the simulated share of the wafer's peak");
+  all.add<FlagsConfig>({"GlobalFlags"}, "Flags for every step", true, true);
+  all.add<IdleConfig>({"HFCacheDir"}, "For Hugging Face's downloads", Keys{"cache_dir"});
+  all.add<KeepNConfig>({"KeepNCheckpoints"}, "Deletes this run's older checkpoints");
+  all.add<LoadStatesConfig>({"LoadCheckpointStates"}, "Loads only a part of a checkpoint");
+  all.add<WithoutArguments<LogInputSummaries>>({"LogInputSummaries"}, "Logs the range and mean of each input");
+  all.add<LogGroupsConfig>({"LogOptimizerParamGroup"}, "Logs settings of each parameter group");
+  all.add<LogSparsityConfig>({"LogSparsity"}, "Logs each mask's scheduled and actual level");
+  all.add<WithoutArguments<ModelEvalMetrics>>({"ModelEvalMetrics"}, "Reports the model's metrics");
+  all.add<MetadataConfig>({"ModelZooParamsMetadata"}, "Stores the config in each checkpoint");
+  all.add<WithoutArguments<NaNChecker>>({"NaNChecker"}, "Names the first tensor that has a NaN");
+  all.add<WithoutArguments<RateProfiler>>({"RateProfiler"}, "Logs samples per second");
+  all.add<WithoutArguments<SamplesStreamedInfo>>({"SamplesStreamedInfo"}, "Prints how many samples were read");
+  all.add<SaveStateConfig>({"SaveCheckpointState"}, "Saves a second, smaller checkpoint");
+  all.add<WithoutArguments<SavePerformanceData>>({"SavePerformanceData"}, "Writes each loop's rates to a file");
+  all.add<FlagsConfig>({"ScopedTrainFlags"}, "Flags for training", true, false);
+  all.add<FlagsConfig>({"ScopedValidateFlags"}, "Flags for validation", false, true);
+  all.add<SkipSamplesConfig>({"SkipSamples"}, "Moves the training data on");
+  return all;
+}
+
+Registry<CallbackConfig> builtInLoggers() {
+  Registry<CallbackConfig> all("logger", {"WandbLogger"});
+  all.add<WithoutArguments<ProgressLogger>>({"ProgressLogger"}, "Prints a line for each log step");
+  all.add<IdleConfig>({"TelemetryLogger"}, "For Cerebras's clusters", Keys());
+  all.add<TensorBoardConfig>({"TensorBoardLogger"}, "Writes TensorBoard's events");
+  return all;
+}
+
+Callbacks buildWithDefaults(const Registry<CallbackConfig>& registry, CallbackChoices choices, const Keys& defaults,
+                            const Context& context) {
+  for (const std::string& name : defaults)
+    if (std::ranges::count(choices, name, &CallbackChoices::value_type::name) == 0)
+      choices.push_back({name, registry.find(name)->read(YamlValue::fromSettings({}, name))});
+  Callbacks callbacks;
+  Mistakes mistakes;
+  for (const auto& choice : choices)
+    mistakes.attempt([&] {
+      if (Built callback = choice.config ? choice->build(context) : nullptr) callbacks.push_back(std::move(callback));
+    });
+  mistakes.raise();
+  return callbacks;
 }
 
 }  // namespace
 
-Callbacks defaultCallbacks() { return choose(callbackCatalog({}), {}).callbacks; }
-Loggers defaultLoggers() { return chooseLoggers({}); }
+Registry<CallbackConfig>& callbackRegistry() {
+  static Registry<CallbackConfig> registry = builtInCallbacks();
+  return registry;
+}
 
-void readCallbacks(YamlMap& init, const CallbackContext& context, TrainerOptions& options) {
-  for (const YamlValue& item : init.list("callbacks"))
-    if (const auto [name, arguments] = item.onlyEntry(); loggerCatalog().readers.contains(name))
+Registry<CallbackConfig>& loggerRegistry() {
+  static Registry<CallbackConfig> registry = builtInLoggers();
+  return registry;
+}
+
+Type<Registry<CallbackConfig>::Choice> callbackType() {
+  auto type = callbackRegistry().named(/*nullTurnsOff=*/true);
+  type.read = [read = type.read](const YamlValue& given) {
+    if (const auto [name, arguments] = given.onlyEntry(); loggerRegistry().find(name) != nullptr)
       arguments.invalid("is a logger; list it under `loggers`");
-  Chosen chosen = choose(callbackCatalog(context), init.list("callbacks"));
-  options.callbacks = std::move(chosen.callbacks);
-  options.checksLoss = !chosen.turnedOff.contains("CheckLoss");
-  options.loggers = chooseLoggers(init.list("loggers"));
+    return read(given);
+  };
+  return type;
+}
+
+Callbacks buildCallbacks(const CallbackChoices& choices, const CallbackContext& context) {
+  return buildWithDefaults(callbackRegistry(), choices,
+                           {"LogOptimizerParamGroup", "ComputeNorm", "ModelEvalMetrics", "RateProfiler",
+                            "DurationProfiler", "ModelZooParamsMetadata", "FlopUtilization", "SavePerformanceData",
+                            "DumpAvailableTensorNames", "SamplesStreamedInfo"},
+                           context);
+}
+
+Loggers buildLoggers(const CallbackChoices& choices) {
+  Loggers loggers;
+  for (const Built& logger : buildWithDefaults(loggerRegistry(), choices, {"ProgressLogger", "TensorBoardLogger"}, {}))
+    loggers.push_back(std::dynamic_pointer_cast<Logger>(logger));
+  return loggers;
+}
+
+bool isTurnedOff(const CallbackChoices& choices, const std::string& name) {
+  return std::ranges::any_of(choices, [&](const auto& choice) { return choice.name == name && !choice.config; });
+}
+
+Keys idleFlags() {
+  Keys flags = {"csx.performance.transfer_processes"};
+  for (const char* name :
+       {"act_memory_gi", "chf_memory_gi", "cmd_memory_gi", "compile_crd_memory_gi", "debug_args", "drop_data",
+        "execute_crd_memory_gi", "fabric_type_blacklist", "implicit_cast_cb16_to_fp32", "ini", "lazy_initialization",
+        "log_initialization", "retrace_every_iteration", "wgt_memory_gi", "wrk_memory_gi"})
+    flags.push_back(std::string("csx.debug.") + name);
+  return flags;
+}
+
+void refuseIfPlaced(const YamlValue& setting, const CallbackContext& context, const std::string& reason) {
+  if (context.places) setting.unsupported(reason);
+  setting.notice("has no effect where nothing is placed. A compile for CSX would refuse it: " + reason);
 }
 
 }  // namespace waferloom

@@ -1,35 +1,59 @@
-// The built-in callbacks and loggers, by the names that a config has for them. docs/trainer.md lists them.
+// The callbacks and loggers that a config can name, each with its config class.
 #pragma once
-
-#include <map>
 
 #include "trainer/callbacks/checkpoints.h"
 #include "trainer/callbacks/loggers.h"
 #include "trainer/callbacks/monitors.h"
 #include "trainer/callbacks/profilers.h"
+#include "trainer/config/registry.h"
 
 namespace waferloom {
 
-/// Those that a config file has unless it turns them off.
-Callbacks defaultCallbacks();
-Loggers defaultLoggers();
+/// What a model that continues text takes.
+struct TextShape {
+  int64_t length = 0;
+  int64_t vocabSize = 0;
+};
 
-/// Reads a callback's arguments. It may return null, if they ask for nothing.
-using CallbackReader = std::function<std::shared_ptr<Callback>(YamlMap& arguments)>;
-
+/// What a callback may need to know of the rest of the run.
 struct CallbackContext {
   /// The whole config, for checkpoints to record.
   Settings params;
   /// Of the loaders in use, against which the flag for micro-batches is checked.
   std::vector<int64_t> trainingBatchSizes;
   std::vector<int64_t> validationBatchSizes;
-  /// Beside the built-in ones.
-  std::map<std::string, CallbackReader> readers;
+  std::optional<TextShape> text;
+  bool isSparse = false;
+  /// Whether the step is laid on a wafer, and not only traced or run on the CPU.
+  bool places = true;
 };
 
-struct TrainerOptions;
+struct CallbackConfig : Config {
+  using Config::Config;
+  /// Null if the arguments ask for nothing.
+  virtual std::shared_ptr<Callback> build(const CallbackContext& context) const = 0;
+};
 
-/// Reads `callbacks` and `loggers` of `trainer.init`: lists of `{Name: arguments}`, where null turns one off.
-void readCallbacks(YamlMap& init, const CallbackContext& context, TrainerOptions& options);
+/// Add your own with `callbackRegistry().add<MyConfig>({"MyCallback"}, "What it does")`.
+Registry<CallbackConfig>& callbackRegistry();
+/// Its classes build a `Logger`.
+Registry<CallbackConfig>& loggerRegistry();
+
+using CallbackChoices = std::vector<Registry<CallbackConfig>::Choice>;
+Type<Registry<CallbackConfig>::Choice> callbackType();
+
+/// Those chosen, and then the defaults that are not mentioned.
+Callbacks buildCallbacks(const CallbackChoices& choices, const CallbackContext& context);
+Loggers buildLoggers(const CallbackChoices& choices);
+bool isTurnedOff(const CallbackChoices& choices, const std::string& name);
+
+/// Those that a config file has unless it turns them off.
+inline Callbacks defaultCallbacks() { return buildCallbacks({}, {}); }
+inline Loggers defaultLoggers() { return buildLoggers({}); }
+
+/// The flags of Cerebras's stack that change nothing here.
+Keys idleFlags();
+/// For a setting that changes only how a step is placed, and that no pass implements. If none runs, it gets a notice.
+void refuseIfPlaced(const YamlValue& setting, const CallbackContext& context, const std::string& reason);
 
 }  // namespace waferloom

@@ -75,6 +75,18 @@ void ComputeNorm::onBeforeOptimizerStep(Trainer& trainer) {
   trainer.logAfterStep(norms);
 }
 
+void LogSparsity::onTrainBatchEnd(Trainer& trainer, const Tensors& /*outputs*/, const Tensors& /*batch*/) {
+  if (!trainer.progress().isLogStep) return;
+  Scalars shares;
+  for (const Mask& mask : trainer.learner().masks()) {
+    const std::string prefix = "sparsity/" + mask.parameter.name;
+    const auto kept = trainer.backend().hostView(mask.kept).count_nonzero().item<double>();
+    shares[prefix + "/target"] = trainer.options().sparsity[mask.algorithm].levelAfter(trainer.sparsityStep());
+    shares[prefix + "/actual"] = 1 - kept / static_cast<double>(mask.kept.numel());
+  }
+  trainer.logMetrics(shares);
+}
+
 void ModelEvalMetrics::onValidateEnd(Trainer& trainer) {
   Scalars values;
   for (const std::shared_ptr<Metric>& metric : trainer.learner().metrics()) {

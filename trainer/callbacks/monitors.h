@@ -27,6 +27,12 @@ class ComputeNorm final : public Callback {
   void onBeforeOptimizerStep(Trainer& trainer) override;
 };
 
+/// Logs "sparsity/NAME/target" and "sparsity/NAME/actual" for each masked parameter: the share that is masked.
+class LogSparsity final : public Callback {
+ public:
+  void onTrainBatchEnd(Trainer& trainer, const Tensors& outputs, const Tensors& batch) override;
+};
+
 /// Prints and logs the model's metrics after each validation.
 class ModelEvalMetrics final : public Callback {
  public:

@@ -2,6 +2,7 @@
 
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/ops/full.h>
+#include <fmt/ranges.h>
 #include <spdlog/spdlog.h>
 
 #include "frontend/autocast.h"
@@ -15,6 +16,14 @@ Tensors scalarsAmong(const Tensors& outputs) {
   for (const auto& [name, tensor] : outputs)
     if (tensor.defined() && tensor.dim() == 0) scalars[name] = tensor.detach();
   return scalars;
+}
+
+void requireEqualGroups(const SparsityConfig& config, const std::string& name, const at::Tensor& weight) {
+  if (config.groups() == 1 && !config.groupsColumns()) return;
+  if (weight.numel() % config.groups() != 0 || (config.groupsColumns() && weight.dim() != 2))
+    config.placeOf(config.groupsColumns() ? "balance_in_groups" : "balance_out_groups")
+        .invalid(
+            fmt::format("'{}' is {}, which makes no {} equal groups", name, weight.sizes().vec(), config.groups()));
 }
 
 }  // namespace
@@ -35,6 +44,36 @@ Learner::Learner(Recipe recipe, c10::Device device) : recipe_(std::move(recipe))
     if (auto metric = std::dynamic_pointer_cast<Metric>(module)) metrics_.push_back(std::move(metric));
   if (recipe_.optimizer)
     optimization_.emplace(*model_, *recipe_.optimizer, recipe_.schedulers, recipe_.precision, device);
+  addMasks();
+}
+
+void Learner::addMasks() {
+  const std::vector<SparsityConfig>& algorithms = recipe_.sparsity;
+  std::map<const c10::TensorImpl*, Parameter*> trained;
+  if (canTrain())
+    for (ParameterGroup& group : optimization_->groups())
+      for (Parameter& parameter : group.parameters) trained[parameter.value.unsafeGetTensorImpl()] = &parameter;
+  std::set<const c10::TensorImpl*> seen;
+  for (const auto& named : modelTensors_) {
+    const std::string& name = named.first;
+    const at::Tensor& weight = named.second;
+    if (!weight.requires_grad() || !seen.insert(weight.unsafeGetTensorImpl()).second) continue;
+    const auto config =
+        std::ranges::find_if(algorithms, [&](const SparsityConfig& each) { return each.selects(name, weight.dim()); });
+    if (config == algorithms.end()) continue;
+    requireEqualGroups(*config, name, weight);
+    Parameter untrained = {name, weight};
+    Parameter& parameter = canTrain() ? *trained.at(weight.unsafeGetTensorImpl()) : untrained;
+    parameter.mask = at::full(weight.sizes(), true, at::device(device_).dtype(at::kBool));
+    masks_.push_back({name + "_mask", parameter.mask, parameter, static_cast<size_t>(config - algorithms.begin())});
+  }
+  for (size_t i = 0; i < algorithms.size(); ++i)
+    if (std::ranges::count(masks_, i, &Mask::algorithm) == 0)
+      algorithms[i]
+          .placeOf("param_filter")
+          .invalid(fmt::format("selects no parameter{}; their names are like '{}'", i > 0 ? " that is still free" : "",
+                               modelTensors_.empty() ? "" : modelTensors_.back().first));
+  for (const Mask& mask : masks_) modelTensors_.emplace_back(mask.name, mask.kept);
 }
 
 Optimization& Learner::optimization() {
@@ -94,8 +133,9 @@ void Learner::update() {
   const std::optional<LossScaler>& scaler = optimization().scaler();
   const at::Tensor scale = scaler ? scaler->scale().clone() : at::Tensor();
   if (const at::Tensor isFinite = optimization().update(recipe_.hooks); isFinite.defined())
-    defer({{{"is_finite", isFinite}, {"scale", scale}}, [&scaler](const Tensors& step) {
-             if (step.at("is_finite").item<bool>()) return;
+    defer({{{"is_finite", isFinite}, {"scale", scale}}, [this, &scaler](const Tensors& step) {
+             wasUpdateSkipped_ = !step.at("is_finite").item<bool>();
+             if (!wasUpdateSkipped_) return;
              scaler->requireRoomBelow(step.at("scale").item<double>());
              spdlog::info("The gradients overflowed at a loss scale of {}; the update is skipped, and the scale halved",
                           step.at("scale").item<double>());

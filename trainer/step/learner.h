@@ -4,6 +4,7 @@
 
 #include "trainer/step/metrics.h"
 #include "trainer/step/optimization.h"
+#include "trainer/step/sparsity.h"
 
 namespace waferloom {
 
@@ -18,6 +19,17 @@ struct Recipe {
   int64_t batchesPerUpdate = 1;
   uint64_t seed = 0;
   Hooks hooks;
+  /// The first that selects a parameter masks it.
+  std::vector<SparsityConfig> sparsity;
+};
+
+struct Mask {
+  /// As the model's state has it.
+  std::string name;
+  at::Tensor kept;
+  Parameter parameter;
+  /// Its place in `Recipe::sparsity`.
+  size_t algorithm = 0;
 };
 
 /// Values of a step, and what is to be done with them on the host once that step has run.
@@ -35,6 +47,8 @@ class Learner {
   /// Forward and backward. Adds to each parameter's `grad()`, and returns those outputs that are scalars.
   Tensors accumulate(const Tensors& batch);
   void update();
+  /// Once it has run: whether the last update changed nothing but the loss scale.
+  bool wasUpdateSkipped() const { return wasUpdateSkipped_; }
   /// Feeds the metrics, and returns those outputs that are scalars.
   Tensors validate(const Tensors& batch);
   /// The model's outputs out of training mode, without any hook.
@@ -55,12 +69,16 @@ class Learner {
     return canTrain() ? optimization_->parameters() : std::vector<Parameter>();
   }
 
-  /// Parameters and buffers in the model's order, a tied one under each of its names.
+  /// They start full. trainer/sparsifier.h gives them their values.
+  const std::vector<Mask>& masks() const { return masks_; }
+
+  /// Parameters, buffers and masks in the model's order, a tied one under each of its names.
   const std::vector<std::pair<std::string, at::Tensor>>& modelTensors() const { return modelTensors_; }
   /// All that lasts from one step to the next, each tensor once.
   Tensors state() const;
 
  private:
+  void addMasks();
   Tensors forward(const Tensors& batch);
   Tensors forwardWithHooks(Tensors batch);
 
@@ -70,7 +88,9 @@ class Learner {
   std::vector<std::pair<std::string, at::Tensor>> modelTensors_;
   std::vector<std::shared_ptr<Metric>> metrics_;
   std::optional<Optimization> optimization_;
+  std::vector<Mask> masks_;
   std::vector<StepClosure> closures_;
+  bool wasUpdateSkipped_ = false;
 };
 
 /// Seeds PyTorch's own generator, from which stock modules draw their weights, and dropout on the CPU its masks.

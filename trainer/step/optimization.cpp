@@ -10,6 +10,12 @@
 
 namespace waferloom {
 
+namespace {
+
+void applyMask(const at::Tensor& kept, const at::Tensor& tensor) { tensor.masked_fill_(kept.logical_not(), 0); }
+
+}  // namespace
+
 at::Tensor totalNorm(const std::vector<at::Tensor>& tensors) {
   at::Tensor squares = tensors.at(0).new_zeros({});
   for (const at::Tensor& tensor : tensors) squares += at::linalg_vector_norm(tensor).square();
@@ -119,6 +125,8 @@ void Optimization::step(const ParameterGroup& group, const at::Tensor& isFinite)
       for (const auto& [slot, tensor] : parameter.state) before.emplace_back(tensor, tensor.clone());
     }
     optimizer_.rule().step({parameter.value, parameter.value.grad(), parameter.state, group.settings, rate, decay});
+    if (parameter.mask.defined())
+      for (const at::Tensor& tensor : parameter.elementwiseTensors()) applyMask(parameter.mask, tensor);
     for (const auto& [tensor, old] : before) tensor.copy_(at::where(isFinite, tensor, old));
   }
 }
@@ -132,6 +140,8 @@ at::Tensor Optimization::update(const Hooks& hooks) {
     if (found.empty()) fail(Status::InvalidInput, "the loss depends on no parameter that is trained");
     return found;
   };
+  for (const Parameter& parameter : parameters())
+    if (parameter.mask.defined() && parameter.value.grad().defined()) applyMask(parameter.mask, parameter.value.grad());
   if (scaler_) {
     const at::Tensor inverse = scaler_->scale().reciprocal();
     for (const at::Tensor& gradient : gradients()) gradient.mul_(inverse);

@@ -5,15 +5,14 @@
 #include <ranges>
 
 #include "support/error.h"
-#include "support/text.h"
 
 namespace waferloom {
 namespace {
 
-const OptimizerRule& findOptimizerRule(const std::string& spelling, const YamlValue& place) {
-  std::vector<std::string> names;
-  for (const OptimizerRule& rule : optimizerRules()) names.push_back(rule.name);
-  return *std::ranges::find(optimizerRules(), place.nameAmong(spelling, names, {"Muon"}), &OptimizerRule::name);
+const OptimizerRule& findOptimizerRule(const std::string& spelling) {
+  const std::string name =
+      YamlValue::fromSettings(spelling, "the optimizer").nameAmong(spelling, optimizerRegistry().names(), {"Muon"});
+  return *std::ranges::find(optimizerRules(), name, &OptimizerRule::name);
 }
 
 struct Trainable {
@@ -41,12 +40,8 @@ std::vector<Trainable> trainablesOf(const Model& model) {
   return trainables;
 }
 
-/// With or without the "model." that checkpoints put in front.
 bool isSelected(const std::vector<std::string>& globs, const Trainable& trainable) {
-  const std::string& name = trainable.parameter.name;
-  return std::ranges::any_of(globs, [&](const std::string& glob) {
-    return matchesGlob(glob, name) || matchesGlob(glob, name.substr(name.find('.') + 1));
-  });
+  return matchesParameter(globs, trainable.parameter.name);
 }
 
 Settings withoutDecay(Settings settings) {
@@ -57,95 +52,115 @@ Settings withoutDecay(Settings settings) {
 
 }  // namespace
 
+std::vector<at::Tensor> Parameter::elementwiseTensors() const {
+  std::vector<at::Tensor> tensors = {value};
+  for (const auto& [slot, tensor] : state)
+    if (tensor.sizes() == value.sizes() && tensor.dim() > 0) tensors.push_back(tensor);
+  return tensors;
+}
+
+OptimizerConfig::OptimizerConfig(const Source& source, OptimizerRule ownRule, std::optional<double> defaultRate)
+    : ArgumentsConfig(source), rule(std::move(ownRule)) {
+  const Key rate = {"lr", "learning_rate"};
+  const std::string doc = "The learning rate, where no scheduler sets it";
+  settings["lr"] = defaultRate ? field(rate, types::nonNegative(), *defaultRate, doc)
+                               : field(rate, types::nonNegative(), kRequired, doc);
+  for (const Argument& declared : rule.arguments) settings[declared.name] = argument(declared);
+  tags = field("params", types::listOf(types::section<TagConfig>()), kUnset, "Splits the parameters into tagged groups")
+             .value_or(tags);
+  rateScales = field("adjust_learning_rate", types::mappingOf(types::nonNegative()), kUnset,
+                     "Factors on the rate, by the model's names for groups")
+                   .value_or(rateScales);
+}
+
+void OptimizerConfig::check() {
+  require(!settings.value("nesterov", false) || (settings["momentum"] != 0 && settings["dampening"] == 0),
+          {"nesterov", "momentum", "dampening"}, "nesterov needs a momentum above zero and no dampening");
+}
+
+const Registry<OptimizerConfig>& optimizerRegistry() {
+  static const auto kRegistry = [] {
+    constexpr double kDefaultRateInConfigs = 0.1;
+    Registry<OptimizerConfig> registry("optimizer", {"Muon"});
+    for (const OptimizerRule& rule : optimizerRules())
+      registry.add<OptimizerConfig>({rule.name}, "", rule, std::optional(kDefaultRateInConfigs));
+    return registry;
+  }();
+  return kRegistry;
+}
+
 Optimizer::Optimizer(const std::string& name, const Settings& arguments)
-    : Optimizer(findOptimizerRule(name, YamlValue::fromSettings(name, "the optimizer")), arguments) {}
+    : Optimizer(findOptimizerRule(name), arguments) {}
 
 Optimizer::Optimizer(const OptimizerRule& rule, const Settings& arguments)
-    : Optimizer(rule, YamlValue::fromSettings(arguments, rule.name), rule.defaultRate) {}
+    : Optimizer(readConfig<OptimizerConfig>(YamlValue::fromSettings(arguments, rule.name), rule, rule.defaultRate)) {}
 
 Optimizer Optimizer::read(const YamlValue& config) {
-  constexpr double kDefaultRateInConfigs = 0.1;
-  const auto [name, arguments] = config.onlyEntry();
-  return {findOptimizerRule(name, arguments), arguments, kDefaultRateInConfigs};
+  return Optimizer(*optimizerRegistry().named().read(config).config);
 }
 
-Optimizer::Optimizer(OptimizerRule rule, const YamlValue& given, std::optional<double> defaultRate)
-    : rule_(std::move(rule)) {
-  YamlMap arguments(given);
-  std::optional<YamlValue> rate = arguments.find("lr", "learning_rate");
-  if (!rate && !defaultRate) rate = arguments.require("lr");
-  settings_["lr"] = rate ? rate->number(Bounds::nonNegative()) : *defaultRate;
-  settings_.update(readArguments(arguments, rule_.arguments));
-  if (settings_.value("nesterov", false) && (settings_["momentum"] == 0 || settings_["dampening"] != 0))
-    given.invalid("nesterov needs a momentum above zero and no dampening");
-  if (rule_.name == "Adam") {
-    const double decay = std::exchange(settings_["weight_decay"], 0.0);
-    settings_["l2_regularization_rate"] = settings_["l2_regularization_rate"].get<double>() + decay;
-  }
-
-  for (const YamlValue& item : arguments.list("params")) {
-    YamlMap entry(item);
-    Selection& tagged = tags_.emplace_back(Selection{.place = item, .label = entry.require("tag").text()});
-    for (const YamlValue& glob : entry.require("params").items()) tagged.globs.push_back(glob.text());
-    entry.finish();
-  }
-  for (const auto& [label, factor] : arguments.section("adjust_learning_rate").value().entries())
-    rateScales_.push_back({.place = factor, .label = label, .rateScale = factor.number(Bounds::nonNegative())});
-  arguments.finish();
+Optimizer::Optimizer(OptimizerConfig config) : config_(std::move(config)) {
+  if (rule().name != "Adam") return;
+  Settings& settings = config_.settings;
+  const double decay = std::exchange(settings["weight_decay"], 0.0);
+  settings["l2_regularization_rate"] = settings["l2_regularization_rate"].get<double>() + decay;
 }
 
-std::vector<Optimizer::Selection> Optimizer::rateSelections(const Model& model) const {
-  const std::map<std::string, std::vector<std::string>> known = model.rateGroups();
-  std::vector<Selection> selections = rateScales_;
-  for (Selection& selection : selections) {
-    if (!known.contains(selection.label))
-      selection.place.invalid(
-          known.empty() ? "this model has no groups whose rate can be adjusted"
-                        : fmt::format("this model's groups are {}", fmt::join(std::views::keys(known), ", ")));
-    selection.globs = known.at(selection.label);
+std::vector<RateGroup> Optimizer::scaledGroups(const Model& model) const {
+  const std::vector<RateGroup> known = model.rateGroups();
+  std::vector<RateGroup> scaled;
+  for (const auto& [name, scale] : config_.rateScales) {
+    const auto group = std::ranges::find(known, name, &RateGroup::name);
+    if (group == known.end())
+      config_.placeOf("adjust_learning_rate")
+          .invalid(known.empty() ? "this model has no groups whose rate can be adjusted"
+                                 : fmt::format("has '{}', but this model's groups are {}", name,
+                                               fmt::join(known | std::views::transform(&RateGroup::name), ", ")));
+    scaled.push_back({name, group->globs, scale});
   }
-  return selections;
+  std::ranges::copy_if(known, std::back_inserter(scaled), [](const RateGroup& group) { return group.scale != 1; });
+  return scaled;
 }
 
 std::vector<ParameterGroup> Optimizer::groupParameters(const Model& model) const {
   const std::vector<Trainable> trainables = trainablesOf(model);
-  const std::vector<Selection> scales = rateSelections(model);
-  for (const Selection& tagged : tags_)
+  const std::vector<RateGroup> scales = scaledGroups(model);
+  const Settings& settings = config_.settings;
+  for (const TagConfig& tagged : config_.tags)
     if (std::ranges::none_of(trainables, std::bind_front(isSelected, tagged.globs)))
-      tagged.place.invalid(
+      tagged.place().invalid(
           fmt::format("matches no parameter; their names are like '{}'", trainables[0].parameter.name));
 
   // In order of: the set of tags as it first appears, decayed before spared, and scaled rates before the rest.
   std::map<std::tuple<ptrdiff_t, bool, ptrdiff_t>, ParameterGroup> groups;
-  if (tags_.empty() && scales.empty())
-    groups = {{{0, false, 0}, {{}, settings_}}, {{0, true, 0}, {{}, withoutDecay(settings_)}}};
+  if (config_.tags.empty() && scales.empty())
+    groups = {{{0, false, 0}, {{}, settings}}, {{0, true, 0}, {{}, withoutDecay(settings)}}};
   std::vector<std::set<std::string>> tagSets;
   for (const Trainable& trainable : trainables) {
-    const auto selects = [&](const Selection& selection) { return isSelected(selection.globs, trainable); };
+    const auto selects = [&](const auto& selection) { return isSelected(selection.globs, trainable); };
     std::set<std::string> tags;
-    for (const Selection& tagged : tags_ | std::views::filter(selects)) tags.insert(tagged.label);
+    for (const TagConfig& tagged : config_.tags | std::views::filter(selects)) tags.insert(tagged.tag);
     if (std::ranges::count(tagSets, tags) == 0) tagSets.push_back(tags);
     const auto scale = std::ranges::find_if(scales, selects);
-    if (std::ranges::count_if(scales, selects) > 1)
-      scale->place.invalid(fmt::format("'{}' is also in another group here; keep one", trainable.parameter.name));
+    if (std::ranges::count_if(scales | std::views::take(config_.rateScales.size()), selects) > 1)
+      config_.placeOf("adjust_learning_rate")
+          .invalid(fmt::format("'{}' is in {} and also in another group here; keep one", trainable.parameter.name,
+                               scale->name));
 
     ParameterGroup& group =
         groups[{std::ranges::find(tagSets, tags) - tagSets.begin(), !trainable.decays, scale - scales.begin()}];
-    group.settings = trainable.decays ? settings_ : withoutDecay(settings_);
+    group.settings = trainable.decays ? settings : withoutDecay(settings);
     group.tags = tags;
-    group.rateScale = scale == scales.end() ? 1 : scale->rateScale;
+    group.rateScale = scale == scales.end() ? 1 : scale->scale;
     Parameter& parameter = group.parameters.emplace_back(trainable.parameter);
-    parameter.state = rule_.createState(parameter.value.detach(), group.settings);
+    parameter.state = rule().createState(parameter.value.detach(), group.settings);
   }
   const auto ordered = std::views::values(groups);
   return {ordered.begin(), ordered.end()};
 }
 
 Settings Optimizer::readGroupSettings(const YamlValue& stored) const {
-  YamlMap arguments(stored);
-  Settings settings = {{"lr", arguments.require("lr").number(Bounds::nonNegative())}};
-  settings.update(readArguments(arguments, rule_.arguments));
-  return settings;
+  return readConfig<OptimizerConfig>(stored, rule(), std::optional<double>()).settings;
 }
 
 }  // namespace waferloom

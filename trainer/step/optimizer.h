@@ -12,6 +12,11 @@ struct Parameter {
   at::Tensor value;
   /// The optimizer's.
   Tensors state;
+  /// Under sparsity: true where a weight is kept.
+  at::Tensor mask;
+
+  /// The value, and the state that has an element for each of its own.
+  std::vector<at::Tensor> elementwiseTensors() const;
 };
 
 struct ParameterGroup {
@@ -23,6 +28,28 @@ struct ParameterGroup {
   double rateScale = 1;
 };
 
+struct TagConfig : Config {
+  using Config::Config;
+  Keys globs = field("params", types::listOf(types::text()), kRequired, "Globs on the names of parameters");
+  std::string tag = field("tag", types::text(), kRequired, "For a scheduler's `param_group_tags`");
+};
+
+/// The arguments of any optimizer.
+struct OptimizerConfig : ArgumentsConfig {
+  OptimizerConfig(const Source& source, OptimizerRule rule, std::optional<double> defaultRate);
+
+  OptimizerRule rule;
+  /// "lr", and the rule's arguments.
+  Settings settings;
+  std::vector<TagConfig> tags;
+  std::vector<std::pair<std::string, double>> rateScales;
+
+ protected:
+  void check() override;
+};
+
+const Registry<OptimizerConfig>& optimizerRegistry();
+
 /// A choice of optimizer, not yet bound to a model. docs/optimizers.md lists the names and their arguments.
 class Optimizer {
  public:
@@ -30,32 +57,22 @@ class Optimizer {
   explicit Optimizer(const std::string& name, const Settings& arguments = {});
   /// For a rule of your own.
   Optimizer(const OptimizerRule& rule, const Settings& arguments);
+  explicit Optimizer(OptimizerConfig config);
   /// From a config's `{Name: arguments}`.
   static Optimizer read(const YamlValue& config);
 
-  const OptimizerRule& rule() const { return rule_; }
+  const OptimizerRule& rule() const { return config_.rule; }
+  const OptimizerConfig& config() const { return config_; }
   /// The trainable parameters, each once and with fresh state, in the groups and the order that Model Zoo gives them.
   std::vector<ParameterGroup> groupParameters(const Model& model) const;
   /// A group's settings as a checkpoint has them, checked as those of a config are.
   Settings readGroupSettings(const YamlValue& stored) const;
 
  private:
-  /// Parameters that a config picks by name.
-  struct Selection {
-    YamlValue place;
-    std::vector<std::string> globs;
-    std::string label;
-    double rateScale = 1;
-  };
+  /// Those that the config names, and then those that the model scales by itself.
+  std::vector<RateGroup> scaledGroups(const Model& model) const;
 
-  Optimizer(OptimizerRule rule, const YamlValue& given, std::optional<double> defaultRate);
-  std::vector<Selection> rateSelections(const Model& model) const;
-
-  OptimizerRule rule_;
-  Settings settings_;
-  std::vector<Selection> tags_;
-  /// Their globs come from the model.
-  std::vector<Selection> rateScales_;
+  OptimizerConfig config_;
 };
 
 }  // namespace waferloom

@@ -38,7 +38,7 @@ Tensor rootMeanSquare(const Tensor& tensor) { return at::linalg_vector_norm(tens
 
 OptimizerRule sgd() {
   return {"SGD",
-          kRequired,
+          std::nullopt,
           {Argument::number("momentum", 0.0), Argument::number("dampening", 0.0, {}), weightDecay(),
            Argument::flag("nesterov", false), maximize()},
           [](const Tensor& weight, const Settings& settings) {
@@ -88,7 +88,7 @@ OptimizerRule adam(const std::string& name, const Argument& correctsBias) {
 
 OptimizerRule adafactor() {
   return {"Adafactor",
-          kRequired,
+          std::nullopt,
           {Argument::pair("eps", {1e-30, 1e-3}, Bounds::nonNegative(), Bounds::nonNegative()),
            Argument::fixed("clip_threshold", 1.0), Argument::number("decay_rate", -0.8, {.highest = 0}),
            Argument::fixed("beta1", nullptr), weightDecay(), Argument::flag("scale_parameter", true),

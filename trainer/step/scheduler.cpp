@@ -5,84 +5,50 @@
 #include <ATen/ops/where.h>
 #include <fmt/format.h>
 
-#include <map>
-#include <ranges>
+#include "trainer/step/scheduler_config.h"
 
 namespace waferloom {
 namespace {
 
 constexpr const char* kScaledRate = "ScalePerParamLR";
 
-struct SchedulerName {
-  std::string stem;
-  Scheduler::Target target;
-};
-
-const std::map<std::string, SchedulerName>& schedulerNames() {
-  static const auto kNames = [] {
-    std::vector<std::string> stems = {"Chained", "PiecewiseConstant", "Sequential"};
-    for (const SchedulerRule& rule : schedulerRules()) stems.push_back(rule.stem);
-    std::map<std::string, SchedulerName> names = {{"ChainedScheduler", {"Chained", Scheduler::Target::Rate}},
-                                                  {kScaledRate, {"ScalePerParam", Scheduler::Target::Rate}}};
-    for (const std::string& stem : stems) {
-      names[stem.ends_with("WarmRestarts") ? stem : stem + "LR"] = {stem, Scheduler::Target::Rate};
-      names[stem + "WD"] = {stem, Scheduler::Target::WeightDecay};
-    }
-    return names;
-  }();
-  return kNames;
-}
-
 Settings withOneEntry(const std::string& key, const Settings& value) { return Settings::object({{key, value}}); }
 
 }  // namespace
 
 Scheduler::Scheduler(const std::string& name, const Settings& arguments)
-    : Scheduler(YamlValue::fromSettings(withOneEntry(name, arguments), ""), 0) {}
+    : Scheduler(read(YamlValue::fromSettings(withOneEntry(name, arguments), ""))) {}
 
 Scheduler::Scheduler(Formula formula, Target target, std::set<std::string> tags)
     : name_("a formula"), target_(target), tags_(std::move(tags)), formula_(std::move(formula)) {}
 
-Scheduler::Scheduler(const YamlValue& config, int depth) {
-  if (constexpr int kDeepest = 4; depth > kDeepest) config.invalid("schedulers are nested too deeply");
-  const auto [spelling, given] = config.onlyEntry();
-  const auto names = std::views::keys(schedulerNames());
-  name_ = given.nameAmong(spelling, {names.begin(), names.end()}, {"ScalePerParamWD"});
-  const std::string& stem = schedulerNames().at(name_).stem;
-  target_ = schedulerNames().at(name_).target;
+Scheduler Scheduler::read(const YamlValue& config) {
+  // Refuses an anchor that holds itself.
+  config.toSettings();
+  const auto [name, arguments] = schedulerRegistry().named().read(config);
+  return {name, *arguments};
+}
 
-  YamlMap arguments(given);
+Scheduler::Scheduler(std::string name, const SchedulerConfig& config)
+    : name_(std::move(name)), target_(config.target), settings_(config.settings) {
   if (name_ == kScaledRate) {
     // A group's factor applies under every scheduler, so this one adds nothing to the one that it holds.
-    readParts(arguments.require("scheduler"), depth);
-    if (parts_.size() > 1) given.invalid("takes one scheduler");
-    *this = Scheduler(parts_.front());
+    if (config.parts.front().target_ != target_) config.placeOf("scheduler").invalid("must set the learning rate");
+    *this = config.parts.front();
     isWrapped_ = true;
-  } else if (stem == "Sequential") {
-    readSequence(arguments, arguments.require("schedulers"), depth);
-  } else if (stem == "PiecewiseConstant") {
-    readPieces(arguments, depth);
-  } else if (stem == "Chained") {
-    readParts(arguments.require("schedulers"), depth);
-    requireRatios(arguments.require("schedulers"));
+  } else if (config.rule != nullptr) {
+    formula_ = std::bind_front(config.rule->value, config.settingsOfRule);
+  } else if (config.stem == "PiecewiseConstant") {
+    takePieces(config);
   } else {
-    readFormula(arguments, *std::ranges::find(schedulerRules(), stem, &SchedulerRule::stem));
+    takeParts(config);
   }
-  for (const YamlValue& tag : arguments.list("param_group_tags")) tags_.insert(tag.text());
+  tags_.insert(config.tags.begin(), config.tags.end());
   for (const Scheduler& part : parts_) {
     if (tags_.empty()) tags_ = parts_.front().tags_;
     if (!part.tags_.empty() && part.tags_ != tags_)
-      given.invalid("its parts must all have its param_group_tags, or none");
+      config.place().invalid("its parts must all have its param_group_tags, or none");
   }
-  arguments.finish();
-}
-
-std::string Scheduler::spelled(const std::string& argumentOfRates) const {
-  static const std::map<std::string, std::string> kOfWeightDecay = {
-      {"learning_rate", "val"},         {"learning_rates", "vals"}, {"initial_learning_rate", "initial_val"},
-      {"end_learning_rate", "end_val"}, {"base_lr", "base_val"},    {"max_lr", "max_val"}};
-  const auto other = kOfWeightDecay.find(argumentOfRates);
-  return target_ == Target::WeightDecay && other != kOfWeightDecay.end() ? other->second : argumentOfRates;
 }
 
 int64_t Scheduler::startOfPart(size_t index) const {
@@ -98,66 +64,47 @@ std::optional<int64_t> Scheduler::length() const {
   return total.is_null() ? std::nullopt : std::optional(total.get<int64_t>());
 }
 
-void Scheduler::readFormula(YamlMap& arguments, const SchedulerRule& rule) {
-  Settings ofRates;
-  for (Argument argument : rule.arguments) {
-    const std::string name = std::exchange(argument.name, spelled(argument.name));
-    ofRates[name] = settings_[argument.name] = readArguments(arguments, {argument}).front();
-  }
-  // Any scheduler may say how long it lasts in a sequence.
-  settings_.update(readArguments(arguments, {Argument::count("total_iters", std::make_optional<Settings>())}));
-  if (settings_.value("cycle", false)) arguments.acceptWithoutEffect({"cycle"}, "here, as in Model Zoo");
-  if (rule.stem == "Cyclic") {
-    arguments.acceptWithoutEffect({"scale_mode"}, "here, as in Model Zoo");
-    if (Settings& down = settings_["step_size_down"]; down.is_null())
-      ofRates["step_size_down"] = down = ofRates["step_size_up"];
-  }
-  formula_ = std::bind_front(rule.value, ofRates);
+void Scheduler::takeParts(const SchedulerConfig& config) {
+  parts_ = config.parts;
+  const YamlValue list = config.placeOf("schedulers");
+  for (size_t i = 0; i < parts_.size(); ++i)
+    if (parts_[i].target_ != target_) list.items()[i].invalid(fmt::format("sets another quantity than {} does", name_));
+  config.stem == "Sequential" ? arrangeInSequence(config) : requireRatios(list);
 }
 
-void Scheduler::readParts(const YamlValue& list, int depth) {
-  for (const YamlValue& item : list.items()) {
-    parts_.push_back({item, depth + 1});
-    if (parts_.back().target_ != target_) item.invalid(fmt::format("sets another quantity than {} does", name_));
-  }
-  if (parts_.empty()) list.invalid("needs at least one scheduler");
+/// Model Zoo stores it as a sequence of constants, and so it is one here.
+void Scheduler::takePieces(const SchedulerConfig& config) {
+  const std::string suffix = target_ == Target::Rate ? "LR" : "WD";
+  name_ = "Sequential" + suffix;
+  for (const double value : config.pieces)
+    parts_.emplace_back("Constant" + suffix, withOneEntry(spelledFor(target_, "learning_rate"), value));
+  arrangeInSequence(config);
+  for (size_t i = 0; i + 1 < parts_.size(); ++i)
+    parts_[i].settings_["total_iters"] = startOfPart(i + 1) - startOfPart(i);
 }
 
-void Scheduler::readSequence(YamlMap& arguments, const YamlValue& list, int depth) {
-  readParts(list, depth);
-  const std::optional<YamlValue> given = arguments.find("milestones");
-  Settings& milestones = settings_["milestones"] = given ? readMilestones(*given) : Settings::array();
+void Scheduler::arrangeInSequence(const SchedulerConfig& config) {
+  const std::optional<YamlValue> given = config.given("milestones");
+  Settings& milestones = settings_["milestones"] = given ? config.milestones : Settings::array();
   if (given && milestones.size() + 1 != parts_.size())
-    given->invalid(fmt::format("needs {} entries, one less than there are parts", parts_.size() - 1));
+    given->invalid(fmt::format("needs {} entries, one less than there are parts", std::ssize(parts_) - 1));
   int64_t start = 0;
   for (size_t i = 0; i + 1 < parts_.size(); start = milestones[i++]) {
     const std::optional<int64_t> steps = parts_[i].length();
-    if (!given && !steps) list.items()[i].invalid("needs total_iters, since another scheduler follows it");
+    if (!given && !steps)
+      config.placeOf("schedulers").items()[i].invalid("needs total_iters, since another scheduler follows it");
     if (!given) milestones.push_back(start + *steps);
     if (given && steps && milestones[i] != start + *steps)
       given->invalid(fmt::format("says {}, but total_iters add up to {}", milestones[i].dump(), start + *steps));
   }
 }
 
-/// Model Zoo stores it as a sequence of constants, and so it is one here.
-void Scheduler::readPieces(YamlMap& arguments, int depth) {
-  const std::string suffix = target_ == Target::Rate ? "LR" : "WD";
-  const YamlValue values = arguments.require(spelled("learning_rates"));
-  std::vector<YamlValue> constants;
-  for (const YamlValue& value : values.items())
-    constants.push_back(value.mappingOf({{"Constant" + suffix, value.mappingOf({{spelled("learning_rate"), value}})}}));
-  arguments.require("milestones");
-  name_ = "Sequential" + suffix;
-  readSequence(arguments, values.listOf(constants), depth);
-  for (size_t i = 0; i + 1 < parts_.size(); ++i)
-    parts_[i].settings_["total_iters"] = startOfPart(i + 1) - startOfPart(i);
-}
-
 void Scheduler::requireRatios(const YamlValue& list) const {
+  const std::string first = spelledFor(target_, "initial_learning_rate");
   for (size_t i = 1; i < parts_.size(); ++i)
-    if (parts_[i].settings_.value(spelled("initial_learning_rate"), 0.0) == 0)
-      list.items()[i].invalid(fmt::format("needs an {} above 0, since the chain takes its values as ratios to that",
-                                          spelled("initial_learning_rate")));
+    if (parts_[i].settings_.value(first, 0.0) == 0)
+      list.items()[i].invalid(
+          fmt::format("needs an {} above 0, since the chain takes its values as ratios to that", first));
 }
 
 at::Tensor Scheduler::valueAt(const at::Tensor& step) const {
@@ -168,7 +115,8 @@ at::Tensor Scheduler::valueAt(const at::Tensor& step) const {
       const int64_t start = startOfPart(i);
       value = at::where(step >= start, parts_[i].valueAt((step - start).clamp_min(0)), value);
     } else {
-      value = value * parts_[i].valueAt(step) / parts_[i].settings_[spelled("initial_learning_rate")].get<double>();
+      value = value * parts_[i].valueAt(step) /
+              parts_[i].settings_[spelledFor(target_, "initial_learning_rate")].get<double>();
     }
   }
   return value;

@@ -7,6 +7,8 @@
 
 namespace waferloom {
 
+struct SchedulerConfig;
+
 /// Sets the learning rate or the weight decay of parameter groups, from the number of updates already done.
 /// docs/optimizers.md lists the names and their arguments.
 class Scheduler {
@@ -20,7 +22,7 @@ class Scheduler {
   /// For a formula of your own. Without tags it sets every group.
   explicit Scheduler(Formula formula, Target target = Target::Rate, std::set<std::string> tags = {});
   /// From a config's `{Name: arguments}`.
-  static Scheduler read(const YamlValue& config) { return {config, 0}; }
+  static Scheduler read(const YamlValue& config);
 
   const std::string& name() const { return name_; }
   Target target() const { return target_; }
@@ -33,16 +35,14 @@ class Scheduler {
   std::optional<Settings> configFrom(const Settings& stored) const;
 
  private:
-  Scheduler(const YamlValue& config, int depth);
-  std::string spelled(const std::string& argumentOfRates) const;
+  Scheduler(std::string name, const SchedulerConfig& config);
   bool isSequence() const { return !parts_.empty() && settings_.contains("milestones"); }
   int64_t startOfPart(size_t index) const;
   std::optional<int64_t> length() const;
 
-  void readFormula(YamlMap& arguments, const SchedulerRule& rule);
-  void readParts(const YamlValue& list, int depth);
-  void readSequence(YamlMap& arguments, const YamlValue& list, int depth);
-  void readPieces(YamlMap& arguments, int depth);
+  void takeParts(const SchedulerConfig& config);
+  void takePieces(const SchedulerConfig& config);
+  void arrangeInSequence(const SchedulerConfig& config);
   void requireRatios(const YamlValue& list) const;
 
   std::string name_;

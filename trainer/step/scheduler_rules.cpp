@@ -134,7 +134,7 @@ std::vector<SchedulerRule> makeSchedulerRules() {
        [](const Settings& given, const Tensor& step) {
          return at::pow(numberIn(given, "gamma"), periodsDone(step, given["step_size"])) * initialValue(given);
        }},
-      {"MultiStep", {initial, gamma, {"milestones", kRequired, readMilestones}}, multiStep},
+      {"MultiStep", {initial, gamma, {"milestones", milestonesType()}}, multiStep},
       {"Multiplicative",
        {initial, Argument::number("coefficient", kRequired)},
        [](const Settings& given, const Tensor& step) {
@@ -142,8 +142,8 @@ std::vector<SchedulerRule> makeSchedulerRules() {
        }},
       {"Cyclic",
        {Argument::number("base_lr", kRequired), highest, Argument::count("step_size_up", 2000),
-        Argument::count("step_size_down", std::make_optional<Settings>()),
-        Argument::choice("mode", {"triangular", "triangular2", "exp_range"}), Argument::number("gamma", 1.0)},
+        Argument::count("step_size_down", kUnset), Argument::choice("mode", {"triangular", "triangular2", "exp_range"}),
+        Argument::number("gamma", 1.0)},
        cyclic},
       {"OneCycle",
        {initial, highest, Argument::count("total_steps", 1000),
@@ -167,11 +167,10 @@ const std::vector<SchedulerRule>& schedulerRules() {
   return kRules;
 }
 
-Settings readMilestones(const YamlValue& list) {
-  std::vector<int64_t> steps;
-  for (const YamlValue& milestone : list.items())
-    steps.push_back(milestone.integer(steps.empty() ? 1 : steps.back() + 1));
-  return steps;
+Type<Settings> milestonesType() {
+  return types::plain(types::listOf(types::integer()).where("rising", [](const std::vector<int64_t>& steps) {
+    return std::ranges::adjacent_find(steps, std::greater_equal()) == steps.end();
+  }));
 }
 
 }  // namespace waferloom

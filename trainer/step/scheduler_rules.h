@@ -19,7 +19,6 @@ struct SchedulerRule {
 /// Those that hold no other scheduler.
 const std::vector<SchedulerRule>& schedulerRules();
 
-/// A list of steps, each above the last.
-Settings readMilestones(const YamlValue& list);
+Type<Settings> milestonesType();
 
 }  // namespace waferloom

@@ -1,4 +1,4 @@
-// What the reader and the writer of `.mdl` files share.
+// How `.mdl` files use libhdf5, which shards of data do alike.
 #pragma once
 
 #include <c10/core/ScalarType.h>

@@ -1,4 +1,4 @@
-#include "zoo/idx.h"
+#include "zoo/data/idx.h"
 
 #include <fmt/ranges.h>
 #include <zlib.h>

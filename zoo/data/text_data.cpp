@@ -1,122 +1,134 @@
-#include "zoo/text_data.h"
+#include "zoo/data/text_data.h"
 
-#include <ATen/ops/empty.h>
 #include <ATen/ops/ones_like.h>
 #include <crc32c/crc32c.h>
+#include <fmt/ranges.h>
 
-#include <algorithm>
-#include <filesystem>
-#include <sstream>
-
-#include "support/error.h"
-#include "support/files.h"
-#include "support/text.h"
+#include "zoo/data/data_config.h"
+#include "zoo/data/selections.h"
 
 namespace waferloom::zoo {
 namespace {
 
-namespace fs = std::filesystem;
-
-/// A file, or all files under a folder in the order of their paths. Hidden files and folders are left out.
-std::vector<fs::path> filesAt(const YamlValue& place) {
-  const fs::path path = place.text();
-  std::vector<fs::path> files;
-  try {
-    if (!exists(path)) place.invalid(fmt::format("{} does not exist", path.empty() ? "''" : absolute(path).string()));
-    if (!is_directory(path)) return {path};
-    for (auto entry = fs::recursive_directory_iterator(path); entry != fs::recursive_directory_iterator(); ++entry) {
-      if (entry->path().filename().string().starts_with('.')) {
-        entry.disable_recursion_pending();
-      } else if (entry->is_regular_file()) {
-        files.push_back(entry->path());
-      }
-    }
-  } catch (const fs::filesystem_error& error) {
-    place.invalid(fmt::format("cannot read {}: {}", path.string(), error.code().message()));
-  }
-  if (files.empty()) place.invalid(fmt::format("the folder {} has no files", path.string()));
-  std::ranges::sort(files);
-  return files;
-}
-
-std::string readText(const YamlValue& dataDir, int64_t vocabSize) {
-  std::string text;
-  for (const YamlValue& place : dataDir.items())
-    for (const fs::path& file : filesAt(place)) {
-      const std::string bytes = readFile(file);
-      const auto tooLarge =
-          std::ranges::find_if(bytes, [&](unsigned char byte) { return std::cmp_greater_equal(byte, vocabSize); });
-      if (tooLarge != bytes.end())
-        place.invalid(fmt::format("byte {} of {} is {}, but vocab_size is {}; any text fits a vocab_size of 256",
-                                  tooLarge - bytes.begin(), file.string(), static_cast<unsigned char>(*tooLarge),
-                                  vocabSize));
-      text += bytes;
-    }
-  return text;
-}
-
-/// The samples that "0.0-0.5,0.7-1.0" selects from `count`.
-std::vector<int64_t> selectSamples(const std::optional<YamlValue>& subset, int64_t count) {
-  std::vector<int64_t> samples;
-  std::istringstream ranges(subset ? subset->text() : "0-1");
-  double previousEnd = 0;
-  for (std::string range; std::getline(ranges, range, ',');) {
-    const size_t dash = range.find('-');
-    const double begin = parseNumber(range.substr(0, dash)).value_or(-1);
-    const double end = dash == std::string::npos ? -1 : parseNumber(range.substr(dash + 1)).value_or(-1);
-    if (const bool rises = previousEnd <= begin && begin < end && end <= 1; subset && !rises)
-      subset->invalid(fmt::format("expected rising fractions such as 0.0-0.5,0.7-1.0, found '{}'", subset->text()));
-    const auto at = [&](double fraction) { return static_cast<int64_t>(static_cast<double>(count) * fraction); };
-    for (int64_t sample = at(begin); sample < at(end); ++sample) samples.push_back(sample);
-    previousEnd = end;
-  }
-  return samples;
-}
-
-class TextDataset final : public Dataset {
+/// Text is small enough to be read through once, which checks every byte and gives an exact checksum.
+class TextStream final : public TokenStream {
  public:
-  TextDataset(std::string text, int64_t length, const std::optional<YamlValue>& subset)
-      : text_(std::move(text)),
-        length_(length),
-        // A sample's last label is the byte after it.
-        selected_(selectSamples(subset, std::max<int64_t>(0, std::ssize(text_) - 1) / length)) {
-    for (const int64_t sample : selected_)
-      checksum_ = crc32c::Extend(checksum_, reinterpret_cast<const uint8_t*>(&text_[sample * length_]), length_ + 1);
+  TextStream(Shards bytes, int64_t length, const std::optional<Subset>& subset, const Limit& vocabulary)
+      : TokenStream(std::move(bytes), length, "byte") {
+    const int64_t samplesPerBlock = std::max<int64_t>(1, (1 << 20) / length);
+    for (const auto& [begin, end] : rangesOf(subset, TokenStream::size()))
+      for (int64_t first = begin; first < end; first += samplesPerBlock) {
+        const at::Tensor block = tokens().read(first * length, std::min(samplesPerBlock, end - first) * length + 1);
+        const std::span<const uint8_t> text(block.data_ptr<uint8_t>(), block.numel());
+        const auto wrong =
+            std::ranges::find_if(text, [&](uint8_t byte) { return std::cmp_greater_equal(byte, vocabulary.value); });
+        if (wrong != text.end())
+          fail(Status::InvalidInput, "byte {} is {}, but {} is {}; any text fits one of 256",
+               tokens().placeOf(first * length + (wrong - text.begin())), *wrong, vocabulary.key, vocabulary.value);
+        for (int64_t start = 0; start + 1 < std::ssize(text); start += length)
+          checksum_ = crc32c::Extend(checksum_, &text[start], length + 1);
+      }
   }
 
-  int64_t size() const override { return std::ssize(selected_); }
-
-  Settings settings() const override { return {{"max_sequence_length", length_}, {"content_crc32c", checksum_}}; }
-
-  Tensors gather(std::span<const int64_t> samples) const override {
-    const at::Tensor tokens = at::empty({std::ssize(samples), length_ + 1}, at::kInt);
-    auto* next = tokens.data_ptr<int32_t>();
-    for (const int64_t sample : samples)
-      for (const unsigned char byte : std::string_view(text_).substr(selected_[sample] * length_, length_ + 1))
-        *next++ = byte;
-    return nextTokenBatch(tokens);
+  Settings settings() const override {
+    Settings all = TokenStream::settings();
+    all["content_crc32c"] = checksum_;
+    return all;
   }
 
  private:
-  std::string text_;
-  int64_t length_;
-  std::vector<int64_t> selected_;
   uint32_t checksum_ = 0;
 };
 
-}  // namespace
+struct StreamConfig : DataConfig {
+  using DataConfig::DataConfig;
+  Keys dataDir = field("data_dir", pathsType(), kRequired, "Files or folders, joined in this order");
+  std::optional<int64_t> length = field("max_sequence_length", types::integer(), kUnset,
+                                        "The tokens of a sample; by default the model's `max_position_embeddings`");
+  std::optional<Subset> subset = field("data_subset", subsetType(), kUnset, "The shares of the samples to use");
 
-std::shared_ptr<const Dataset> readTextData(YamlMap& loader, const TextShape& shape) {
-  const YamlValue dataDir = loader.require("data_dir");
-  const std::optional<YamlValue> subset = loader.find("data_subset");
-  loader.finish();
-  return std::make_shared<TextDataset>(readText(dataDir, shape.vocabSize), shape.length, subset);
-}
+  Keys gives() const override { return nextTokenArrays(); }
+  std::vector<Length> lengths() const override {
+    return length ? std::vector<Length>{{"length", "max_sequence_length", *length}} : std::vector<Length>();
+  }
+
+  const Input& labelsAmong(const Inputs& inputs) const {
+    const Input* labels = findInput(inputs, "labels");
+    if (labels == nullptr || labels->shape.size() != 1)
+      place().invalid("this data_processor is for models that predict the next token");
+    return *labels;
+  }
+  int64_t lengthFor(const Inputs& inputs) const { return length.value_or(labelsAmong(inputs).shape.front().usual); }
+};
+
+struct TextConfig : StreamConfig {
+  using StreamConfig::StreamConfig;
+
+  SourcePtr open(const Inputs& inputs) const override {
+    std::vector<ArrayPtr> files;
+    for (const YamlValue& path : paths())
+      for (const std::filesystem::path& file : filesUnder(path)) files.push_back(openRaw(file, at::kByte));
+    return subsetOf(std::make_shared<TextStream>(Shards(files), lengthFor(inputs), subset,
+                                                 labelsAmong(inputs).count.value_or(Limit{256})),
+                    subset);
+  }
+};
+
+struct TokenFileConfig : StreamConfig {
+  using StreamConfig::StreamConfig;
+  std::optional<std::string> type = field("dtype", types::oneOf({"uint8", "uint16", "int32", "uint32", "int64"}),
+                                          kUnset, "The type of a `.bin` file's tokens, which the file does not say");
+
+  SourcePtr open(const Inputs& inputs) const override {
+    const std::map<std::string, at::ScalarType> types = {{"uint8", at::kByte},
+                                                         {"uint16", at::kUInt16},
+                                                         {"int32", at::kInt},
+                                                         {"uint32", at::kUInt32},
+                                                         {"int64", at::kLong}};
+    std::vector<ArrayPtr> files;
+    for (const std::filesystem::path& file : filesWith({".bin", ".npy"}, placeOf("data_dir"))) {
+      const bool isNpy = file.extension() == ".npy";
+      if (isNpy) noteWithoutEffect({"dtype"}, "on .npy files");
+      if (!isNpy && !type)
+        place().invalid(fmt::format("{} does not say its type; add one, such as `dtype: uint16`", file.string()));
+      files.push_back(isNpy ? openNpy(file) : openRaw(file, types.at(*type)));
+    }
+    return subsetOf(std::make_shared<TokenStream>(Shards(files), lengthFor(inputs)), subset);
+  }
+};
+
+}  // namespace
 
 Tensors nextTokenBatch(const at::Tensor& tokens) {
   const at::Tensor inputs = tokens.slice(1, 0, -1).contiguous();
   return {
       {"input_ids", inputs}, {"labels", tokens.slice(1, 1).contiguous()}, {"attention_mask", at::ones_like(inputs)}};
+}
+
+std::vector<std::string> nextTokenArrays() { return {"input_ids", "attention_mask", "labels"}; }
+
+TokenStream::TokenStream(Shards tokens, int64_t length, std::string unit)
+    : tokens_(std::move(tokens)), length_(length), unit_(std::move(unit)) {
+  if (const StoredArray& first = tokens_.first(); first.shape.size() != 1)
+    fail(Status::InvalidInput, "{} has shape {}, but a stream of tokens has one dimension", first.path.string(),
+         first.shape);
+}
+
+Tensors TokenStream::gather(std::span<const int64_t> samples) const {
+  return joinSamples(samples, [&](int64_t sample) {
+    return nextTokenBatch(tokens_.read(sample * length_, length_ + 1).unsqueeze(0));
+  });
+}
+
+std::string TokenStream::placeOf(int64_t sample) const {
+  return fmt::format("the sample from {} {} to {}", unit_, tokens_.placeOf(sample * length_),
+                     tokens_.placeOf((sample + 1) * length_));
+}
+
+void addTextProcessors(Registry<DataConfig>& registry) {
+  registry.add<TextConfig>({"TextDataProcessor"},
+                           "Any files, each byte of which is a token. A folder is all the visible files under it");
+  registry.add<TokenFileConfig>({"TokenDataProcessor"}, "Streams of tokens in `.bin` or `.npy` files");
 }
 
 }  // namespace waferloom::zoo

@@ -1,20 +1,34 @@
+// Streams of tokens, cut into samples that do not overlap.
 #pragma once
 
-#include "support/yaml.h"
-#include "trainer/data_loader.h"
+#include "zoo/data/shards.h"
+#include "zoo/data/source.h"
 
 namespace waferloom::zoo {
 
-/// What a language model takes.
-struct TextShape {
-  int64_t length = 0;
-  int64_t vocabSize = 0;
-};
-
-/// `TextDataProcessor`: the bytes of any files, joined and cut into samples that do not overlap.
-std::shared_ptr<const Dataset> readTextData(YamlMap& loader, const TextShape& shape);
-
 /// A language model's batch from tokens [batch, length + 1].
 Tensors nextTokenBatch(const at::Tensor& tokens);
+/// The names of its arrays.
+std::vector<std::string> nextTokenArrays();
+
+class TokenStream : public SampleSource {
+ public:
+  /// `unit` is what messages call a token.
+  TokenStream(Shards tokens, int64_t length, std::string unit = "token");
+
+  /// A sample's last label is the token after it.
+  int64_t size() const override { return std::max<int64_t>(0, tokens_.rows() - 1) / length_; }
+  Tensors gather(std::span<const int64_t> samples) const override;
+  std::string placeOf(int64_t sample) const override;
+  Settings settings() const override { return {{"max_sequence_length", length_}}; }
+
+ protected:
+  const Shards& tokens() const { return tokens_; }
+
+ private:
+  Shards tokens_;
+  int64_t length_;
+  std::string unit_;
+};
 
 }  // namespace waferloom::zoo

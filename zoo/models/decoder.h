@@ -1,39 +1,48 @@
 #pragma once
 
 #include "trainer/step/model.h"
-#include "zoo/layers.h"
+#include "zoo/models/blocks.h"
+#include "zoo/models/embeddings.h"
 
 namespace waferloom::zoo {
 
-/// Model Zoo's decoder as GPT-2 uses it. The fields are its config keys, with its defaults.
-struct Gpt2Config {
-  int64_t vocabSize = 50257;
-  int64_t hiddenSize = 768;
-  int64_t filterSize = 3072;
-  int64_t numHiddenLayers = 12;
-  int64_t numHeads = 12;
-  int64_t maxPositionEmbeddings = 1024;
-  bool shareEmbeddingWeights = true;
-  bool useProjectionBiasInAttention = true;
-  bool useFfnBiasInAttention = true;
-  bool useFfnBias = true;
-  bool useBiasInOutput = false;
-  bool scaleAttention = true;
-  Activation nonlinearity = readActivation(std::nullopt, "gelu");
-  double layerNormEpsilon = 1e-5;
-  double dropoutRate = 0.1;
-  double attentionDropoutRate = 0.1;
-  double embeddingDropoutRate = 0.1;
-  double initializerRange = 0.02;
+/// A query sees the last `length` keys, itself among them, and the first `sinks`.
+struct Window {
+  int64_t length = 0;
+  int64_t sinks = 0;
+  /// If set, only the layers with this remainder after division by 2 have the window.
+  std::optional<int64_t> parity;
+};
+
+/// Every model from GPT-2 to Mixtral and Falcon. zoo/models/decoder_config.h makes one from Model Zoo's keys.
+struct DecoderSpec {
+  EmbeddingSpec embeddings;
+  int64_t positionOffset = 0;
+  bool normsEmbeddings = false;
+  double embeddingScale = 1;
+  double embeddingDropout = 0;
+
+  int64_t layerCount = 0;
+  LayerSpec layer;
+  DecoderForm form;
+  bool dividesScoresByDepth = false;
+  std::optional<Window> window;
+
+  int64_t vocabSize = 0;
+  /// Absent if the output layer is the table of tokens.
+  std::optional<Distribution> head;
+  bool headHasBias = false;
+  double logitScale = 1;
+  std::optional<double> logitCap;
   /// Absent: the loss is the mean over counted tokens. Present: their sum over the batch size, times this.
   std::optional<double> lossWeightPerSample;
-  bool computeEvalMetrics = true;
-
-  static Gpt2Config read(YamlMap& model);
+  bool hasMetrics = true;
+  std::vector<RateGroup> rateGroups;
 };
 
 /// The batch has "input_ids", "labels" (already shifted) and "attention_mask" (which only weights the loss), each
-/// [batch, length]. Out of training mode the outputs include "logits".
-std::shared_ptr<Model> makeGpt2(const Gpt2Config& config, c10::Device device, uint64_t seed);
+/// [batch, length]; packed data adds "position_ids" and "attention_span". Out of training mode the outputs include
+/// "logits".
+std::shared_ptr<Model> makeDecoder(DecoderSpec spec, c10::Device device, uint64_t seed);
 
 }  // namespace waferloom::zoo

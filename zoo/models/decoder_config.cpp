@@ -1,80 +1,134 @@
-#include <fmt/format.h>
+#include "zoo/models/decoder_config.h"
 
-#include "zoo/gpt2.h"
+#include <cmath>
 
 namespace waferloom::zoo {
-namespace {
 
-/// The keys with which Model Zoo's decoder class becomes the other members of its family.
-void refuseOtherDecoders(YamlMap& model) {
-  if (model.isExplicitlyNull("position_embedding_type"))
-    model.value().unsupported("position_embedding_type is null; waferloom supports only learned");
-  for (const auto& [key, value] :
-       {std::pair("position_embedding_type", "learned"), std::pair("position_embedding_offset", "0"),
-        std::pair("norm_type", "layernorm"), std::pair("attention_module", "aiayn_attention"),
-        std::pair("attention_softmax_fp32", "true"), std::pair("embedding_layer_norm", "false"),
-        std::pair("norm_first_sandwich", "false"), std::pair("scale_qk_dot_by_d", "false"),
-        std::pair("scale_qk_dot_by_layer_idx", "false"), std::pair("sliding_window_every_other_decoder_layer", "false"),
-        std::pair("embeddings_scale", "1"), std::pair("attention_logits_alpha", "1"),
-        std::pair("num_extra_input_vocab_tokens", "0")})
-    model.refuseUnless(key, value);
-  model.refuse({"attention_inner_dim", "attention_logit_softcapping", "attention_qk_norm_layer",
-                "attention_sliding_window_length", "embedding_initializer", "extra_attention_params", "ffn_initializer",
-                "ffn_output_layer_initializer", "final_logit_softcapping", "fixed_sparse_attention", "initializer",
-                "moe", "moe_params", "mup_base_filter_size", "mup_base_hidden_size", "output_layer_initializer",
-                "output_logits_scale"});
-  model.acceptWithoutEffect({"alibi_trainable_slopes", "attention_kernel", "boundary_casting", "fold_rope_consts",
-                             "num_relative_attention_buckets", "output_logits_alpha", "pos_scaling_extra_args",
-                             "pos_scaling_factor", "pos_scaling_type", "rope_theta", "rotary_dim",
-                             "scale_output_logits_by_d"});
+Inputs DecoderConfig::inputs() const {
+  using Kind = Input::Kind;
+  const bool hasTable = positions == "learned" || positions == "fixed";
+  const auto longest = hasTable ? std::optional(Limit{maxPositionEmbeddings, "max_position_embeddings"}) : std::nullopt;
+  const std::vector<Extent> tokens = {{maxPositionEmbeddings, "length", longest}};
+  const Limit vocabulary = {vocabSize, "vocab_size"};
+  return {{"input_ids", Kind::Ids, tokens, vocabulary},
+          {"attention_mask", Kind::Mask, tokens},
+          {"labels", Kind::Ids, tokens, vocabulary},
+          {"attention_span", Kind::Ids, tokens, std::nullopt, /*isOptional=*/true},
+          {"position_ids", Kind::Ids, tokens, longest, /*isOptional=*/true}};
 }
 
-}  // namespace
+DecoderSpec DecoderConfig::commonSpec(const Distribution& residual) const {
+  DecoderSpec spec;
+  spec.positionOffset = positions == "learned" ? positionOffset : 0;
+  spec.embeddings = {
+      .vocabSize = vocabSize,
+      .width = hiddenSize,
+      .distribution = embeddingInitializer.value_or(defaultInitializer()),
+      .positions = positions,
+      .positionCount = maxPositionEmbeddings + spec.positionOffset,
+      .heads = numHeads,
+      .buckets = buckets,
+      .trainsSlopes = trainsSlopes,
+      .alibiStretch = scalingFactor,
+      .rotary = RotarySpec{headSize(), rotaryChannels(), ropeTheta, scalingType, scalingFactor, scaling}};
+  spec.embeddingScale = embeddingsScale;
+  spec.layerCount = numHiddenLayers;
+  spec.layer = layerSpec(nonlinearity, residual);
+  if (windowLength) spec.window = {*windowLength};
+  spec.vocabSize = vocabSize;
+  if (!shareEmbeddingWeights) spec.head = normal(initializerRange);
+  spec.headHasBias = useBiasInOutput;
+  spec.logitScale = outputLogitsScale.value_or(logitScale());
+  if (lossScaling == "batch_size") spec.lossWeightPerSample = lossWeight;
+  spec.hasMetrics = computeEvalMetrics;
+  spec.rateGroups = rateGroups("decoder");
+  return spec;
+}
 
-Gpt2Config Gpt2Config::read(YamlMap& model) {
-  constexpr int64_t kLargestVocabulary = 512000;
-  Gpt2Config config;
-  const auto count = [&](const std::string& key, int64_t& field, int64_t highest, int64_t lowest = 1) {
-    field = model.integer(key, field, lowest, highest);
+void DecoderConfig::check() {
+  LanguageModelConfig::check();
+  require(!outputLogitsScale || !hasMup(), {"output_logits_scale", "mup_base_hidden_size"},
+          "cannot be combined with muP's base sizes; use output_logits_alpha");
+  if (lossScaling != "batch_size" && isSound({"loss_scaling"}))
+    noteWithoutEffect({"loss_weight"}, "without loss_scaling: batch_size");
+  if (!isSound({"position_embedding_type"})) return;
+  const auto onlyFor = [&](bool applies, const Keys& keys) {
+    if (!applies) noteWithoutEffect(keys, fmt::format("with {} positions", positions == "none" ? "no" : positions));
   };
-  count("vocab_size", config.vocabSize, kLargestVocabulary, 2);
-  count("hidden_size", config.hiddenSize, kLargestWidth);
-  count("filter_size", config.filterSize, kLargestWidth);
-  count("num_hidden_layers", config.numHiddenLayers, kMostLayers);
-  count("num_heads", config.numHeads, kLargestWidth);
-  count("max_position_embeddings", config.maxPositionEmbeddings, kLargestWidth);
-  if (config.hiddenSize % config.numHeads != 0)
-    model.value().invalid(
-        fmt::format("hidden_size ({}) must be a multiple of num_heads ({})", config.hiddenSize, config.numHeads));
+  onlyFor(positions == "learned", {"position_embedding_offset"});
+  onlyFor(positions == "relative", {"num_relative_attention_buckets"});
+  onlyFor(positions == "alibi", {"alibi_trainable_slopes"});
+  onlyFor(positions == "alibi" || positions == "rotary", {"pos_scaling_factor"});
+  onlyFor(positions == "rotary", {"rotary_dim", "rope_theta", "pos_scaling_type", "pos_scaling_extra_args"});
+  if (positions != "rotary") return;
+  if (scalingType == "linear") noteWithoutEffect({"pos_scaling_extra_args"}, "with linear scaling");
+  require(scalingType != "yarn" || scaling.given("original_max_position_embeddings"),
+          {"pos_scaling_type", "pos_scaling_extra_args"},
+          "yarn needs pos_scaling_extra_args.original_max_position_embeddings");
+  const int64_t channels = rotaryChannels();
+  require(channels > 0 && channels % 2 == 0 && channels <= headSize(),
+          {"rotary_dim", "hidden_size", "num_heads", "attention_inner_dim"},
+          fmt::format("rotary_dim is {}{}; it must be even, from 2 to a head's size, {}", channels,
+                      rotaryDim ? "" : " by default", headSize()));
+}
 
-  const auto flag = [&](const std::string& key, bool& field) { field = model.boolean(key, field); };
-  flag("share_embedding_weights", config.shareEmbeddingWeights);
-  flag("use_projection_bias_in_attention", config.useProjectionBiasInAttention);
-  flag("use_ffn_bias_in_attention", config.useFfnBiasInAttention);
-  flag("use_ffn_bias", config.useFfnBias);
-  flag("use_bias_in_output", config.useBiasInOutput);
-  flag("compute_eval_metrics", config.computeEvalMetrics);
+DecoderSpec Gpt2Config::spec() const {
+  // What adds to the residual stream starts smaller, the more layers there are to add.
+  DecoderSpec spec =
+      commonSpec(initializer.value_or(truncatedNormal(initializerRange / std::sqrt(2 * numHiddenLayers))));
+  spec.embeddings.vocabSize += extraInputTokens;
+  spec.normsEmbeddings = normsEmbeddings;
+  spec.embeddingDropout = embeddingDropoutRate;
+  spec.layer.dropout = dropoutRate;
+  spec.layer.attention.dropout = attentionDropoutRate;
+  spec.layer.attention.softCap = scoreCap;
+  spec.form.isSandwich = isSandwich;
+  spec.form.experts = experts;
+  spec.dividesScoresByDepth = dividesScoresByDepth;
+  if (spec.window && alternatesWindow) spec.window->parity = windowPattern == "sliding_window_first" ? 0 : 1;
+  spec.logitCap = logitCap;
+  return spec;
+}
 
-  if (const std::optional<YamlValue> type = model.find("attention_type"))
-    config.scaleAttention = type->oneOf({"scaled_dot_product", "dot_product"}) == "scaled_dot_product";
-  config.nonlinearity = readActivation(model.find("nonlinearity"), "gelu");
-  config.layerNormEpsilon = model.number("layer_norm_epsilon", config.layerNormEpsilon, Bounds::positive());
-  config.initializerRange = model.number("initializer_range", config.initializerRange, Bounds::positive());
+Inputs Gpt2Config::inputs() const {
+  Inputs all = DecoderConfig::inputs();
+  if (extraInputTokens > 0)
+    all.front().count = {vocabSize + extraInputTokens, "vocab_size + num_extra_input_vocab_tokens"};
+  return all;
+}
 
-  config.dropoutRate = model.number("dropout_rate", config.dropoutRate, Bounds::belowOne());
-  if (model.isExplicitlyNull("attention_dropout_rate")) config.attentionDropoutRate = config.dropoutRate;
-  config.attentionDropoutRate = model.number("attention_dropout_rate", config.attentionDropoutRate, Bounds::belowOne());
-  const std::optional<YamlValue> embeddingRate = model.find("embedding_dropout_rate", "embd_pdrop");
-  config.embeddingDropoutRate = embeddingRate ? embeddingRate->number(Bounds::belowOne()) : config.dropoutRate;
+void Gpt2Config::check() {
+  DecoderConfig::check();
+  require(extraInputTokens == 0 || !shareEmbeddingWeights, {"num_extra_input_vocab_tokens", "share_embedding_weights"},
+          "needs `share_embedding_weights: false`, since the two tables differ in size");
+  if (!windowLength)
+    noteWithoutEffect({"sliding_window_every_other_decoder_layer"}, "without attention_sliding_window_length");
+  if (!alternatesWindow)
+    noteWithoutEffect({"sliding_window_every_other_decoder_layer_pattern"}, "unless layers alternate");
+}
 
-  const std::optional<YamlValue> scaling = model.find("loss_scaling");
-  if (scaling && scaling->oneOf({"num_tokens", "batch_size"}) == "batch_size") {
-    config.lossWeightPerSample = model.number("loss_weight", 1, Bounds::positive());
-  } else {
-    model.acceptWithoutEffect({"loss_weight"}, "without loss_scaling: batch_size");
-  }
-  refuseOtherDecoders(model);
-  return config;
+GptJConfig::GptJConfig(const Source& source) : DecoderConfig(source) {
+  changeDefault("position_embedding_type", positions, "rotary");
+  changeDefault("use_ffn_bias", useFfnBias, false);
+  changeDefault("scale_qk_dot_by_d", scaleQkDotByD, false);
+}
+
+DecoderSpec GptJConfig::spec() const {
+  GptJConfig filled = *this;
+  if (!ffnInitializer) filled.ffnInitializer = outputLayerInitializer.value_or(defaultInitializer());
+  DecoderSpec spec = filled.commonSpec(defaultInitializer());
+  spec.embeddingDropout = embeddingDropoutRate;
+  spec.layer.dropout = dropoutRate;
+  spec.layer.attention.dropout = attentionDropoutRate;
+  spec.form.isParallel = true;
+  spec.form.sharesNorm = !hasTwoNorms;
+  if (spec.window) spec.window->sinks = sinkTokens;
+  return spec;
+}
+
+void GptJConfig::check() {
+  DecoderConfig::check();
+  if (!windowLength) noteWithoutEffect({"attention_sink_tokens"}, "without attention_sliding_window_length");
 }
 
 }  // namespace waferloom::zoo

@@ -3,43 +3,35 @@
 
 #include <torch/nn/module.h>
 
-#include <functional>
-
-#include "support/yaml.h"
+#include "zoo/models/initializers.h"
 
 namespace waferloom::zoo {
-
-/// Limits for every model's config, far above real use.
-inline constexpr int64_t kLargestWidth = 1 << 20;
-inline constexpr int64_t kMostLayers = 1024;
-
-/// Draws initial weights. The same seed gives the same weights, to rounding, on every device.
-class Initializer {
- public:
-  Initializer(c10::Device device, uint64_t seed) : device_(device), seed_(seed) {}
-
-  at::Tensor constant(at::IntArrayRef sizes, double value) const;
-  at::Tensor uniform(at::IntArrayRef sizes, double bound);
-  /// Cut off at `limit` deviations from the mean.
-  at::Tensor normal(at::IntArrayRef sizes, double deviation, double limit = std::numeric_limits<double>::infinity());
-
- private:
-  c10::Device device_;
-  uint64_t seed_;
-  uint64_t drawn_ = 0;
-};
 
 /// Only a name in the state dict.
 using Group = torch::nn::Module;
 
-inline std::shared_ptr<Group> addGroup(torch::nn::Module& parent, const std::string& name) {
-  return parent.register_module(name, std::make_shared<Group>());
+/// The group at the end of a dotted path, such as "ffn.ffn.0". Those that are missing on the way are added.
+Group& groupAt(torch::nn::Module& parent, const std::string& path);
+
+/// Registers a new module at a dotted path.
+template <typename Kind, typename... Arguments>
+std::shared_ptr<Kind> addModule(torch::nn::Module& parent, const std::string& path, Arguments&&... arguments) {
+  const size_t dot = path.rfind('.');
+  Group& owner = dot == std::string::npos ? parent : groupAt(parent, path.substr(0, dot));
+  return owner.register_module(path.substr(dot + 1), std::make_shared<Kind>(std::forward<Arguments>(arguments)...));
 }
+
+/// 0, 1, ... on the device of `like`.
+at::Tensor indicesUpTo(int64_t count, const at::Tensor& like);
 
 class Linear : public torch::nn::Module {
  public:
-  /// `weight` is [out, in]; `bias` may be undefined.
+  /// `weight` is [out, in], or with more dimensions that together are `in`. `bias` may be undefined.
   Linear(const at::Tensor& weight, const at::Tensor& bias);
+  /// Any bias starts at 0.
+  Linear(Initializer& make, const Distribution& distribution, int64_t inputs, int64_t outputs, bool hasBias);
+  Linear(const Initializer& make, const at::Tensor& weight, bool hasBias);
+
   at::Tensor forward(const at::Tensor& input) const;
 
  private:
@@ -49,26 +41,64 @@ class Linear : public torch::nn::Module {
 
 class Embedding : public torch::nn::Module {
  public:
-  explicit Embedding(const at::Tensor& table) : table_(register_parameter("weight", table)) {}
+  /// The row `paddingRow` gets no gradient from the lookup.
+  explicit Embedding(const at::Tensor& table, int64_t paddingRow = -1)
+      : table_(register_parameter("weight", table)), paddingRow_(paddingRow) {}
   at::Tensor forward(const at::Tensor& indices) const;
   const at::Tensor& table() const { return table_; }
 
  private:
   at::Tensor table_;
+  int64_t paddingRow_;
 };
 
-class LayerNorm : public torch::nn::Module {
+struct NormSpec {
+  std::string kind = "layernorm";
+  int64_t width = 0;
+  double epsilon = 0;
+};
+
+Type<std::string> normType();
+
+class Norm : public torch::nn::Module {
  public:
-  LayerNorm(const Initializer& initializer, int64_t width, double epsilon);
+  Norm(const Initializer& make, NormSpec spec);
   at::Tensor forward(const at::Tensor& input) const;
 
  private:
+  NormSpec spec_;
   at::Tensor weight_;
   at::Tensor bias_;
-  double epsilon_;
 };
 
 using Activation = std::function<at::Tensor(const at::Tensor&)>;
-Activation readActivation(const std::optional<YamlValue>& name, const std::string& fallback);
+
+Type<std::string> activationType();
+Activation activationNamed(const std::string& name);
+/// The activations, and the gated units such as swiglu.
+Type<std::string> nonlinearityType();
+
+struct FeedForwardSpec {
+  int64_t width = 0;
+  int64_t filterWidth = 0;
+  std::string nonlinearity;
+  bool hasBias = true;
+  /// After the activation.
+  double innerDropout = 0;
+  Distribution widening;
+  Distribution narrowing;
+};
+
+class FeedForward : public torch::nn::Module {
+ public:
+  FeedForward(Initializer& make, const FeedForwardSpec& spec);
+  at::Tensor forward(const at::Tensor& input) const;
+
+ private:
+  Activation activation_;
+  double innerDropout_;
+  /// With a gate, that is what is activated.
+  std::shared_ptr<Linear> widen_, gate_, narrow_;
+};
 
 }  // namespace waferloom::zoo

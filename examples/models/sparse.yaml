@@ -1,0 +1,40 @@
+# A GPT-2 whose matrices are three quarters zeros, which RigL moves as it trains.
+# It learns 32 random samples by heart, so it needs no files.
+trainer:
+  init:
+    model_dir: model_dir/sparse
+    seed: 1
+    model:
+      name: gpt2
+      vocab_size: 256
+      max_position_embeddings: 32
+      hidden_size: 64
+      filter_size: 128
+      num_hidden_layers: 2
+      num_heads: 4
+      dropout_rate: 0.0
+      attention_dropout_rate: 0.0
+    optimizer:
+      AdamW: {weight_decay: 0.1}
+    schedulers:
+      - CosineDecayLR: {initial_learning_rate: 5.0e-3, end_learning_rate: 5.0e-4, total_iters: 100}
+    precision: {enabled: false, max_gradient_norm: 1.0}
+    sparsity:
+      algorithm: rigl # or static, gmp, set
+      sparsity: 0.75
+      update: {freq: 10, stop: 80}
+      drop_fraction: {type: cosine, init: 0.3, half_period: 80}
+    callbacks:
+      - LogSparsity: {}
+    loop: {max_steps: 100}
+    checkpoint: {steps: 100}
+    logging: {log_steps: 20}
+  fit:
+    train_dataloader: &data
+      # To train on text, run `waferloom data preprocess`, and use the keys that it prints.
+      data_processor: RandomDataProcessor
+      num_samples: 32
+      batch_size: 8
+    val_dataloader: *data
+  validate:
+    val_dataloader: *data

@@ -1,0 +1,180 @@
+#include "zoo/data/csv_rows.h"
+
+#include <fmt/ranges.h>
+#include <llvm/ADT/ArrayRef.h>
+#include <llvm/Support/ConvertUTF.h>
+
+#include <charconv>
+#include <cmath>
+#include <fstream>
+#include <ranges>
+#include <sstream>
+
+#include "support/files.h"
+#include "support/text.h"
+#include "zoo/data/shards.h"
+
+namespace waferloom::zoo {
+namespace {
+
+constexpr int64_t kRowsPerBookmark = 256;
+constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+
+/// Absent if a quote is left open.
+std::optional<std::vector<std::string>> splitCells(std::string_view line) {
+  std::vector<std::string> cells(1);
+  bool isQuoted = false;
+  line = trimmed(line);
+  for (size_t i = 0; i < line.size(); ++i) {
+    if (line[i] == '"' && isQuoted && line.substr(i).starts_with("\"\"")) {
+      cells.back() += line[i++];
+    } else if (line[i] == '"' && (isQuoted || cells.back().empty())) {
+      isQuoted = !isQuoted;
+    } else if (line[i] == ',' && !isQuoted) {
+      cells.emplace_back();
+    } else {
+      cells.back() += line[i];
+    }
+  }
+  return isQuoted ? std::nullopt : std::optional(cells);
+}
+
+/// Takes what follows a backslash off the front.
+std::string takeEscape(std::string_view& text) {
+  const std::map<char, char> letters = {{'n', '\n'}, {'r', '\r'}, {'t', '\t'}};
+  const std::map<char, size_t> hexDigits = {{'x', 2}, {'u', 4}, {'U', 8}};
+  const char kind = text.front();
+  text.remove_prefix(1);
+  if (!hexDigits.contains(kind)) return {letters.contains(kind) ? letters.at(kind) : kind};
+  const std::string_view digits = text.substr(0, hexDigits.at(kind));
+  text.remove_prefix(digits.size());
+  llvm::UTF32 codePoint = 0;
+  std::from_chars(digits.data(), digits.data() + digits.size(), codePoint, 16);
+  std::string encoded;
+  llvm::convertUTF32ToUTF8String(llvm::ArrayRef<llvm::UTF32>(codePoint), encoded);
+  return encoded;
+}
+
+/// Takes a string or a bare word off the front. Absent if a string does not end.
+std::optional<std::string> takeItem(std::string_view& text) {
+  const char quote = text.front();
+  if (quote != '\'' && quote != '"') {
+    const std::string_view word = text.substr(0, text.find(','));
+    text.remove_prefix(word.size());
+    return std::string(trimmed(word));
+  }
+  std::string item;
+  for (text.remove_prefix(1); !text.empty();) {
+    const char letter = text.front();
+    text.remove_prefix(1);
+    if (letter == quote) return item;
+    item += letter == '\\' && !text.empty() ? takeEscape(text) : std::string(1, letter);
+  }
+  return std::nullopt;
+}
+
+std::ifstream openCsv(const std::filesystem::path& path) {
+  std::ifstream stream(path, std::ios::binary);
+  if (!stream)
+    fail(Status::InvalidInput, "cannot read {}, which meta.dat lists: {}", path.string(), std::strerror(errno));
+  return stream;
+}
+
+}  // namespace
+
+std::vector<std::string> CsvRow::items(const std::string& column) const {
+  if (!cells.contains(column))
+    fail(Status::InvalidInput, "{} has no column '{}'; it has {}", place, column,
+         printable(fmt::to_string(fmt::join(std::views::keys(cells), ", "))));
+  std::string_view text = trimmed(cells.at(column));
+  const auto refuse = [&] {
+    fail(Status::InvalidInput, "{}: '{}' is no list of numbers or strings: {:.40}", place, column,
+         printable(cells.at(column)));
+  };
+  if (text.starts_with('[') != text.ends_with(']')) refuse();
+  if (text.starts_with('[')) text = text.substr(1, text.size() - 2);
+  std::vector<std::string> found;
+  while (!(text = trimmed(text)).empty()) {
+    const std::optional<std::string> item = takeItem(text);
+    text = trimmed(text);
+    if (!item || (!text.empty() && text.front() != ',')) refuse();
+    found.push_back(item.value_or(""));
+    text.remove_prefix(text.empty() ? 0 : 1);
+  }
+  return found;
+}
+
+std::vector<int64_t> CsvRow::integers(const std::string& column) const {
+  std::vector<int64_t> numbers;
+  for (const std::string& item : items(column)) {
+    const double number =
+        item == "True" || item == "False" ? static_cast<double>(item == "True") : parseNumber(item).value_or(0.5);
+    if (number != std::floor(number) || std::abs(number) > 0x1p53)
+      fail(Status::InvalidInput, "{}: '{}' has '{:.40}', where a whole number is needed", place, column,
+           printable(item));
+    numbers.push_back(static_cast<int64_t>(number));
+  }
+  return numbers;
+}
+
+CsvRows::CsvRows(const std::vector<YamlValue>& folders) {
+  for (const YamlValue& place : folders) {
+    const std::filesystem::path list = existingPath(place) / "meta.dat";
+    std::istringstream lines(readFile(list));
+    for (std::string text; std::getline(lines, text);) {
+      const std::string_view line =
+          trimmed(std::string_view(text).substr(text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0));
+      if (line.empty()) continue;
+      const size_t gap = line.find_last_of(" \t");
+      const int64_t rows = gap == std::string_view::npos ? -1 : parseInteger(line.substr(gap + 1)).value_or(-1);
+      if (rows < 0 || rows > YamlValue::kLargestCount)
+        fail(Status::InvalidInput, "{} has '{:.60}', where a file's name and its count of rows are needed",
+             list.string(), printable(text));
+      files_.push_back({list.parent_path() / trimmed(line.substr(0, gap)), size(), size() + rows});
+      openCsv(files_.back().path);
+    }
+  }
+}
+
+const CsvRows::File& CsvRows::fileOf(int64_t row) const {
+  return *std::ranges::upper_bound(files_, row, {}, &File::end);
+}
+
+std::string CsvRows::placeOf(int64_t row) const {
+  return fmt::format("row {} of {}", row - fileOf(row).begin + 1, fileOf(row).path.string());
+}
+
+void CsvRows::index(const File& file) {
+  std::ifstream stream = openCsv(file.path);
+  std::string header;
+  std::getline(stream, header);
+  std::vector<int64_t> bookmarks;
+  int64_t rows = 0;
+  int64_t offset = std::ssize(header) + 1;
+  for (std::string line; std::getline(stream, line); offset += std::ssize(line) + 1)
+    if (!trimmed(line).empty() && rows++ % kRowsPerBookmark == 0) bookmarks.push_back(offset);
+  if (rows != file.end - file.begin)
+    fail(Status::InvalidInput, "{} has {} rows, but meta.dat says {}", file.path.string(), rows, file.end - file.begin);
+  file.columns = splitCells(header.substr(header.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0))
+                     .value_or(std::vector{header});
+  file.bookmarks = std::move(bookmarks);
+}
+
+CsvRow CsvRows::read(int64_t row) const {
+  const File& file = fileOf(row);
+  if (file.bookmarks.empty()) index(file);
+  std::ifstream stream = openCsv(file.path);
+  stream.seekg(file.bookmarks[(row - file.begin) / kRowsPerBookmark]);
+  std::string line;
+  for (int64_t left = (row - file.begin) % kRowsPerBookmark; left >= 0 && std::getline(stream, line);)
+    left -= trimmed(line).empty() ? 0 : 1;
+  const std::optional<std::vector<std::string>> cells = splitCells(line);
+  if (!stream || !cells || cells->size() != file.columns.size())
+    fail(Status::InvalidInput, "{} is cut short, or does not have the header's {} cells", placeOf(row),
+         file.columns.size());
+  CsvRow found = {placeOf(row)};
+  for (size_t i = 0; i < cells->size(); ++i) found.cells[file.columns[i]] = (*cells)[i];
+  return found;
+}
+
+}  // namespace waferloom::zoo
