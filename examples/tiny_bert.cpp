@@ -33,6 +33,7 @@ struct TinyBertConfig : zoo::BertConfig {
 
 }  // namespace
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only a name that is taken would throw.
 int main(int argc, char** argv) {
   zoo::modelRegistry().add<TinyBertConfig>({"tiny_bert"}, "A shallow BERT with narrower layers");
   return runCommandLine(argc, argv);

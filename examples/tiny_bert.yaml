@@ -10,7 +10,7 @@ trainer:
       max_position_embeddings: 32
     optimizer:
       AdamW: {lr: 3.0e-3}
-    loop: {max_steps: 40}
+    loop: {max_steps: 100}
     logging: {log_steps: 20}
   fit:
     train_dataloader: {data_processor: RandomDataProcessor, batch_size: 8}

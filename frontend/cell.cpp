@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <set>
 
 #include "frontend/device.h"
@@ -54,7 +55,7 @@ std::optional<Window> findWindow(const Geometry& viewed, std::set<int64_t> cuts)
 graph::Expr partSeenBy(const Geometry& viewed, const graph::Expr& inMemoryOrder) {
   const Shape shape = inMemoryOrder.shape();
   std::set<int64_t> strides = {1};
-  for (auto extent = shape.rbegin(); extent != shape.rend(); ++extent) strides.insert(*strides.rbegin() * *extent);
+  for (const int64_t extent : std::views::reverse(shape)) strides.insert(*strides.rbegin() * extent);
   // Along the stored dimensions if it can be, so that none of them is joined with another.
   std::optional<Window> window = findWindow(viewed, strides);
   if (!window) window = findWindow(viewed, {1, elementCount(shape)});

@@ -100,7 +100,7 @@ FolderLock::FolderLock(const std::filesystem::path& folder) {
     return;
   }
   close(descriptor_);
-  fail(Status::InvalidInput, "another run is using {}; wait for it to end, or choose another folder with --model_dir",
+  fail(Status::InvalidInput, "another run is using {}; wait for it to end, or choose another folder with -o",
        folder.string());
 }
 

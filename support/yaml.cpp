@@ -30,6 +30,8 @@ namespace {
 using Entries = YamlValue::Entries;
 
 constexpr int kDeepestMerge = 8;
+/// yaml-cpp takes the end of the text for the end of a quote. With this comment appended, such a value shows itself.
+constexpr std::string_view kEndMark = "#waferloom:end-of-text";
 
 const YamlValue* lookUp(const Entries& entries, std::string_view key) {
   const auto entry = std::ranges::find(entries, key, &Entries::value_type::first);
@@ -101,7 +103,8 @@ YamlValue::YamlValue(const YAML::Node& node, std::shared_ptr<Document> document,
     : node_(std::make_shared<const YAML::Node>(node)),
       document_(std::move(document)),
       path_(std::move(path)),
-      line_(line) {}
+      line_(line),
+      offset_(node.Mark().pos) {}
 
 YamlValue YamlValue::load(const std::filesystem::path& path, Mistakes* mistakes) {
   return parse(readFile(path), path.string(), mistakes);
@@ -110,9 +113,11 @@ YamlValue YamlValue::load(const std::filesystem::path& path, Mistakes* mistakes)
 YamlValue YamlValue::parse(const std::string& text, const std::string& fileName, Mistakes* mistakes) {
   std::vector<YAML::Node> documents;
   try {
-    documents = YAML::LoadAll(text);
+    const bool isUtf8 = text.find('\0') == std::string::npos;
+    documents = YAML::LoadAll(isUtf8 ? fmt::format("{}\n{}\n", text, kEndMark) : text);
   } catch (const YAML::Exception& error) {
-    fail(Status::InvalidInput, "{}:{}: not valid YAML: {}{}", fileName, error.mark.line + 1, printable(error.msg),
+    fail(Status::InvalidInput, "{}:{}: not valid YAML: {}{}", fileName,
+         std::min<int64_t>(error.mark.line, std::ranges::count(text, '\n')) + 1, printable(error.msg),
          likelyCauseOfSyntaxError(text));
   }
   const auto isFilled = [](const YAML::Node& document) { return !document.IsNull(); };
@@ -128,6 +133,7 @@ YamlValue YamlValue::parse(const std::string& text, const std::string& fileName,
 
 void YamlValue::checkKeysAndTags(Mistakes& mistakes) const {
   if (!document_->checkedNodes.emplace(node_->Mark().pos, node_->Type()).second) return;
+  if (node_->Scalar().find(kEndMark) != std::string::npos) invalid("not valid YAML: this quote is never closed");
   if (!isKnownTag(node_->Tag()))
     mistakes.attempt([&] { invalid(fmt::format("has the tag {}, but a config is plain data", node_->Tag())); });
   if (isList())
@@ -135,6 +141,8 @@ void YamlValue::checkKeysAndTags(Mistakes& mistakes) const {
   if (!isMap()) return;
   std::map<std::string, int> lines;
   for (const auto& entry : *node_) {
+    if (entry.first.Scalar().find(kEndMark) != std::string::npos)
+      child(entry.first, "a key", entry.first.Mark().line + 1).checkKeysAndTags(mistakes);
     const YamlValue value = child(entry.second, entry.first.Scalar(), entry.first.Mark().line + 1);
     const auto [first, isNew] = lines.try_emplace(entry.first.Scalar(), value.line_);
     const std::string repeat = fmt::format("given twice, on lines {} and {}; keep one", first->second, value.line_);
@@ -166,6 +174,7 @@ YamlValue YamlValue::with(std::span<const std::string> keys, const YamlValue& va
 
 YamlValue YamlValue::mappingOf(Entries entries) const {
   YamlValue mapping(YAML::Node(YAML::NodeType::Map), document_, path_, line_);
+  mapping.offset_ = offset_;
   mapping.assembledEntries_ = std::make_shared<const Entries>(std::move(entries));
   return mapping;
 }
@@ -326,6 +335,7 @@ std::string YamlValue::place() const {
 }
 
 std::string YamlValue::identityOf(std::string_view remark) const {
+  if (line_ > 0 && isMap()) return fmt::format("{}@{} {}", document_->fileName, offset_, remark);
   return fmt::format("{}:{} {} {}", document_->fileName, line_, line_ == 0 ? path_ : path_.substr(path_.rfind('.') + 1),
                      remark);
 }

@@ -119,6 +119,8 @@ class YamlValue {
   std::shared_ptr<Document> document_;
   std::string path_;
   int line_;
+  /// Where the node starts in the text, which all its aliases share.
+  int offset_;
 };
 
 /// A mapping whose keys must all be asked for: `finish` refuses the rest. A null value counts as absent. It stops at

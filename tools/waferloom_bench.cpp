@@ -33,7 +33,7 @@ class Contender {
  public:
   Contender(std::string label, const zoo::RunConfig& run, const BackendOptions& options)
       : label_(std::move(label)), backend_(makeBackend(recipeOf(run.trainer), options)), loader_(run.training.value()) {
-    backend_->prepareTraining(loader_.peek());
+    backend_->prepareTraining(loader_.example());
   }
 
   void runRound() {

@@ -8,10 +8,14 @@
 namespace waferloom {
 namespace {
 
-at::Tensor paddedTo(int64_t rows, const at::Tensor& tensor) {
-  std::vector<int64_t> sizes = tensor.sizes().vec();
+std::vector<int64_t> withRows(int64_t rows, const at::Tensor& like) {
+  std::vector<int64_t> sizes = like.sizes().vec();
   sizes.front() = rows;
-  at::Tensor padded = tensor.new_zeros(sizes);
+  return sizes;
+}
+
+at::Tensor paddedTo(int64_t rows, const at::Tensor& tensor) {
+  at::Tensor padded = tensor.new_zeros(withRows(rows, tensor));
   padded.slice(0, 0, tensor.size(0)).copy_(tensor);
   return padded;
 }
@@ -43,7 +47,9 @@ Settings DataLoader::settings() const {
   Settings settings = dataset_->settings();
   settings.update({{"sample_count", sampleCount()}, {"shuffle", shuffleSeed_.has_value()}});
   if (shuffleSeed_) settings["shuffle_seed"] = *shuffleSeed_;
-  settings["positions_per_epoch"] = positionsPerEpoch();
+  // Where the last batch is dropped or padded, a position in the stream depends on the batch size too.
+  if (epoch_.remainder != Remainder::OpensNextEpoch) settings["batch_size"] = batchSize_;
+  settings["pads_last_batch"] = epoch_.remainder == Remainder::IsPaddedWithZeros;
   return settings;
 }
 
@@ -78,6 +84,12 @@ std::function<Tensors()> DataLoader::planBatch() {
       for (auto& [name, tensor] : batch) tensor = paddedTo(rows, tensor);
     return batch;
   };
+}
+
+Tensors DataLoader::example() const {
+  Tensors batch = dataset_->gather(std::array<int64_t, 1>{0});
+  for (auto& [name, tensor] : batch) tensor = tensor.expand(withRows(batchSize_, tensor));
+  return batch;
 }
 
 Tensors DataLoader::next() {

@@ -59,7 +59,8 @@ class DataLoader {
   int64_t batchesPerEpoch() const { return positionsPerEpoch() / batchSize_; }
 
   Tensors next();
-  Tensors peek() const { return DataLoader(*this).planBatch()(); }
+  /// For the shapes and types of a batch. It reads one sample, which every row repeats.
+  Tensors example() const;
 
   int64_t samplesStreamed() const { return samplesStreamed_; }
   void seek(int64_t samplesStreamed);

@@ -60,7 +60,10 @@ at::Tensor checkerboard(const at::Tensor& weight, float level) {
 
 at::Tensor firstMask(const SparsityConfig& config, const at::Tensor& weight, uint64_t key) {
   if (!config.update.isDue(0)) return at::ones_like(weight, at::kBool);
-  if (config.initMethod == "from_zeros") return weight != 0;
+  if (config.initMethod == "from_zeros") {
+    if (weight.all().item<bool>()) config.placeOf("init_method").warn("a weight has no zeros, so its mask starts full");
+    return weight != 0;
+  }
   if (config.initMethod == "checkerboard") return checkerboard(weight, config.levelAfter(0));
   return keepLargest(config, config.initMethod == "topk" ? weight.abs() : csx::uniform(weight.sizes(), at::kCPU, key),
                      config.levelAfter(0));
@@ -71,14 +74,15 @@ at::Tensor nextMask(const SparsityConfig& config, int64_t step, const at::Tensor
   if (!config.regrows()) return keepLargest(config, weight.abs(), config.levelAfter(step));
   const int64_t dropsBefore = config.update.countBefore(step) - config.update.countBefore(1);
   const float dropped = std::clamp(config.dropFraction.at(step, dropsBefore), 0.0F, 1.0F);
-  const int64_t staying = keptOf(mask.sum().item<float>() / static_cast<float>(config.groups()), dropped);
+  const int64_t groupSize = weight.numel() / config.groups();
+  const int64_t wanted = keptOf(static_cast<float>(groupSize), config.levelAfter(step));
+  const float keptInGroup = mask.sum().item<float>() / static_cast<float>(config.groups());
+  const int64_t staying = std::min(wanted, keptOf(keptInGroup, dropped));
 
   const Grouping grouping(config, weight);
   const at::Tensor kept = largestIn(grouping.rowsOf(weight.abs()), staying);
-  const int64_t wanted = keptOf(static_cast<float>(kept.size(1)), config.levelAfter(step));
   const at::Tensor scores = config.algorithm == "rigl" ? gradient.abs() : csx::uniform(weight.sizes(), at::kCPU, key);
-  return grouping.tensorOf(
-      kept | largestIn(grouping.rowsOf(scores).masked_fill(kept, -1), std::max<int64_t>(0, wanted - staying)));
+  return grouping.tensorOf(kept | largestIn(grouping.rowsOf(scores).masked_fill(kept, -1), wanted - staying));
 }
 
 }  // namespace waferloom

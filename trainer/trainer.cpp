@@ -121,7 +121,7 @@ size_t Trainer::numberOf(const DataLoader& loader) {
   const size_t number = std::ranges::find_if(preparedLoaders_, std::bind_front(&DataLoader::hasBatchesLike, &loader)) -
                         preparedLoaders_.begin();
   if (number == preparedLoaders_.size()) {
-    backend_->prepareValidation(passOfLoader(number), loader.peek());
+    backend_->prepareValidation(passOfLoader(number), loader.example());
     preparedLoaders_.push_back(loader);
   }
   return number;
@@ -131,7 +131,7 @@ bool Trainer::prepareFit(const std::vector<DataLoader>& validation) {
   const std::vector<DataLoader> loaders = options_.loop.validates() ? validation : std::vector<DataLoader>();
   if (options_.loop.evalSteps && loaders.empty()) spdlog::info("eval_steps has no effect, since nothing is validated");
   progress_.training = {};
-  backend_->prepareTraining(training_->peek());
+  backend_->prepareTraining(training_->example());
   return prepareValidation(loaders, progress_.plan.stageCount(), {{Backend::kTraining, progress_.plan.steps()}});
 }
 
@@ -236,24 +236,26 @@ void Trainer::saveBeforeStopping() {
                                   globalStep(), options_.checkpoint.root.value_or(options_.backend.modelDir).string()));
 }
 
-Tensors Trainer::nextTrainingBatch(bool opensStep) {
+std::string Trainer::presentPlace() const {
+  return progress_.isValidating
+             ? fmt::format("in validation batch {} after step {}", progress_.batchIndex + 1, globalStep())
+             : fmt::format("at step {}", globalStep() + 1);
+}
+
+Tensors Trainer::nextBatch(DataLoader& loader, bool isBetweenSteps) {
   try {
-    return training_->next();
+    return loader.next();
   } catch (const Error& error) {
-    if (opensStep && options_.checkpoint.steps > 0 && savedStep_ != globalStep() &&
-        globalStep() > progress_.plan.startStep)
-      saveCheckpoint();
-    fail(error.status(), "step {}: {}", globalStep() + 1, error.what());
+    const bool hasUnsavedWork = isFitting_ && globalStep() > progress_.plan.startStep && savedStep_ != globalStep();
+    if (isBetweenSteps && hasUnsavedWork && options_.checkpoint.steps > 0) saveCheckpoint();
+    fail(error.status(), "{}: {}", presentPlace(), error.what());
   }
 }
 
 void Trainer::requireFinite(double loss) const {
   if (!options_.checksLoss || std::isfinite(loss)) return;
-  const std::string place = progress_.isValidating ? fmt::format("in validation batch {} after step {}",
-                                                                 progress_.batchIndex + 1, globalStep())
-                                                   : fmt::format("at step {}", globalStep() + 1);
   fail(Status::RunFailed, "the loss is {} {}. Check that this batch has labels that count; else {}",
-       std::isnan(loss) ? std::abs(loss) : loss, place, options_.precision.adviceOnDivergence());
+       std::isnan(loss) ? std::abs(loss) : loss, presentPlace(), options_.precision.adviceOnDivergence());
 }
 
 void Trainer::logMetrics(const Scalars& metrics) {

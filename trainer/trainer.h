@@ -114,7 +114,10 @@ class Trainer {
 
   void trainStage();
   void trainStep();
-  Tensors nextTrainingBatch(bool opensStep);
+  /// Wrong data ends the run. If that is between steps, the steps done are saved first.
+  Tensors nextBatch(DataLoader& loader, bool isBetweenSteps);
+  /// Such as "at step 4".
+  std::string presentPlace() const;
   void validateEach(const std::vector<DataLoader>& loaders, const std::vector<CheckpointPath>& checkpoints);
   void validatePass(DataLoader loader, const CheckpointPath& checkpoint);
 

@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include "runtime/compiler.h"
 #include "support/text.h"
 
 namespace waferloom {
@@ -78,7 +79,9 @@ Goal BackendConfig::goal() const {
 void BackendConfig::check() {
   require(!validatesOnly || !compilesOnly, {"compile_only", "validate_only"},
           "cannot be combined with validate_only, which it includes");
-  if (wafer) attempt([&] { loadWafer(*wafer); });
+  CompileOptions target = {.wafer = loadWafer(), .grid = grid};
+  if (attemptAt("wafer", [&] { target.wafer = loadWafer(wafer.value_or(target.wafer.name)); }))
+    attemptAt("grid", [&] { requireGridOnWafer(target); });
   if (goal() != Goal::Run) noteWithoutEffect({"block", "threads"}, "when nothing is run");
   if (engine == "cycle") noteWithoutEffect({"block"}, "on the cycle engine");
 }
@@ -98,6 +101,8 @@ Precision PrecisionConfig::precision() const {
 }
 
 void PrecisionConfig::check() {
+  if (const std::optional<std::string> mistake = precision().mistake(/*isOnCsx=*/false))
+    attempt([&] { place().invalid(*mistake); });
   if (!isSound({"enabled", "fp16_type", "loss_scaling_factor"})) return;
   if (!isEnabled) noteWithoutEffect({"fp16_type", "precision_opt_level"}, "in float32");
   if (logsLossScale.value_or(false) && !precision().scalesLoss())
@@ -108,7 +113,6 @@ void PrecisionConfig::check() {
   } else if (const double highest = precision().highestLossScale(); initialLossScale > highest) {
     noteWithoutEffect({"initial_loss_scale"}, fmt::format("above max_loss_scale, which is {}", highest));
   }
-  if (const std::optional<std::string> mistake = precision().mistake(/*isOnCsx=*/false)) place().invalid(*mistake);
 }
 
 TrainingLoop LoopConfig::loop() const {
@@ -139,7 +143,11 @@ void LoggingConfig::check() {
 }
 
 void TrainerConfig::check() {
-  if (optimizer && schedulers) noteSettingsThatSchedulersReplace();
+  if (optimizer && schedulers) {
+    noteSettingsThatSchedulersReplace();
+    resolve("optimizer", optimizerRegistry().named().show(*optimizer));
+    requireKnownTags();
+  }
   require(optimizer || !schedulers || schedulers->empty(), {"schedulers", "optimizer"}, "schedulers need an optimizer");
   if (!isSound({"device", "backend"})) return;
   if (deviceKind() == DeviceKind::Csx) {
@@ -149,10 +157,21 @@ void TrainerConfig::check() {
   }
   backend.noteWithoutEffect({"wafer", "grid", "block", "engine", "execution_strategy", "dump_ir", "compile_dir"},
                             "on the CPU");
+  resolve("backend", backend.resolved());
   if (precision.isEnabled) precision.noteWithoutEffect({"precision_opt_level"}, "on the CPU");
   if (backend.goal() != Goal::Run)
     backend.placeOf(backend.compilesOnly ? "compile_only" : "validate_only")
         .invalid("applies only to CSX; add --target_device CSX");
+}
+
+void TrainerConfig::requireKnownTags() {
+  const std::vector<YamlValue> places = placeOf("schedulers").items();
+  for (size_t i = 0; i < places.size(); ++i)
+    for (const std::string& tag : schedulers.value()[i].tags())
+      if (std::ranges::count(optimizer.value()->tags, tag, &TagConfig::tag) == 0)
+        attempt([&] {
+          places[i].invalid(fmt::format("is for the tag '{}', which the optimizer's `params` do not give", tag));
+        });
 }
 
 void TrainerConfig::noteSettingsThatSchedulersReplace() const {

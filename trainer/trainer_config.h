@@ -138,13 +138,12 @@ struct LoggingConfig : Config {
   std::optional<std::string> level = field("log_level", types::oneOf({"DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL"}),
                                            kUnset, "Leaves out lines below this; by default `INFO`");
 
+  OtherKeys ofClusters = withoutEffect({"wsc_log_level", "enable_act_frequency"});
+
   Logging logging() const;
 
  protected:
   void check() override;
-
- private:
-  OtherKeys ofClusters_ = withoutEffect({"wsc_log_level", "enable_act_frequency"});
 };
 
 struct RestartConfig : Config {
@@ -185,6 +184,7 @@ struct TrainerConfig : Config {
   void check() override;
 
  private:
+  void requireKnownTags();
   void noteSettingsThatSchedulersReplace() const;
 };
 

@@ -54,7 +54,7 @@ void Trainer::trainStep() {
   for (int64_t part = 1; part <= options_.loop.gradAccumSteps; ++part, ++progress_.batchIndex) {
     const bool updates = part == options_.loop.gradAccumSteps;
     progress_.isLogStep = updates && progress_.plan.isDue(metricStep_, options_.logging.logSteps);
-    const Tensors batch = nextTrainingBatch(/*opensStep=*/part == 1);
+    const Tensors batch = nextBatch(training_.value(), /*isBetweenSteps=*/part == 1);
     hooks_(&Callback::onTrainBatchStart, batch);
     const Tensors outputs = backend_->accumulate(batch);
     lossSum += outputs.at("loss").item<double>();
@@ -97,7 +97,7 @@ void Trainer::validatePass(DataLoader loader, const CheckpointPath& checkpoint) 
     // A figure for a part of the data is not reported.
     if (StopSignals::received()) return;
     progress_.isLogStep = done % options_.logging.logSteps == 0 || done == batches;
-    const Tensors batch = loader.next();
+    const Tensors batch = nextBatch(loader, /*isBetweenSteps=*/true);
     hooks_(&Callback::onValidateBatchStart, batch);
     const Tensors outputs = backend_->forward(progress_.pass, batch);
     const auto loss = outputs.at("loss").item<double>();

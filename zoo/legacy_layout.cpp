@@ -21,7 +21,7 @@ const Destinations& runDestinations() {
     Destinations to = {{"check_loss_values", "callbacks.CheckLoss"},
                        {"checkpoint_steps", "checkpoint.steps"},
                        {"dump_activations", "callbacks.DumpActivations"},
-                       {"keep_checkpoint_max", "callbacks.KeepNCheckpoints.n"},
+
                        {"load_checkpoint_states", "callbacks.LoadCheckpointStates.load_checkpoint_states"},
                        {"log_input_summaries", "callbacks.LogInputSummaries"},
                        {"log_steps", "logging.log_steps"},
@@ -31,8 +31,7 @@ const Destinations& runDestinations() {
                        {"model_dir", "model_dir"},
                        {"num_csx", "backend.cluster_config.num_csx"},
                        {"precision_opt_level", "precision.precision_opt_level"},
-                       {"save_checkpoints_steps", "checkpoint.steps"},
-                       {"save_summary_steps", "logging.log_steps"},
+
                        {"seed", "seed"},
                        {"target_device", "backend.backend_type"}};
     addAll(to, "backend",
@@ -135,42 +134,47 @@ Entries without(Entries entries, std::initializer_list<std::string> keys) {
 }
 
 /// Gives keys of the 1.x releases the names that they have now.
-Entries renamed(Entries entries, const std::map<std::string, std::string>& names) {
-  for (auto& [key, value] : entries) {
-    const auto name = names.find(key);
-    if (name == names.end()) continue;
-    if (std::ranges::count(entries, name->second, &Entries::value_type::first) > 0)
-      value.invalid(fmt::format("means the same as '{}'; keep one", name->second));
-    key = name->second;
+Entries renamed(const Entries& entries, const std::map<std::string, std::string>& names, Mistakes& mistakes) {
+  Entries all;
+  for (const auto& entry : entries) {
+    const std::string& name = names.contains(entry.first) ? names.at(entry.first) : entry.first;
+    const auto has = [&](const Entries& some) {
+      return std::ranges::count(some, name, &Entries::value_type::first) > 0;
+    };
+    if (name != entry.first && (has(entries) || has(all))) {
+      mistakes.attempt([&] { entry.second.invalid(fmt::format("means the same as '{}'; keep one", name)); });
+    } else {
+      all.emplace_back(name, entry.second);
+    }
   }
-  return entries;
+  return all;
+}
+
+bool isChained(const YamlValue& scheduler) {
+  const std::optional<YamlValue> joint = scheduler.find("main_scheduler");
+  return joint && joint->oneOf({"sequential", "sequentiallr", "chained", "chainedscheduler"}).starts_with("chained");
 }
 
 /// A number, `{scheduler: NAME, ...}`, or a list of those.
-YamlValue toScheduler(const YamlValue& rate) {
+YamlValue toScheduler(const YamlValue& rate, Mistakes& mistakes) {
   const auto named = [&](const std::string& name, const Entries& arguments) {
     return rate.mappingOf({{name, rate.mappingOf(arguments)}});
   };
   if (rate.isMap()) {
-    const YamlValue kind = YamlMap(rate).require("scheduler");
-    std::string name = kind.text();
+    mistakes.attempt([&] { isChained(rate); });
+    std::string name = YamlMap(rate).require("scheduler").text();
     if (!lowerCase(name).ends_with("lr") && !lowerCase(name).ends_with("restarts")) name += "LR";
     Entries arguments = without(rate.entries(), {"scheduler", "main_scheduler"});
     // Some files have both, and then `steps` is the length of the part.
     if (rate.find("steps") && rate.find("decay_steps") &&
         rate.find("steps")->toSettings() == rate.find("decay_steps")->toSettings())
       arguments = without(arguments, {"steps"});
-    return named(name, renamed(arguments, {{"steps", "total_iters"}, {"decay_steps", "total_iters"}}));
+    return named(name, renamed(arguments, {{"steps", "total_iters"}, {"decay_steps", "total_iters"}}, mistakes));
   }
   if (!rate.isList()) return named("ConstantLR", {{"learning_rate", rate}});
   std::vector<YamlValue> parts;
-  bool isChain = false;
-  for (const YamlValue& item : rate.items()) {
-    const std::optional<YamlValue> joint = item.find("main_scheduler");
-    isChain |=
-        joint && joint->oneOf({"sequential", "sequentiallr", "chained", "chainedscheduler"}).starts_with("chained");
-    parts.push_back(toScheduler(item));
-  }
+  for (const YamlValue& item : rate.items()) parts.push_back(toScheduler(item, mistakes));
+  const bool isChain = std::ranges::any_of(rate.items(), isChained);
   return parts.size() == 1 ? parts.front()
                            : named(isChain ? "ChainedScheduler" : "SequentialLR", {{"schedulers", rate.listOf(parts)}});
 }
@@ -200,6 +204,8 @@ class Conversion {
     });
     mistakes_.attempt([&] {
       if (const std::optional<YamlValue> flag = section.find("use_position_embedding"); flag && !flag->boolean()) {
+        if (const std::optional<YamlValue> type = section.find("position_embedding_type"))
+          type->notice("has no effect without use_position_embedding");
         rest = without(rest, {"position_embedding_type"});
         rest.emplace_back("position_embedding_type", flag->replacedBy({}));
       }
@@ -218,19 +224,20 @@ class Conversion {
     if (const std::optional<YamlValue> logs = section.find("log_summaries");
         logs && section.find("loss_scaling_factor"))
       set("precision.log_loss_scale", logs->replacedBy(logs->toSettings()));
+    // TensorFlow's fc_mnist had no other.
+    const std::string name =
+        isMnist_ && !section.find("optimizer_type") ? "Adam" : YamlMap(section).require("optimizer_type").text();
     // A number stays the optimizer's own rate, which Rprop and ASGD start from.
     if (const std::optional<YamlValue> rate = section.find("learning_rate");
         rate && (rate->isMap() || rate->isList())) {
       arguments = without(arguments, {"learning_rate"});
-      mistakes_.attempt([&] { set("schedulers", toScheduler(*rate)); });
+      mistakes_.attempt([&] { set("schedulers", toScheduler(*rate, mistakes_)); });
     }
-    // TensorFlow's fc_mnist had no other.
-    const std::string name =
-        isMnist_ && !section.find("optimizer_type") ? "Adam" : YamlMap(section).require("optimizer_type").text();
     mistakes_.attempt([&] {
       arguments =
           renamed(withBetas(arguments, section, name),
-                  {{"epsilon", "eps"}, {"use_bias_correction", "correct_bias"}, {"weight_decay_rate", "weight_decay"}});
+                  {{"epsilon", "eps"}, {"use_bias_correction", "correct_bias"}, {"weight_decay_rate", "weight_decay"}},
+                  mistakes_);
     });
     set("optimizer", section.mappingOf({{name, section.mappingOf(arguments)}}));
   }
@@ -265,7 +272,11 @@ class Conversion {
   }
 
   void run(const YamlValue& section, Mode mode) {
-    for (const auto& entry : section.entries())
+    for (const auto& entry : renamed(section.entries(),
+                                     {{"keep_checkpoint_max", "max_checkpoints"},
+                                      {"save_checkpoints_steps", "checkpoint_steps"},
+                                      {"save_summary_steps", "log_steps"}},
+                                     mistakes_))
       mistakes_.attempt([&] {
         const auto& [key, value] = entry;
         if (key == "mode" && !value.isNull()) value.oneOf(runModes());

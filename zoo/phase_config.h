@@ -19,6 +19,7 @@ Type<CheckpointPaths> oneCheckpointType();
 struct InitConfig : TrainerConfig {
   using TrainerConfig::TrainerConfig;
   Registry<ModelConfig>::Choice model = field("model", modelType(), kRequired, "Its `name`, and that model's keys");
+  OtherKeys overIndented = belongingTo("`trainer`, beside `init`", {"fit", "validate", "validate_all"});
 };
 
 struct FitConfig : Config {

@@ -96,6 +96,26 @@ RunConfig planRun(const Phase& phase, Mode mode) {
   return run;
 }
 
+void checkHandOver(const PhaseConfig& earlier, const PhaseConfig& later) {
+  const InitConfig& from = earlier.init;
+  const InitConfig& to = later.init;
+  if (!later.fit || !std::holds_alternative<Autoload>(later.fit->checkpoints.front()) || !to.checkpoint.autoloads ||
+      from.checkpoint.root.value_or(from.modelDir) != to.checkpoint.root.value_or(to.modelDir))
+    return;
+  if (from.checkpoint.steps == 0) {
+    from.checkpoint.placeOf("steps").warn("is 0, so this phase saves nothing for the next to take over");
+    return;
+  }
+  const bool loadsAll =
+      std::ranges::count(to.callbacks, "LoadCheckpointStates", &CallbackChoices::value_type::name) == 0;
+  const bool endsAtMaxSteps = from.loop.maxSteps && !from.loop.numSteps && !from.loop.numEpochs;
+  if (loadsAll && endsAtMaxSteps && to.loop.maxSteps && to.loop.maxSteps <= from.loop.maxSteps)
+    to.loop.placeOf("max_steps")
+        .invalid(fmt::format("counts from the start of the first phase, and the phase before ends at step {}; raise "
+                             "it, or use num_steps",
+                             from.loop.maxSteps.value_or(0)));
+}
+
 bool isFinished(const RunConfig& run) {
   const TrainerOptions& options = run.trainer;
   return trains(run.mode) && options.backend.goal == Goal::Run && options.checkpoint.autoloads &&
@@ -138,6 +158,7 @@ std::vector<Phase> readPhases(const YamlValue& file, const YamlValue::Entries& f
       });
   });
   earlier.raise();
+  for (size_t i = 1; i < phases.size() && trains(mode); ++i) checkHandOver(phases[i - 1].config, phases[i].config);
   return phases;
 }
 
@@ -167,16 +188,17 @@ void rehearse(const std::vector<Phase>& phases) {
     if (phase.config.fit) context.trainingBatchSizes = {phase.config.fit->training->batchSize};
     for (const LoaderChoice& loader : phase.config.loaders())
       mistakes.attempt([&] { loader->loaderFor(init.model->inputs(), /*needsValues=*/false); });
+    TrainerOptions options;
+    if (!mistakes.attempt([&] { options = optionsOf(init, context, phase.config.fit.has_value()); })) continue;
+    options.backend.goal = Goal::Validate;
+    const ModelFactory& model = std::get<ModelFactory>(options.model);
+    // Apart, so that a mistake in one hides none in the other.
     mistakes.attempt([&] {
-      const TrainerOptions options = optionsOf(init, context, phase.config.fit.has_value());
-      BackendOptions tracing = options.backend;
-      tracing.goal = Goal::Validate;
-      makeCsxBackend({.model = std::get<ModelFactory>(options.model),
-                      .optimizer = options.optimizer,
-                      .schedulers = options.schedulers,
-                      .sparsity = options.sparsity},
-                     tracing);
+      makeCsxBackend({.model = model, .optimizer = options.optimizer, .schedulers = options.schedulers},
+                     options.backend);
     });
+    if (!options.sparsity.empty())
+      mistakes.attempt([&] { makeCsxBackend({.model = model, .sparsity = options.sparsity}, options.backend); });
   }
   mistakes.raise();
 }

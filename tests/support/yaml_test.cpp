@@ -62,6 +62,13 @@ TEST(Yaml, EveryRepeatedKeyGivesBothLines) {
   EXPECT_THAT(reading, failsWith(Status::InvalidInput, "seed[0].b: given twice, on lines 2 and 2"));
 }
 
+TEST(Yaml, AQuoteThatIsNeverClosedIsRefused) {
+  for (const char* text : {"a: 1\nb: \"x\nc: 2\n", "a: 1\nb: 'x\nc: 2"})
+    EXPECT_THAT([&] { fileOf(text); },
+                failsWith(Status::InvalidInput, "f.yaml:2: b: not valid YAML: this quote is never closed"));
+  EXPECT_EQ(valueOf("|\n  x\n").text(), "x\n");
+}
+
 TEST(Yaml, ATagForAnObjectIsRefused) {
   EXPECT_THAT([] { valueOf("!!python/tuple [1, 2]"); }, failsWith(Status::InvalidInput, "a config is plain data"));
 }

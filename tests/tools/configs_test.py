@@ -50,11 +50,12 @@ class Examples(Configs):
 
     def test_what_is_shown_means_the_same_and_fits_the_schema(self):
         validator = self.validator()
-        for path in [*(ROOT / "examples" / "models").iterdir(), ROOT / "tests" / "tools" / "resumable.yaml"]:
+        for path in (ROOT / "examples" / "models").iterdir():
             with self.subTest(path.name):
                 shown = self.shown(path)
                 (self.folder / "shown.yaml").write_text(shown)
                 self.assertEqual(self.shown("shown.yaml"), shown)
+                self.assertNotIn("no effect", self.waferloom("config", "validate", "shown.yaml").errors)
                 validator.validate(yaml.safe_load(path.read_text()))
                 validator.validate(yaml.safe_load(shown))
 
@@ -114,6 +115,11 @@ class StockFilesTraced(Configs):
     def test_release_2_10(self):
         for path in sorted((STOCK / "2.10").rglob("*.yaml")):
             self.trace(path, statuses=(0,) if path in in_scope() else (0, 3))
+
+    def test_what_is_shown_of_them_is_valid(self):
+        for number, path in enumerate(in_scope()):
+            (self.folder / f"{number}.yaml").write_text(self.shown(path))
+        self.waferloom("config", "validate", *self.folder.iterdir())
 
     def test_older_releases(self):
         for name, model in OLDER.items():

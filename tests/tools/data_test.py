@@ -93,7 +93,7 @@ class Formats(Data):
             self.assertEqual(file["data"][:].tolist(), expected)
 
     def test_a_long_text_is_tokenized_as_if_it_were_read_whole(self):
-        text = (ROOT / "LICENSE").read_text() * 120
+        text = (ROOT / "LICENSE").read_text() * 80 + "слово, 世界。\n世界\u00a0 x " * 50000
         (self.folder / "a.txt").write_text(text)
         (self.folder / "a.jsonl").write_text(json.dumps({"text": text}))
         flags = ["--format", "corpus", "--tokenizer", ROOT / "tests" / "data" / "tokenizers" / "pattern.json"]
@@ -109,10 +109,10 @@ class Formats(Data):
 
     def test_memory_does_not_grow_with_the_data(self):
         peaks = []
-        for tokens in [10**3, 10**10]:
-            # Chunks that were never written read as zeros.
+        for tokens in [10**3, 10**9]:
+            # Only the last token takes room on the disk.
             with h5py.File(self.folder / "big.h5", "w") as file:
-                file.create_dataset("data", (tokens,), "i4", chunks=(1000,))
+                file.create_dataset("data", (tokens,), "u1")[-1] = 1
             peaks.append(self.fit(MAP, "big.h5", max_sequence_length=8, shuffle=True).peak_bytes)
         self.assertLess(peaks[1], peaks[0] * 1.1)
 
@@ -135,6 +135,49 @@ class WrongData(Data):
         self.assert_refused(
             "text has 161 bytes, which is no multiple of 2", "TokenDataProcessor", "text", dtype="uint16"
         )
+
+    def test_what_would_be_read_as_zeros_or_in_another_order_is_refused(self):
+        with h5py.File(self.folder / "half.h5", "w") as file:
+            file.create_dataset("data", SAMPLES.shape, "i4", chunks=(4, 3, 8))[:8] = SAMPLES[:8]
+        self.assert_refused("row 8 of 'data' in half.h5 was never written", MAP, "half.h5")
+        with h5py.File(self.folder / "virtual.h5", "w") as file:
+            layout = h5py.VirtualLayout(SAMPLES.shape, "i4")
+            layout[:] = h5py.VirtualSource("gone.h5", "data", SAMPLES.shape)
+            file.create_virtual_dataset("data", layout)
+        self.assert_refused("virtual.h5 is virtual", MAP, "virtual.h5", status=3)
+        with h5py.File(self.folder / "lzf.h5", "w") as file:
+            file.create_dataset("data", data=SAMPLES, compression="lzf")
+        self.assert_refused("a filter such as LZF", MAP, "lzf.h5", status=3)
+        self.save("a/a.h5", SAMPLES)
+        self.save("b/b.h5", SAMPLES[:, ::-1])
+        (self.folder / "b" / "data_params.json").write_text(json.dumps({"features": [*ARRAYS][::-1]}))
+        self.assert_refused("they would be read as input_ids,", "GptHDF5DataProcessor", ["a", "b"], shuffle=False)
+        self.save("plain.h5", **ARRAYS)
+        self.save("packed.h5", **ARRAYS, position_ids=ARRAYS["labels"] % 8)
+        self.assert_refused(
+            "plain.h5 has no numeric array 'position_ids'", "ArrayDataProcessor", ["plain.h5", "packed.h5"]
+        )
+        (self.folder / "a" / "link").symlink_to("gone")
+        self.assert_refused("cannot read a/link", "TextDataProcessor", "a")
+
+    def test_wrong_validation_data_loses_no_training(self):
+        samples = SAMPLES.copy()
+        samples[14, 2, 5] = 256
+        self.save("good.h5", SAMPLES)
+        self.save("bad.h5", samples)
+        self.fit(MAP, "good.h5", "--validate_only")
+        config = yaml.safe_load((self.folder / "p.yaml").read_text())
+        config["trainer"]["fit"]["val_dataloader"] = {"data_processor": MAP, "data_dir": "bad.h5", "batch_size": 4}
+        config["trainer"]["init"] |= {
+            "device": "CPU",
+            "checkpoint": {"steps": 50},
+            "loop": {"max_steps": 9, "eval_frequency": 5},
+        }
+        (self.folder / "p.yaml").write_text(yaml.dump(config))
+        self.assertIn(
+            "in validation batch 4 after step 5: sample 14", self.waferloom("fit", "p.yaml", statuses=(2,)).errors
+        )
+        self.assertTrue((self.folder / "model_dir" / "checkpoint_5.mdl").exists())
 
     def test_a_wrong_shape_is_named(self):
         self.save("long/a.h5", np.tile(SAMPLES, 2))
@@ -161,7 +204,7 @@ class WrongData(Data):
             samples[14, row, 5] = value
             self.save("a.h5", samples[:10])
             self.save("b.h5", samples[10:])
-            complaint = f"step 4: sample 4 of ./b.h5: '{list(ARRAYS)[row]}' is {value} at position 5, but {rule}"
+            complaint = f"at step 4: sample 4 of ./b.h5: '{list(ARRAYS)[row]}' is {value} at position 5, but {rule}"
             self.assert_refused(complaint, MAP, ".", "-o", f"run{row}", saves=True)
             self.assertTrue((self.folder / f"run{row}" / "checkpoint_3.mdl").exists())
         self.save("images/inputs.npy", np.full((8, 3, 4, 6), np.nan))
@@ -192,3 +235,10 @@ class WrongData(Data):
         self.assertIn("a.jsonl:2: expected a JSON object", self.waferloom(*command, "out", statuses=(2,)).errors)
         self.assertIn("nothing is overwritten", self.waferloom(*command, ".", statuses=(2,)).errors)
         self.assertEqual([path.name for path in self.folder.iterdir()], ["a.jsonl"])
+        (self.folder / "a.jsonl").write_text('{"text": "abc"}')
+        (self.folder / "killed" / ".partial").mkdir(parents=True)
+        (self.folder / "killed" / ".partial" / "shard_000007.h5").touch()
+        self.waferloom(*command, "killed")
+        self.assertEqual(
+            sorted(path.name for path in (self.folder / "killed").iterdir()), ["data_params.json", "shard_000000.h5"]
+        )

@@ -237,7 +237,7 @@ TEST(Passes, CannotTakeTheNameOfTheState) {
   const ScratchFolder folder;
   Trainer trainer(countingRun({.modelDir = folder.path()}, {}));
   for (const char* name : {"model", "init", "optimizer.model", "../eval", ""})
-    EXPECT_THAT([&] { trainer.backend().prepareForward(name, countingLoader(1).peek(), {"loss"}); },
+    EXPECT_THAT([&] { trainer.backend().prepareForward(name, countingLoader(1).example(), {"loss"}); },
                 failsWith(Status::InvalidInput, "a pass cannot be named"));
 }
 

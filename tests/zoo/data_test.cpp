@@ -240,6 +240,8 @@ class BertData : public ::testing::Test {
  protected:
   static constexpr int kRows = 600;
   static constexpr int64_t kMask = 4;
+  static constexpr const char* kRow =
+      R"("['[CLS]', ""it's"", '""', '\xe9', 'W1', '[SEP]', 'w{}', '##s', 'w2', '[SEP]']","[0, 0, 0, 0, 0, 0, 1, 1, 1, 1]",1)";
   static constexpr const char* kModel = "{name: bert, vocab_size: 1009, max_position_embeddings: 24}";
 
   BertData() {
@@ -259,18 +261,15 @@ class BertData : public ::testing::Test {
                     kModel);
   }
 
-  DataLoader dynamic(const std::string& keys, int rows = kRows) const {
-    return load(
-        "BertCSVDynamicMaskDataProcessor, max_sequence_length: 12, max_predictions_per_seq: 4, vocab_file: " +
-            (folder_.path() / "vocab.txt").string() + keys,
-        "tokens,segment_ids,is_random_next",
-        R"("['[CLS]', ""it's"", '""', '\xe9', 'W1', '[SEP]', 'w{}', '##s', 'w2', '[SEP]']","[0, 0, 0, 0, 0, 0, 1, 1, 1, 1]",1)",
-        rows);
+  DataLoader dynamic(const std::string& keys, int rows = kRows, const std::string& row = kRow) const {
+    return load("BertCSVDynamicMaskDataProcessor, max_sequence_length: 12, max_predictions_per_seq: 4, vocab_file: " +
+                    (folder_.path() / "vocab.txt").string() + keys,
+                "tokens,segment_ids,is_random_next", row, rows);
   }
 
   /// The ids with the labels put back.
   static at::Tensor unmasked(const Tensors& batch) {
-    const int64_t count = batch.at("masked_lm_mask")[0].sum().item<int64_t>();
+    const auto count = batch.at("masked_lm_mask")[0].sum().item<int64_t>();
     return batch.at("input_ids")
         .scatter(1, batch.at("masked_lm_positions").narrow(1, 0, count).to(at::kLong),
                  batch.at("labels").narrow(1, 0, count));
@@ -322,6 +321,13 @@ TEST_F(BertData, ReadsRowsThatAreMaskedAlready) {
                         "a.csv: 'masked_lm_positions' is 3, but it must be below the length, which is 3"));
   EXPECT_THAT([&] { load("BertCSVDataProcessor", header, R"(open('x'),[1],[{}],[1],[0],[0],0)"); },
               failsWith(Status::InvalidInput, "where a whole number is needed"));
+}
+
+TEST_F(BertData, TokensThatWouldAllBeUnknownAreRefused) {
+  EXPECT_THAT([&] { dynamic("", kRows, R"("['[CLS]', 'x', 'y', 'w1']","[0, 0, 0, 0]",1)"); },
+              failsWith(Status::InvalidInput, "lacks 64 of the 96 word pieces"));
+  EXPECT_THAT([&] { dynamic("", kRows, "[CLS] w1 [SEP],[0],1"); },
+              failsWith(Status::InvalidInput, "no list of quoted strings"));
 }
 
 TEST_F(BertData, ACutFileIsNamed) {

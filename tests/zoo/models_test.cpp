@@ -113,6 +113,19 @@ TEST(Models, StartFromTheSameWeightsOnBothDevices) {
   EXPECT_TRUE(areClose(csx->weights(), makeBackend(recipe, onCpu())->weights(), 0, 1e-7));
 }
 
+TEST(Models, ActivationsThatAreWrittenOutAreTorchs) {
+  const at::Tensor x = at::linspace(-30, 30, 241).requires_grad_();
+  for (const auto& [name, expected] : Tensors{{"elu", at::elu(x)}, {"mish", at::mish(x)}, {"selu", at::selu(x)}}) {
+    const at::Tensor found = zoo::activationNamed(name)(x);
+    const auto slopeOf = [&](const at::Tensor& y) {
+      y.sum().backward();
+      return std::exchange(x.mutable_grad(), {});
+    };
+    EXPECT_TRUE(areClose({{name, found}, {"slope", slopeOf(found)}}, {{name, expected}, {"slope", slopeOf(expected)}},
+                         0, 1e-5));
+  }
+}
+
 /// The deviation of the first parameter whose name ends so.
 double deviationOf(const std::string& model, const std::string& ending) {
   for (const auto& parameter : modelOf(yaml("{" + model + "}"))->build(at::kCPU, 1)->named_parameters())

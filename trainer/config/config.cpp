@@ -147,6 +147,15 @@ Config::OtherKeys Config::unsupported(const Keys& keys) {
   return {};
 }
 
+Config::OtherKeys Config::belongingTo(const std::string& section, const Keys& keys) {
+  for (const std::string& key : keys)
+    if (const YamlValue* value = reading_->find(key)) {
+      reading_->keys[key] = key;
+      attempt([&] { value->invalid(fmt::format("unknown key here; it belongs to {}", section)); });
+    }
+  return {};
+}
+
 bool Config::isSound(const Keys& keys) const {
   return std::ranges::none_of(keys, [&](const std::string& key) { return reading_->unsound.contains(key); });
 }
@@ -156,14 +165,30 @@ void Config::require(bool holds, const Keys& keys, const std::string& complaint,
   const auto typed = std::ranges::find_if(keys, [&](const std::string& key) { return given(key).has_value(); });
   const YamlValue at = typed == keys.end() ? place() : placeOf(*typed);
   attempt([&] { status == Status::Unsupported ? at.unsupported(complaint) : at.invalid(complaint); });
-  reading_->unsound.insert(keys.begin(), keys.end());
+  reading_->unsound.insert(typed == keys.end() ? keys.front() : *typed);
 }
 
 bool Config::attempt(const std::function<void()>& check) { return reading_->mistakes.attempt(check); }
 
+bool Config::attemptAt(const std::string& key, const std::function<void()>& check) {
+  return attempt([&] {
+    try {
+      check();
+    } catch (const InputErrors&) {
+      throw;
+    } catch (const Error& error) {
+      placeOf(key).invalid(error.what());
+    }
+  });
+}
+
 void Config::noteWithoutEffect(const Keys& keys, const std::string& when) const {
   for (const std::string& key : keys)
-    if (const std::optional<YamlValue> value = given(key)) value->notice("has no effect " + when);
+    if (const std::optional<YamlValue> value = given(key)) {
+      value->notice("has no effect " + when);
+    } else if (reading_->resolved.contains(key) && !reading_->resolved[key].is_null()) {
+      reading_->resolved.erase(key);
+    }
 }
 
 void Config::finish() {

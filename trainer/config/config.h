@@ -73,7 +73,7 @@ class Config {
   }
 
   Settings schema() const;
-  /// What was read, with the defaults filled in.
+  /// What was read, with those defaults filled in that have an effect.
   const Settings& resolved() const;
   /// What the user typed for a key, unless that is nothing.
   std::optional<YamlValue> given(const std::string& key) const;
@@ -119,6 +119,9 @@ class Config {
   /// Known keys that are refused, unless they are false or empty.
   OtherKeys unsupported(const Keys& keys);
 
+  /// Keys that are often put here by mistake.
+  OtherKeys belongingTo(const std::string& section, const Keys& keys);
+
   /// For a subclass's constructor: another default for an inherited field.
   template <typename Value>
   void changeDefault(const std::string& key, Value& member, const std::type_identity_t<Value>& fallback) {
@@ -132,6 +135,9 @@ class Config {
     resolve(key, Settings(member = value));
   }
 
+  /// Sets only what `resolved` shows.
+  void resolve(const std::string& key, Settings value);
+
   // For `check`.
   /// Whether these fields hold what the user meant: none is mistaken, missing or likely misspelt.
   bool isSound(const Keys& keys) const;
@@ -139,6 +145,8 @@ class Config {
   void require(bool holds, const Keys& keys, const std::string& complaint, Status status = Status::InvalidInput);
   /// Keeps an error that `check` throws with the others.
   bool attempt(const std::function<void()>& check);
+  /// Likewise, and puts an error that has no place of its own at this key.
+  bool attemptAt(const std::string& key, const std::function<void()>& check);
 
  private:
   struct Declaration {
@@ -174,7 +182,7 @@ class Config {
   /// Returns whether the default applies.
   bool redeclare(const std::string& key, const Settings& fallback);
   void readInto(const std::string& key, const std::function<Settings()>& read);
-  void resolve(const std::string& key, Settings value);
+
   bool hasSource() const;
   void finish();
 

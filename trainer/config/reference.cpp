@@ -40,7 +40,8 @@ class ReferenceWriter {
       if (const Settings* nested = field.is_object() ? nestedSection(field) : nullptr;
           nested != nullptr && std::ranges::count(sectionsWritten_, *nested) == 0) {
         sectionsWritten_.push_back(*nested);
-        section(inCode({path + "." + key}), path + "." + key, *nested);
+        const std::string below = fmt::format("{}.{}", path, key);
+        section(inCode({below}), below, *nested);
       }
   }
 

@@ -103,6 +103,7 @@ class Registry {
   /// Adds what `taggedBy` refers to, or without a tag what `named` does, to a schema's `definitions`.
   void define(Settings& definitions, const std::optional<Key>& tag = std::nullopt) const {
     std::vector<Variant> variants;
+    variants.reserve(entries_.size());
     for (const Entry& entry : entries_) variants.push_back({entry.names, entry.summary, entry.schema()});
     defineChoice(definitions, kind_, variants, tag);
   }

@@ -65,6 +65,8 @@ Type<std::string> path() {
       [](const YamlValue& given) {
         if (given.text().find("://") != std::string::npos)
           given.unsupported("waferloom uses only local files and folders");
+        if (given.text().starts_with('~'))
+          given.warn("~ is not expanded, so this is a folder of that name; write the whole path");
         if (given.text().empty()) given.invalid("is empty; a path is needed");
         return given.text();
       },

@@ -108,7 +108,12 @@ Type<std::array<Item, 2>> pairOf(const Type<Item>& first, const Type<Item>& seco
   return {[=](const YamlValue& given) {
             const std::vector<YamlValue> items = given.items();
             if (items.size() != 2) given.invalid("expected a list of two numbers");
-            return std::array{first.read(items[0]), second.read(items[1])};
+            std::array<Item, 2> pair = {};
+            Mistakes mistakes;
+            mistakes.attempt([&] { pair[0] = first.read(items[0]); });
+            mistakes.attempt([&] { pair[1] = second.read(items[1]); });
+            mistakes.raise();
+            return pair;
           },
           {{"title", "two numbers"},
            {"type", "array"},

@@ -67,13 +67,22 @@ void Learner::addMasks() {
     parameter.mask = at::full(weight.sizes(), true, at::device(device_).dtype(at::kBool));
     masks_.push_back({name + "_mask", parameter.mask, parameter, static_cast<size_t>(config - algorithms.begin())});
   }
-  for (size_t i = 0; i < algorithms.size(); ++i)
-    if (std::ranges::count(masks_, i, &Mask::algorithm) == 0)
-      algorithms[i]
-          .placeOf("param_filter")
-          .invalid(fmt::format("selects no parameter{}; their names are like '{}'", i > 0 ? " that is still free" : "",
-                               modelTensors_.empty() ? "" : modelTensors_.back().first));
+  Mistakes mistakes;
+  for (size_t i = 0; i < algorithms.size(); ++i) mistakes.attempt([&] { requireUseOf(i); });
+  mistakes.raise();
   for (const Mask& mask : masks_) modelTensors_.emplace_back(mask.name, mask.kept);
+}
+
+void Learner::requireUseOf(size_t algorithm) const {
+  const SparsityConfig& config = recipe_.sparsity[algorithm];
+  if (std::ranges::count(masks_, algorithm, &Mask::algorithm) == 0)
+    config.placeOf("param_filter")
+        .invalid(fmt::format("selects no parameter{}; their names are like '{}'",
+                             algorithm > 0 ? " that is still free" : "",
+                             modelTensors_.empty() ? "" : modelTensors_.back().first));
+  for (const std::string& glob : config.filter.value_or(Keys()))
+    if (std::ranges::none_of(modelTensors_, [&](const auto& named) { return matchesParameter({glob}, named.first); }))
+      config.placeOf("param_filter").warn(fmt::format("'{}' matches no parameter", glob));
 }
 
 Optimization& Learner::optimization() {

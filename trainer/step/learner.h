@@ -79,6 +79,7 @@ class Learner {
 
  private:
   void addMasks();
+  void requireUseOf(size_t algorithm) const;
   Tensors forward(const Tensors& batch);
   Tensors forwardWithHooks(Tensors batch);
 

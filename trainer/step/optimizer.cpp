@@ -124,12 +124,17 @@ std::vector<RateGroup> Optimizer::scaledGroups(const Model& model) const {
 
 std::vector<ParameterGroup> Optimizer::groupParameters(const Model& model) const {
   const std::vector<Trainable> trainables = trainablesOf(model);
-  const std::vector<RateGroup> scales = scaledGroups(model);
   const Settings& settings = config_.settings;
+  std::vector<RateGroup> scales;
+  Mistakes mistakes;
+  mistakes.attempt([&] { scales = scaledGroups(model); });
   for (const TagConfig& tagged : config_.tags)
     if (std::ranges::none_of(trainables, std::bind_front(isSelected, tagged.globs)))
-      tagged.place().invalid(
-          fmt::format("matches no parameter; their names are like '{}'", trainables[0].parameter.name));
+      mistakes.attempt([&] {
+        tagged.place().invalid(
+            fmt::format("matches no parameter; their names are like '{}'", trainables[0].parameter.name));
+      });
+  mistakes.raise();
 
   // In order of: the set of tags as it first appears, decayed before spared, and scaled rates before the rest.
   std::map<std::tuple<ptrdiff_t, bool, ptrdiff_t>, ParameterGroup> groups;

@@ -7,7 +7,7 @@ namespace waferloom {
 SchedulerConfig::SchedulerConfig(const Source& source, std::string ownStem, Scheduler::Target ownTarget)
     : ArgumentsConfig(source), stem(std::move(ownStem)), target(ownTarget) {
   const auto someSchedulers =
-      types::listOf(schedulerType()).where("at least one", [](const auto& list) { return !list.empty(); });
+      types::listOf(schedulerType()).where("not empty", [](const auto& list) { return !list.empty(); });
   if (stem == "ScalePerParam") {
     parts = field("scheduler", someSchedulers, kRequired, "The one whose values are scaled");
   } else if (stem == "Sequential" || stem == "Chained") {

@@ -12,6 +12,8 @@
 namespace waferloom {
 namespace {
 
+float narrowed(double value) { return static_cast<float>(value); }
+
 Level ofStep(const std::function<float(float)>& formula) {
   return {[=](int64_t step, int64_t /*changes*/) { return formula(static_cast<float>(step)); }};
 }
@@ -21,7 +23,7 @@ Level cycling(const std::vector<double>& shares) {
 }
 
 Type<std::vector<double>> someShares() {
-  return types::listOf(types::fraction()).where("at least one", [](const auto& shares) { return !shares.empty(); });
+  return types::listOf(types::fraction()).where("not empty", [](const auto& shares) { return !shares.empty(); });
 }
 
 struct ConstantLevel : LevelConfig {
@@ -38,23 +40,23 @@ struct CyclingLevel : LevelConfig {
 
 struct MovingLevel : LevelConfig {
   using LevelConfig::LevelConfig;
-  double first = field("init", types::number(), kRequired, "The share at step 0");
+  double first = field("init", types::fraction(), kRequired, "The share at step 0");
 };
 
 struct LinearLevel : MovingLevel {
   using MovingLevel::MovingLevel;
   double slope = field("slope", types::number(), kRequired, "The rise for each step");
   Level level() const override {
-    return ofStep([a = float(first), b = float(slope)](float step) { return a + step * b; });
+    return ofStep([a = narrowed(first), b = narrowed(slope)](float step) { return a + step * b; });
   }
 };
 
 struct ExponentialLevel : MovingLevel {
   using MovingLevel::MovingLevel;
   double gamma = field("gamma", types::number(), kRequired, "Below 0, to approach `final`");
-  double last = field("final", types::number(), 1, "The limit");
+  double last = field("final", types::fraction(), 1, "The limit");
   Level level() const override {
-    return ofStep([end = float(last), gap = float(last - first), rate = float(gamma)](float step) {
+    return ofStep([end = narrowed(last), gap = narrowed(last - first), rate = narrowed(gamma)](float step) {
       return end - gap * std::exp(step * rate);
     });
   }
@@ -64,17 +66,17 @@ struct PowerLevel : MovingLevel {
   using MovingLevel::MovingLevel;
   double beta = field("beta", types::nonNegative(), kRequired, "The factor for each step");
   Level level() const override {
-    return ofStep([a = float(first), b = float(beta)](float step) { return a * std::pow(b, step); });
+    return ofStep([a = narrowed(first), b = narrowed(beta)](float step) { return a * std::pow(b, step); });
   }
 };
 
 struct CosineLevel : MovingLevel {
   using MovingLevel::MovingLevel;
   double halfPeriod = field("half_period", types::positive(), kRequired, "Steps from `init` to `minimum`");
-  double lowest = field("minimum", types::number(), 0, "The share after those");
+  double lowest = field("minimum", types::fraction(), 0, "The share after those");
   Level level() const override {
-    return ofStep([middle = float((first + lowest) / 2), height = float((first - lowest) / 2),
-                   frequency = float(std::numbers::pi / halfPeriod)](float step) {
+    return ofStep([middle = narrowed((first + lowest) / 2), height = narrowed((first - lowest) / 2),
+                   frequency = narrowed(std::numbers::pi / halfPeriod)](float step) {
       return height * std::cos(step * frequency) + middle;
     });
   }
@@ -114,13 +116,13 @@ bool MaskUpdateConfig::isDue(int64_t step) const { return countBefore(step + 1) 
 int64_t MaskUpdateConfig::countBefore(int64_t step) const {
   if (steps)
     return std::ranges::count_if(std::set(steps->begin(), steps->end()), [&](int64_t due) { return due < step; });
-  return ceilDiv(std::max<int64_t>(0, std::min(step, stop.value_or(step)) - start), frequency);
+  return ceilDiv(std::max<int64_t>(0, std::min(step, stop.value_or(step)) - start.value_or(0)), frequency.value_or(1));
 }
 
 void MaskUpdateConfig::check() {
   for (const char* key : {"freq", "start", "stop"})
     require(!steps || !given(key), {key, "steps"}, "cannot be combined with steps");
-  require(!stop || stop > start, {"stop", "start"}, "must be above start, or the masks never change");
+  require(!stop || stop > start.value_or(0), {"stop", "start"}, "must be above start, or the masks never change");
 }
 
 bool SparsityConfig::selects(const std::string& name, int64_t rank) const {
@@ -137,7 +139,12 @@ float SparsityConfig::levelAfter(int64_t step) const {
   const int64_t lastChange =
       *std::ranges::partition_point(std::views::iota(int64_t{0}, step + 1),
                                     [&](int64_t earlier) { return update.countBefore(earlier + 1) < changes; });
-  return std::clamp(level.at(lastChange, changes - 1), 0.0F, 1.0F);
+  const float share = level.at(lastChange, changes - 1);
+  if (share < 0 || share >= 1)
+    placeOf("sparsity")
+        .warn(share < 0 ? "has fallen below 0, so nothing is masked"
+                        : "has reached 1, so every weight is masked; give `update` a `stop`");
+  return std::clamp(share, 0.0F, 1.0F);
 }
 
 void SparsityConfig::check() {
@@ -156,6 +163,7 @@ void SparsityConfig::check() {
           "must be a number below 1 for static masks; for a schedule, choose an algorithm");
   require(algorithm != "gmp" || !level.isConstant, {"sparsity"},
           "must be a schedule for gmp; for one level, use static");
+  if (!isDynamic() && initMethod == "from_zeros") noteWithoutEffect({"sparsity"}, "with from_zeros");
   if (isSound({"update"}) && !update.isDue(0)) noteWithoutEffect({"init_method"}, "where the masks start full");
 }
 

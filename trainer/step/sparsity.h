@@ -25,9 +25,10 @@ const Registry<LevelConfig>& levelRegistry();
 /// Steps count from 0, which is before the first update of the weights.
 struct MaskUpdateConfig : Config {
   using Config::Config;
-  int64_t frequency = field("freq", types::integer(), Derived<int64_t>{1, "1"}, "Masks change every so many steps");
-  int64_t start =
-      field("start", types::integer(0), Derived<int64_t>{0, "0"}, "From this step on. Until then they are full");
+  std::optional<int64_t> frequency =
+      field("freq", types::integer(), kUnset, "Masks change every so many steps; by default 1");
+  std::optional<int64_t> start =
+      field("start", types::integer(0), kUnset, "From this step on; by default 0. Until then they are full");
   std::optional<int64_t> stop = field("stop", types::integer(), kUnset, "And before this one");
   std::optional<std::vector<int64_t>> steps =
       field("steps", types::listOf(types::integer(0)), kUnset, "Or else at exactly these steps");

@@ -72,7 +72,10 @@ struct ArrayConfig : DataConfig {
       } else if (std::ranges::count(wanted, file.stem().string()) == 0) {
         noteUnused(file.stem().string());
       } else {
-        if (found.empty() || found.back().path != file.parent_path()) found.push_back({file.parent_path()});
+        // A folder may be listed twice.
+        if (found.empty() || found.back().path != file.parent_path() ||
+            std::ranges::count(found.back().arrays, file, &StoredArray::path) > 0)
+          found.push_back({file.parent_path()});
         found.back().arrays.push_back(openNpy(file));
       }
     }
@@ -91,17 +94,19 @@ struct ArrayConfig : DataConfig {
   /// Absent for an optional input that the data lacks.
   std::optional<Shards> shardsOf(const Input& input, const std::vector<ArrayGroup>& all) const {
     const std::string name = arrayFor(input);
+    const auto has = [&](const ArrayGroup& group) {
+      return std::ranges::count(group.arrays, name, &StoredArray::name) > 0;
+    };
+    if (input.isOptional && name == input.name && std::ranges::none_of(all, has)) return std::nullopt;
     std::vector<ArrayPtr> parts;
     for (const ArrayGroup& group : all) {
-      const auto array = std::ranges::find(group.arrays, name, &StoredArray::name);
-      if (array != group.arrays.end()) {
-        parts.push_back(*array);
-      } else if (input.isOptional && name == input.name && parts.empty()) {
-        return std::nullopt;
+      if (has(group)) {
+        parts.push_back(*std::ranges::find(group.arrays, name, &StoredArray::name));
       } else {
-        place().invalid(fmt::format(
-            "{} has no array '{}', which the model needs. If it has another name there, add `arrays: {{{}: NAME}}`",
-            group.path.string(), name, input.name));
+        place().invalid(
+            fmt::format("{} has no numeric array '{}' at its top, which the model needs. If it has another name there, "
+                        "add `arrays: {{{}: NAME}}`",
+                        group.path.string(), name, input.name));
       }
     }
     return Shards(parts);

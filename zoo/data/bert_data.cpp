@@ -2,6 +2,7 @@
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/ones.h>
 #include <ATen/ops/tensor.h>
+#include <crc32c/crc32c.h>
 
 #include <cmath>
 #include <set>
@@ -31,6 +32,16 @@ class CsvSamples final : public SampleSource {
 
   int64_t size() const override { return rows_.size(); }
   std::string placeOf(int64_t sample) const override { return rows_.placeOf(sample); }
+
+  /// Of the rows as they are stored, since how they are masked may change without making them other data.
+  Settings settings() const override {
+    uint32_t checksum = 0;
+    for (const int64_t sample : probesOf(size()))
+      for (const auto& [column, cell] : rows_.read(sample).cells)
+        checksum = crc32c::Extend(checksum, reinterpret_cast<const uint8_t*>(cell.data()), cell.size());
+    return {{"sampled_crc32c", checksum}};
+  }
+
   Tensors gather(std::span<const int64_t> samples) const override { return gatherAt(samples, 0); }
 
   Tensors gatherAt(std::span<const int64_t> samples, int64_t position) const override {
@@ -61,7 +72,8 @@ class Vocabulary {
  public:
   Vocabulary(const YamlValue& place, bool lowers) : lowers_(lowers) {
     std::istringstream lines(readFile(existingPath(place)));
-    for (std::string line; std::getline(lines, line); ++size_) ids_.try_emplace(spelling(trimmed(line)), size_);
+    for (std::string line; std::getline(lines, line); ++size_)
+      ids_.try_emplace(spelling(trimmed(withoutByteOrderMark(line))), size_);
     for (const char* name : {"[UNK]", "[MASK]"})
       if (!ids_.contains(spelling(name))) place.invalid(fmt::format("{} has no {}", place.text(), name));
     for (const char* name : {"[CLS]", "[SEP]", "[PAD]", "[MASK]"})
@@ -142,8 +154,9 @@ struct DynamicCsvConfig : BertCsvConfig {
       placeOf("vocab_file")
           .invalid(fmt::format("has {} tokens, but the model's {} is {}", vocabulary->size(), labels->count->key,
                                labels->count->value));
+    requireMostlyKnown(*vocabulary);
     return samplesBy([config = *this, vocabulary, inputs](const CsvRow& row, uint64_t key) {
-      const Keys pieces = row.items("tokens");
+      const Keys pieces = row.strings("tokens");
       if (std::ssize(pieces) > config.length)
         fail(Status::InvalidInput, "{} has {} tokens, but max_sequence_length is {}", row.place, pieces.size(),
              config.length);
@@ -158,6 +171,24 @@ struct DynamicCsvConfig : BertCsvConfig {
         arrays["next_sentence_label"] = asRow(row.integers("is_random_next"));
       return arrays;
     });
+  }
+
+  /// With another model's vocabulary nearly every token is [UNK], and predicting those looks like success.
+  void requireMostlyKnown(const Vocabulary& vocabulary) const {
+    constexpr int64_t kRowsToTry = 32;
+    const CsvRows rows(pathsAt({"data_dir"}));
+    int64_t plain = 0;
+    int64_t unknown = 0;
+    for (int64_t row = 0; row < std::min(kRowsToTry, rows.size()); ++row)
+      for (const std::string& piece : rows.read(row).strings("tokens")) {
+        plain += vocabulary.isSpecial(vocabulary.idOf(piece)) ? 0 : 1;
+        unknown += vocabulary.idOf(piece) == vocabulary.idOf("[UNK]") ? 1 : 0;
+      }
+    if (2 * unknown > plain)
+      placeOf("vocab_file")
+          .invalid(
+              fmt::format("lacks {} of the {} word pieces in the first rows; check that it is the data's, and do_lower",
+                          unknown, plain));
   }
 
   static at::Tensor padded(Ids values, int64_t count) {

@@ -25,7 +25,8 @@ class BatchCheck {
       return reals;
     }
     if (shaped.is_floating_point())
-      requireEach(input, shaped, shaped == shaped.floor(), "the model needs whole numbers");
+      requireEach(input, shaped, (shaped == shaped.floor()) & (shaped.abs() < 0x1p31),
+                  "the model needs whole numbers that fit int32");
     const at::Tensor whole = shaped.to(at::kLong);
     requireEach(input, shaped, whole >= 0,
                 input.name == "labels" ? "a label cannot be negative; a mask leaves tokens out of the loss"
@@ -87,7 +88,10 @@ class CheckedData final : public Dataset {
   CheckedData(Inputs inputs, SourcePtr source, const Settings& settings)
       : inputs_(std::move(inputs)), source_(std::move(source)), settings_(source_->settings()) {
     settings_.update(settings);
-    if (!settings_.contains("content_crc32c")) settings_["sampled_crc32c"] = fingerprint();
+    // Reading these samples also finds most mistakes before the first step.
+    const uint32_t sampled = fingerprint();
+    if (!settings_.contains("content_crc32c") && !settings_.contains("sampled_crc32c"))
+      settings_["sampled_crc32c"] = sampled;
   }
 
   int64_t size() const override { return source_->size(); }
@@ -111,12 +115,10 @@ class CheckedData final : public Dataset {
   }
 
  private:
-  /// Of a few samples from end to end, since the whole may be terabytes. Reading them also finds most mistakes early.
   uint32_t fingerprint() const {
-    constexpr int64_t kGaps = 7;
     uint32_t checksum = 0;
-    for (int64_t i = 0; i <= kGaps; ++i)
-      for (const auto& [name, tensor] : gather(std::array{(size() - 1) * i / kGaps}))
+    for (const int64_t sample : probesOf(size()))
+      for (const auto& [name, tensor] : gather({&sample, 1}))
         checksum = crc32c::Extend(checksum, static_cast<const uint8_t*>(tensor.data_ptr()), tensor.nbytes());
     return checksum;
   }

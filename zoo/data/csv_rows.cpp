@@ -18,7 +18,6 @@ namespace waferloom::zoo {
 namespace {
 
 constexpr int64_t kRowsPerBookmark = 256;
-constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
 /// Absent if a quote is left open.
 std::optional<std::vector<std::string>> splitCells(std::string_view line) {
@@ -82,19 +81,20 @@ std::ifstream openCsv(const std::filesystem::path& path) {
 
 }  // namespace
 
-std::vector<std::string> CsvRow::items(const std::string& column) const {
+std::vector<std::string> CsvRow::items(const std::string& column, bool areQuoted) const {
   if (!cells.contains(column))
     fail(Status::InvalidInput, "{} has no column '{}'; it has {}", place, column,
          printable(fmt::to_string(fmt::join(std::views::keys(cells), ", "))));
   std::string_view text = trimmed(cells.at(column));
   const auto refuse = [&] {
-    fail(Status::InvalidInput, "{}: '{}' is no list of numbers or strings: {:.40}", place, column,
-         printable(cells.at(column)));
+    fail(Status::InvalidInput, "{}: '{}' is no list of {}: {:.40}", place, column,
+         areQuoted ? "quoted strings" : "numbers", printable(cells.at(column)));
   };
   if (text.starts_with('[') != text.ends_with(']')) refuse();
   if (text.starts_with('[')) text = text.substr(1, text.size() - 2);
   std::vector<std::string> found;
   while (!(text = trimmed(text)).empty()) {
+    if (areQuoted != (text.front() == '\'' || text.front() == '"')) refuse();
     const std::optional<std::string> item = takeItem(text);
     text = trimmed(text);
     if (!item || (!text.empty() && text.front() != ',')) refuse();
@@ -106,7 +106,7 @@ std::vector<std::string> CsvRow::items(const std::string& column) const {
 
 std::vector<int64_t> CsvRow::integers(const std::string& column) const {
   std::vector<int64_t> numbers;
-  for (const std::string& item : items(column)) {
+  for (const std::string& item : items(column, /*areQuoted=*/false)) {
     const double number =
         item == "True" || item == "False" ? static_cast<double>(item == "True") : parseNumber(item).value_or(0.5);
     if (number != std::floor(number) || std::abs(number) > 0x1p53)
@@ -122,8 +122,7 @@ CsvRows::CsvRows(const std::vector<YamlValue>& folders) {
     const std::filesystem::path list = existingPath(place) / "meta.dat";
     std::istringstream lines(readFile(list));
     for (std::string text; std::getline(lines, text);) {
-      const std::string_view line =
-          trimmed(std::string_view(text).substr(text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0));
+      const std::string_view line = trimmed(withoutByteOrderMark(text));
       if (line.empty()) continue;
       const size_t gap = line.find_last_of(" \t");
       const int64_t rows = gap == std::string_view::npos ? -1 : parseInteger(line.substr(gap + 1)).value_or(-1);
@@ -132,7 +131,12 @@ CsvRows::CsvRows(const std::vector<YamlValue>& folders) {
              list.string(), printable(text));
       files_.push_back({list.parent_path() / trimmed(line.substr(0, gap)), size(), size() + rows});
       openCsv(files_.back().path);
+      // No read would ever count this one's rows.
+      if (rows == 0) index(files_.back());
     }
+    for (const std::filesystem::path& file : filesWith({".csv", ".dat"}, place))
+      if (file.extension() == ".csv" && std::ranges::count(files_, file, &File::path) == 0)
+        place.warn(fmt::format("meta.dat does not list {}, so it is not read", printable(file.string())));
   }
 }
 
@@ -155,8 +159,7 @@ void CsvRows::index(const File& file) {
     if (!trimmed(line).empty() && rows++ % kRowsPerBookmark == 0) bookmarks.push_back(offset);
   if (rows != file.end - file.begin)
     fail(Status::InvalidInput, "{} has {} rows, but meta.dat says {}", file.path.string(), rows, file.end - file.begin);
-  file.columns = splitCells(header.substr(header.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0))
-                     .value_or(std::vector{header});
+  file.columns = splitCells(withoutByteOrderMark(header)).value_or(std::vector{header});
   file.bookmarks = std::move(bookmarks);
 }
 
@@ -170,10 +173,10 @@ CsvRow CsvRows::read(int64_t row) const {
     left -= trimmed(line).empty() ? 0 : 1;
   const std::optional<std::vector<std::string>> cells = splitCells(line);
   if (!stream || !cells || cells->size() != file.columns.size())
-    fail(Status::InvalidInput, "{} is cut short, or does not have the header's {} cells", placeOf(row),
+    fail(Status::InvalidInput, "{} is cut short, or does not have the header's {} cells between commas", placeOf(row),
          file.columns.size());
   CsvRow found = {placeOf(row)};
-  for (size_t i = 0; i < cells->size(); ++i) found.cells[file.columns[i]] = (*cells)[i];
+  for (size_t i = 0; i < cells->size(); ++i) found.cells[std::string(trimmed(file.columns[i]))] = (*cells)[i];
   return found;
 }
 

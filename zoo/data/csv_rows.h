@@ -14,9 +14,10 @@ struct CsvRow {
   std::string place;
   std::map<std::string, std::string> cells;
 
-  /// The items of a list, or a lone value as a list of one. Strings lose their quotes and escapes.
-  std::vector<std::string> items(const std::string& column) const;
+  // The items of a list, or a lone value as a list of one.
+  std::vector<std::string> strings(const std::string& column) const { return items(column, /*areQuoted=*/true); }
   std::vector<int64_t> integers(const std::string& column) const;
+  std::vector<std::string> items(const std::string& column, bool areQuoted) const;
 };
 
 /// The rows of the files that each folder's `meta.dat` lists.

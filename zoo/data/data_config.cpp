@@ -9,7 +9,7 @@
 namespace waferloom::zoo {
 
 Type<Keys> pathsType() {
-  return types::listOf(types::path()).where("at least one", [](const Keys& paths) { return !paths.empty(); });
+  return types::listOf(types::path()).where("not empty", [](const Keys& paths) { return !paths.empty(); });
 }
 
 void DataConfig::check() {
@@ -70,8 +70,11 @@ void DataConfig::requireWholeBatches(int64_t samples) const {
   if (samples < (isPadded ? 1 : batchSize)) {
     Keys names;
     std::ranges::transform(paths(), std::back_inserter(names), &YamlValue::text);
-    place().invalid(fmt::format("{} has {} samples, too few for one batch of {}",
-                                names.empty() ? "the data" : firstFew(names), samples, batchSize));
+    std::string selection;
+    for (const char* key : {"data_subset", "num_samples"})
+      if (given(key)) selection += fmt::format(" under {}", key);
+    place().invalid(fmt::format("{} has {} samples{}, too few for one batch of {}",
+                                names.empty() ? "the data" : firstFew(names), samples, selection, batchSize));
   }
   if (const int64_t rest = samples % batchSize; !dropsLast && !isPadded && rest != 0)
     placeOf("drop_last")

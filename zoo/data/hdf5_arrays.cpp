@@ -22,6 +22,9 @@ void readingHdf5(const std::filesystem::path& path, const std::function<void()>&
     read();
   } catch (const HighFive::Exception& error) {
     const std::string cause = mdl::causeOf(error);
+    if (cause.find("plugin") != std::string::npos)
+      fail(Status::Unsupported, "{} is compressed with a filter such as LZF; waferloom reads gzip and LZ4",
+           path.string());
     fail(Status::InvalidInput, "{} cannot be read as HDF5: {}", path.string(),
          cause.find("truncated") != std::string::npos ? "it has been cut short" : cause);
   }
@@ -36,7 +39,8 @@ class Hdf5Array final : public StoredArray {
     counts.front() = rows;
     at::Tensor values = at::empty(std::vector<int64_t>(counts.begin(), counts.end()), isReal ? at::kFloat : at::kLong);
     readingHdf5(path, [&] {
-      if (!dataset_) dataset_ = openForReading(path).getDataSet(name);
+      if (!dataset_) dataset_ = openForReading(path).getDataSet(name, withChunkCache());
+      for (const int64_t row : {firstRow, firstRow + rows - 1}) requireWritten(*dataset_, row);
       dataset_->select(start, counts)
           .read_raw(static_cast<char*>(values.data_ptr()), mdl::storedTypeOf(values.scalar_type()));
     });
@@ -46,12 +50,45 @@ class Hdf5Array final : public StoredArray {
   void close() const override { dataset_.reset(); }
 
  private:
+  /// h5py's own choice of chunks spreads a sample over many, each of which it shares with hundreds of others.
+  static HighFive::DataSetAccessProps withChunkCache() {
+    constexpr size_t kSlots = 10007;
+    constexpr size_t kBytes = 32 << 20;
+    HighFive::DataSetAccessProps access;
+    access.add(HighFive::Caching(kSlots, kBytes));
+    return access;
+  }
+
+  /// What a writer never reached would be read as zeros.
+  void requireWritten(const HighFive::DataSet& dataset, int64_t row) const {
+    HighFive::DataSetCreateProps creation = dataset.getCreatePropertyList();
+    const H5D_layout_t layout = H5Pget_layout(creation.getId());
+    if (layout == H5D_VIRTUAL)
+      fail(Status::Unsupported,
+           "'{}' of {} is virtual, so a missing part would be read as zeros; name its sources instead", name,
+           path.string());
+    hsize_t bytes = 0;
+    if (layout == H5D_CHUNKED) {
+      std::vector<hsize_t> corner(shape.size());
+      const hsize_t chunkRows = HighFive::Chunking(creation).getDimensions().front();
+      corner.front() = row / chunkRows * chunkRows;
+      H5Dget_chunk_storage_size(dataset.getId(), corner.data(), &bytes);
+    } else {
+      bytes = dataset.getStorageSize();
+    }
+    if (bytes == 0)
+      fail(Status::InvalidInput, "row {} of '{}' in {} was never written; the file is unfinished", row, name,
+           path.string());
+  }
+
   mutable std::optional<HighFive::DataSet> dataset_;
 };
 
 void requireStatedCount(const HighFive::File& file, const StoredArray& array) {
   constexpr const char* kCount = "n_examples";
   if (array.name != "data" || array.shape.size() != 3 || !file.hasAttribute(kCount)) return;
+  if (file.getAttribute(kCount).getDataType().getClass() == HighFive::DataTypeClass::String)
+    fail(Status::InvalidInput, "the attribute {} of {} is text, not a number", kCount, array.path.string());
   if (const auto stated = file.getAttribute(kCount).read<int64_t>(); stated != array.shape.front())
     fail(Status::InvalidInput, "{} says that it has {} samples, but has {}", array.path.string(), stated,
          array.shape.front());

@@ -112,6 +112,22 @@ struct Hdf5Config : DataConfig {
     return length ? std::vector<Length>{{"length", "max_sequence_length", *length}} : std::vector<Length>();
   }
 
+  /// Compares what each folder's manifest says with how its shards are about to be read.
+  void checkManifests(const Keys& rows, const Inputs& inputs) const {
+    const Input* ids = findInput(inputs, "input_ids");
+    for (const YamlValue& folder : paths()) {
+      const Settings manifest = manifestOf(expandedPath(folder));
+      if (const Settings listed = manifest.value("features", Settings::array());
+          listed != Settings(rows) && std::ranges::is_permutation(listed, Settings(rows)))
+        folder.invalid(fmt::format("its {} has the rows {}, but they would be read as {}", kManifestName,
+                                   toJsonText(listed), fmt::join(rows, ", ")));
+      const Settings needed = manifest.flatten().value(fmt::format("/{}/vocab_size", kManifestKey), Settings());
+      if (ids != nullptr && ids->count && needed.is_number() && needed > ids->count->value)
+        folder.warn(fmt::format("was made for {} tokens, but the model's {} is {}", needed.dump(), ids->count->key,
+                                ids->count->value));
+    }
+  }
+
   SourcePtr samplesIn(Shards shards, const Keys& names) const {
     const StoredArray& first = shards.first();
     if (first.shape.size() != 3 || first.shape[1] != std::ssize(names) ||
@@ -201,7 +217,8 @@ struct MapConfig : Hdf5Config {
     return mixtureOf(ingredients, shuffles ? std::nullopt : std::optional<uint32_t>(seed));
   }
 
-  SourcePtr open(const Inputs& /*inputs*/) const override {
+  SourcePtr open(const Inputs& inputs) const override {
+    checkManifests(gives(), inputs);
     SourcePtr source =
         mixture ? mix(*mixture) : subsetOf(samplesOrCorpus(tokenShards(placeOf("data_dir"), sortsFiles)), subset);
     for (const SinksConfig& added : sinks) source = std::make_shared<WithSinks>(source, added.token, added.count);
@@ -230,13 +247,16 @@ struct IterableConfig : Hdf5Config {
   Keys gives() const override { return features.value_or(Hdf5Config::gives()); }
   Epoch epoch() const override { return {Remainder::IsDropped}; }
 
-  SourcePtr open(const Inputs& /*inputs*/) const override {
+  SourcePtr open(const Inputs& inputs) const override {
     const Shards shards = tokenShards(placeOf("data_dir"), /*sorts=*/true);
     const std::filesystem::path folder = shards.first().path.parent_path();
     const Settings listed = manifestOf(folder).value("features", Settings());
-    if (features || listed.is_null()) return samplesIn(shards, gives());
-    return samplesIn(
-        shards, types::listOf(types::text()).read(YamlValue::fromSettings(listed, (folder / kManifestName).string())));
+    const Keys rows =
+        features || listed.is_null()
+            ? gives()
+            : types::listOf(types::text()).read(YamlValue::fromSettings(listed, (folder / kManifestName).string()));
+    if (!features) checkManifests(rows, inputs);
+    return samplesIn(shards, rows);
   }
 };
 

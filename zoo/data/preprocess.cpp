@@ -1,87 +1,26 @@
 #include "zoo/data/preprocess.h"
 
-#include <unistd.h>
-
 #include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "support/files.h"
 #include "support/signals.h"
 #include "support/text.h"
-#include "trainer/storage/hdf5.h"
 #include "zoo/data/manifest.h"
+#include "zoo/data/shard_writer.h"
 #include "zoo/data/shards.h"
 #include "zoo/data/tokenizer.h"
 
 namespace waferloom::zoo {
 namespace {
 
-/// Collects rows of one shape, and writes a file whenever there are enough.
-class ShardWriter {
- public:
-  ShardWriter(const Preprocessing& job, std::filesystem::path folder, std::vector<size_t> rowShape)
-      : folder_(std::move(folder)),
-        rowShape_(std::move(rowShape)),
-        isNarrow_(job.type == "uint16"),
-        rowsPerShard_(std::max<int64_t>(1, job.tokensPerShard / (rowShape_.empty() ? 1 : job.length))) {}
-
-  void add(std::span<const int32_t> row) {
-    values_.insert(values_.end(), row.begin(), row.end());
-    if (++rows_ == rowsPerShard_) flush();
-  }
-
-  void flush() {
-    if (rows_ == 0) return;
-    // Readers order shards by their names as text.
-    const std::filesystem::path path = folder_ / names_.emplace_back(fmt::format("shard_{:06}.h5", names_.size()));
-    publishFile(path, [&](const std::filesystem::path& draft) {
-      try {
-        write(draft);
-        mdl::requireNoErrorInClosing();
-      } catch (const HighFive::Exception& error) {
-        fail(Status::RunFailed, "cannot write {}: {}", path.string(), mdl::causeOf(error));
-      }
-    });
-    values_.clear();
-    rows_ = 0;
-  }
-
-  const std::vector<std::string>& names() const { return names_; }
-
- private:
-  void write(const std::filesystem::path& path) const {
-    constexpr hsize_t kTokensPerChunk = 1 << 14;
-    std::vector<size_t> shape = {static_cast<size_t>(rows_)};
-    shape.insert(shape.end(), rowShape_.begin(), rowShape_.end());
-    std::vector<hsize_t> chunk(shape.begin(), shape.end());
-    chunk.front() = std::clamp<hsize_t>(kTokensPerChunk / (values_.size() / rows_), 1, rows_);
-    HighFive::DataSetCreateProps layout;
-    layout.add(HighFive::Chunking(chunk));
-    layout.add(HighFive::Deflate(1));
-    HighFive::File file(path.string(), HighFive::File::Truncate, mdl::fileAccess());
-    const HighFive::DataType type =
-        isNarrow_ ? HighFive::create_datatype<uint16_t>() : HighFive::create_datatype<int32_t>();
-    file.createDataSet("data", HighFive::DataSpace(shape), type, layout).write_raw(values_.data());
-    if (!rowShape_.empty()) file.createAttribute("n_examples", rows_);
-  }
-
-  std::filesystem::path folder_;
-  std::vector<size_t> rowShape_;
-  bool isNarrow_;
-  int64_t rowsPerShard_;
-  std::vector<int32_t> values_;
-  int64_t rows_ = 0;
-  std::vector<std::string> names_;
-};
-
 /// Lays a stream of documents out in the job's format.
 class Packer {
  public:
   Packer(const Preprocessing& job, const std::filesystem::path& folder)
       : job_(job),
-        writer_(job, folder,
-                isCorpus() ? std::vector<size_t>()
-                           : std::vector<size_t>{features().size(), static_cast<size_t>(job.length)}) {}
+        writer_(folder, rowShape(), job.type == "uint16",
+                std::max<int64_t>(1, job.tokensPerShard / (isCorpus() ? 1 : job.length))) {}
 
   std::vector<std::string> features() const {
     std::vector<std::string> names = {"input_ids", "attention_mask", "labels"};
@@ -122,6 +61,9 @@ class Packer {
 
   bool isCorpus() const { return job_.format == "corpus"; }
   bool isPacked() const { return job_.format == "packed"; }
+  std::vector<size_t> rowShape() const {
+    return isCorpus() ? std::vector<size_t>() : std::vector{features().size(), static_cast<size_t>(job_.length)};
+  }
   int32_t& cell(Row row, int64_t column) { return sample_[row * job_.length + column]; }
 
   void addPair(int32_t input, int32_t label) {
@@ -162,15 +104,18 @@ class DocumentReader {
 
   void read(const std::filesystem::path& path) {
     const std::string extension = lowerCase(path.extension().string());
-    if (std::ranges::count(std::array{".bz2", ".gz", ".h5", ".parquet", ".xz", ".zip", ".zst"}, extension) > 0)
+    if (isKnownBinary(path))
       fail(Status::Unsupported, "{} is not plain text; unpack it to text or JSON Lines first", path.string());
     std::ifstream file(path, std::ios::binary);
     if (!file) fail(Status::InvalidInput, "cannot read {}: {}", path.string(), std::strerror(errno));
     int64_t line = 0;
     try {
-      if (extension != ".jsonl" && extension != ".ndjson" && extension != ".json") return readText(file);
-      for (std::string text; ++line, std::getline(file, text);)
-        if (!trimmed(text).empty()) readLine(text);
+      if (extension == ".jsonl" || extension == ".ndjson" || extension == ".json") {
+        for (std::string text; ++line, std::getline(file, text);)
+          if (!trimmed(text).empty()) readLine(text);
+      } else {
+        readText(file);
+      }
     } catch (const Error& error) {
       if (error.status() == Status::RunFailed) throw;
       fail(error.status(), "{}{}: {}", path.string(), line > 0 ? fmt::format(":{}", line) : "", error.what());
@@ -178,31 +123,47 @@ class DocumentReader {
   }
 
  private:
-  void addText(std::string_view text) {
+  static void stopIfAsked() {
     if (const std::optional<int> signal = StopSignals::received())
       throw Interrupted(*signal, "stopped; nothing is written");
+  }
+
+  void addText(std::string_view text) {
+    stopIfAsked();
     hasSeenText_ = true;
     for (const int64_t token : tokenizer_->encode(text)) packer_.add(token);
   }
 
   void endDocument() {
+    stopIfAsked();
     if (const std::optional<int64_t> token = endToken()) packer_.add(*token);
     packer_.endDocument();
   }
 
-  /// Before a space between two letters, where every tokenizer here starts a new token. 0 if there is none.
+  /// Around a lone space or line end, where every tokenizer here starts a new token. 0 if there is none.
   size_t lastSafeCut(std::string_view text) const {
     if (!job_.tokenizer) return text.size();
-    const auto isLetter = [&](size_t at) { return std::isalpha(static_cast<unsigned char>(text[at])) != 0; };
-    for (size_t cut = text.size() - 1; cut-- > 1;)
-      if (text[cut] == ' ' && isLetter(cut - 1) && isLetter(cut + 1)) return cut;
+    const auto isSolid = [&](size_t at) {
+      // How UTF-8 starts the spaces beyond ASCII, and some punctuation.
+      constexpr std::array kSpaces = {"\xC2\x85", "\xC2\xA0", "\xE1\x9A",    "\xE1\xA0",
+                                      "\xE2\x80", "\xE2\x81", "\xE3\x80\x80"};
+      while (at > 0 && (static_cast<unsigned char>(text[at]) & 0xC0U) == 0x80) --at;
+      return static_cast<unsigned char>(text[at]) > ' ' &&
+             std::ranges::none_of(kSpaces, [&](const char* space) { return text.substr(at).starts_with(space); });
+    };
+    constexpr int64_t kLongestLetter = 4;
+    for (int64_t at = std::ssize(text) - 1 - kLongestLetter; at > 0; --at)
+      if ((text[at] == ' ' || text[at] == '\n') && isSolid(at - 1) && isSolid(at + 1))
+        return text[at] == ' ' ? at : at + 1;
     return 0;
   }
 
   void readText(std::ifstream& file) {
     std::string pending;
+    bool isAtStart = true;
     for (std::string block(1 << 20, '\0'); file.read(block.data(), std::ssize(block)).gcount() > 0;) {
-      pending.append(block, 0, file.gcount());
+      const std::string_view read = std::string_view(block).substr(0, file.gcount());
+      pending += std::exchange(isAtStart, false) && job_.tokenizer ? withoutByteOrderMark(read) : read;
       const size_t cut = lastSafeCut(pending);
       addText(std::string_view(pending).substr(0, cut));
       pending.erase(0, cut);
@@ -212,8 +173,14 @@ class DocumentReader {
   }
 
   void readLine(const std::string& text) {
-    const nlohmann::json record = nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/false);
-    if (!record.is_object()) fail(Status::InvalidInput, "expected a JSON object in UTF-8 on each line");
+    nlohmann::json record;
+    try {
+      record = nlohmann::json::parse(text);
+    } catch (const nlohmann::json::exception& error) {
+      const std::string_view reason = error.what();
+      fail(Status::InvalidInput, "expected a JSON object on each line: {:.120}",
+           printable(std::string(reason.substr(reason.find(' ') + 1))));
+    }
     if (!record.contains(job_.key))
       fail(Status::InvalidInput, "has no '{}'; name the field with --jsonl_key", job_.key);
     const nlohmann::json& document = record[job_.key];
@@ -261,21 +228,10 @@ Preprocessed preprocess(const Preprocessing& job) {
   std::vector<std::filesystem::path> files;
   for (const std::string& input : job.inputs)
     std::ranges::copy(filesUnder(YamlValue::fromFlag("the input", input)), std::back_inserter(files));
-  std::error_code error;
-  const std::filesystem::path output = weakly_canonical(absolute(job.output / "")).parent_path();
-  if (exists(output) && (!is_directory(output) || !is_empty(output)))
-    fail(Status::InvalidInput, "{} is not an empty folder; nothing is overwritten", job.output.string());
-  const std::filesystem::path draft =
-      output.parent_path() / fmt::format(".{}.{}.partial", output.filename().string(), getpid());
-  try {
-    const Preprocessed done = preprocessInto(draft, job, files);
-    rename(draft, output, error);
-    if (error) fail(Status::RunFailed, "cannot write {}: {}", job.output.string(), error.message());
-    return done;
-  } catch (...) {
-    remove_all(draft, error);
-    throw;
-  }
+  const OutputFolder output(job.output);
+  const Preprocessed done = preprocessInto(output.draft(), job, files);
+  output.publish();
+  return done;
 }
 
 }  // namespace waferloom::zoo

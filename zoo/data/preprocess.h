@@ -11,7 +11,7 @@ namespace waferloom::zoo {
 struct Preprocessing {
   /// Files, or folders of them. One that ends in `.jsonl` has a document on each line; any other is one document.
   std::vector<std::string> inputs;
-  /// Must be absent or empty. It appears only once it is whole.
+  /// Must be absent or empty. Its files appear only once all are whole.
   std::filesystem::path output;
   /// "sample", "packed" or "corpus".
   std::string format = "sample";

@@ -1,7 +1,7 @@
 #include "zoo/data/selections.h"
 
-#include <ATen/ops/cat.h>
 #include <fmt/ranges.h>
+#include <spdlog/spdlog.h>
 
 #include <sstream>
 
@@ -57,11 +57,19 @@ class Mixture final : public Selection {
  public:
   Mixture(std::vector<Ingredient> ingredients, std::optional<uint32_t> seed) : ingredients_(std::move(ingredients)) {
     shareOutSlots();
+    for (size_t i = 0; i < ends_.size(); ++i)
+      if (ends_[i] == startOf(i))
+        spdlog::warn("Source {} of the mixture is too light to get one of an epoch's {} samples", i + 1, ends_.back());
     if (seed) interleave(*seed);
   }
 
   int64_t size() const override { return ends_.back(); }
-  Settings settings() const override { return {{"mixture_slot_ends", ends_}}; }
+  Settings settings() const override {
+    Settings sources = Settings::array();
+    for (size_t i = 0; i < ends_.size(); ++i)
+      sources.push_back({{"samples", ingredients_[i].source->size()}, {"slots", ends_[i] - startOf(i)}});
+    return {{"mixture", sources}};
+  }
 
  private:
   static constexpr int64_t kSlotsPerTally = 4096;
@@ -108,15 +116,6 @@ class Mixture final : public Selection {
 };
 
 }  // namespace
-
-Tensors joinSamples(std::span<const int64_t> samples, const std::function<Tensors(int64_t)>& read) {
-  std::map<std::string, std::vector<at::Tensor>> parts;
-  for (const int64_t sample : samples)
-    for (const auto& [name, tensor] : read(sample)) parts[name].push_back(tensor);
-  Tensors batch;
-  for (const auto& [name, rows] : parts) batch[name] = at::cat(rows);
-  return batch;
-}
 
 Type<Subset> subsetType() {
   const auto read = [](const YamlValue& given) {

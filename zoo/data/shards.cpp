@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "support/error.h"
+#include "support/text.h"
 
 namespace waferloom::zoo {
 namespace {
@@ -96,15 +97,23 @@ std::vector<fs::path> filesWith(const std::vector<std::string>& extensions, cons
   return all;
 }
 
+bool isKnownBinary(const fs::path& path) {
+  constexpr std::array kExtensions = {".arrow", ".bz2",     ".gz", ".h5", ".hdf5", ".npy",
+                                      ".npz",   ".parquet", ".pt", ".xz", ".zip",  ".zst"};
+  return std::ranges::count(kExtensions, lowerCase(path.extension().string())) > 0;
+}
+
 std::vector<fs::path> filesUnder(const YamlValue& place) {
   std::vector<fs::path> files = listed(place, [&] {
     const fs::path path = existingPath(place);
     if (!is_directory(path)) return std::vector{path};
     std::vector<fs::path> found;
-    for (auto entry = fs::recursive_directory_iterator(path); entry != fs::recursive_directory_iterator(); ++entry) {
+    for (auto entry = fs::recursive_directory_iterator(path, fs::directory_options::follow_directory_symlink);
+         entry != fs::recursive_directory_iterator(); ++entry) {
       if (isHidden(*entry)) {
         entry.disable_recursion_pending();
-      } else if (entry->is_regular_file()) {
+      } else if (entry->is_regular_file() || !entry->exists()) {
+        // A link that leads nowhere fails when it is opened.
         found.push_back(*entry);
       }
     }

@@ -65,4 +65,11 @@ std::filesystem::path expandedPath(const YamlValue& place);
 /// A file, or all files under a folder in the order of their paths. Hidden files and folders are left out.
 std::vector<std::filesystem::path> filesUnder(const YamlValue& place);
 
+/// By its extension: whether it is an archive or holds arrays, so that its bytes are no text.
+bool isKnownBinary(const std::filesystem::path& path);
+
+inline std::string_view withoutByteOrderMark(std::string_view text) {
+  return text.substr(text.starts_with("\xEF\xBB\xBF") ? 3 : 0);
+}
+
 }  // namespace waferloom::zoo

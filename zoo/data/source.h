@@ -13,6 +13,9 @@ class SampleSource : public Dataset {
 
 using SourcePtr = std::shared_ptr<const SampleSource>;
 
+/// A few samples from end to end. They identify data of which the whole may be terabytes.
+std::array<int64_t, 8> probesOf(int64_t count);
+
 /// A batch of samples that `read` gives one by one, each as a batch of one.
 Tensors joinSamples(std::span<const int64_t> samples, const std::function<Tensors(int64_t)>& read);
 

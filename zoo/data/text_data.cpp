@@ -67,7 +67,11 @@ struct TextConfig : StreamConfig {
   SourcePtr open(const Inputs& inputs) const override {
     std::vector<ArrayPtr> files;
     for (const YamlValue& path : paths())
-      for (const std::filesystem::path& file : filesUnder(path)) files.push_back(openRaw(file, at::kByte));
+      for (const std::filesystem::path& file : filesUnder(path)) {
+        if (isKnownBinary(file))
+          path.warn(fmt::format("{} is no text, but its bytes are read as if it were", file.string()));
+        files.push_back(openRaw(file, at::kByte));
+      }
     return subsetOf(std::make_shared<TextStream>(Shards(files), lengthFor(inputs), subset,
                                                  labelsAmong(inputs).count.value_or(Limit{256})),
                     subset);

@@ -10,6 +10,7 @@
 #include <map>
 #include <nlohmann/json.hpp>
 #include <queue>
+#include <set>
 #include <unordered_map>
 
 #include "support/error.h"
@@ -110,6 +111,10 @@ class BpeTokenizer final : public Tokenizer {
     std::vector<int64_t> tokens;
     for (const std::string_view stretch : stretches) {
       if (const auto literal = literals_.find(stretch); literal != literals_.end()) {
+        if (fussyLiterals_.contains(literal->second))
+          fail(Status::Unsupported,
+               "it has {}, which the tokenizer matches by its surroundings; give lists of ids instead",
+               printable(literal->first));
         tokens.push_back(literal->second);
         continue;
       }
@@ -160,6 +165,8 @@ class BpeTokenizer final : public Tokenizer {
     std::vector<std::string> patterns;
     for (const Json& token : added) {
       literals_[token.at("content")] = token.at("id");
+      if (token.value("lstrip", false) || token.value("rstrip", false) || token.value("single_word", false))
+        fussyLiterals_.insert(token.at("id").get<int64_t>());
       vocabSize_ = std::max(vocabSize_, token.at("id").get<int64_t>() + 1);
       patterns.push_back(fmt::format(R"(\Q{}\E)", token.at("content").get<std::string>()));
     }
@@ -208,6 +215,7 @@ class BpeTokenizer final : public Tokenizer {
   std::unordered_map<std::string, int64_t> ids_;
   std::unordered_map<int64_t, Merge> merges_;
   std::map<std::string, int64_t, std::less<>> literals_;
+  std::set<int64_t> fussyLiterals_;
   std::optional<Splitter> literalSplitter_;
   std::vector<Splitter> splitters_;
 };

@@ -36,6 +36,10 @@ struct BertConfig : LanguageModelConfig {
   double labelSmoothing = field("label_smoothing", types::belowOne(), 0,
                                 "In training, the share of a label that is spread over all tokens");
 
+  OtherKeys ofOtherPositions = withoutEffect(
+      {"alibi_trainable_slopes", "num_relative_attention_buckets", "pos_scaling_factor", "rope_theta", "rotary_dim"},
+      "with the positions that are supported");
+
   std::shared_ptr<Model> build(c10::Device device, uint64_t seed) const override;
   Inputs inputs() const override;
 

@@ -38,6 +38,9 @@ struct DecoderConfig : LanguageModelConfig {
   OtherKeys ofGeneration = withoutEffect(
       {"start_token", "stop_sequences", "max_tokens", "temperature", "top_k", "top_p", "loop_dim"}, "in training");
   OtherKeys ofRotaryKernels = withoutEffect({"fold_rope_consts"});
+  OtherKeys refused = unsupported({"attention_qk_norm_layer", "constant_pos_embedding", "cross_attention_layers",
+                                   "fixed_sparse_attention", "memory_tokens", "rel_distance_mode",
+                                   "use_experimental_flex_api", "use_sink_token"});
 
   virtual DecoderSpec spec() const = 0;
   std::shared_ptr<Model> build(c10::Device device, uint64_t seed) const override {
@@ -80,9 +83,6 @@ struct Gpt2Config : DecoderConfig {
   OtherKeys ofMasks = withoutEffect({"attention_sink_tokens", "attention_chunk_size",
                                      "attention_vertical_column_spacing", "attention_vertical_column_width"},
                                     "here, as in Model Zoo");
-  OtherKeys refused = unsupported({"attention_qk_norm_layer", "constant_pos_embedding", "cross_attention_layers",
-                                   "fixed_sparse_attention", "memory_tokens", "rel_distance_mode",
-                                   "use_experimental_flex_api", "use_sink_token"});
 
   DecoderSpec spec() const override;
   Inputs inputs() const override;
@@ -108,8 +108,8 @@ struct GptJConfig : DecoderConfig {
       field("use_untied_layer_norm", types::boolean(), false, "Attention and feed-forward each have their own norm");
   int64_t sinkTokens = field("attention_sink_tokens", types::integer(0, kLargestWidth).orNull(0), 0,
                              "The first tokens, which stay visible beyond a window");
-  OtherKeys refused = unsupported({"attention_chunk_size", "attention_vertical_column_spacing",
-                                   "attention_vertical_column_width", "moe", "moe_params"});
+  OtherKeys alsoRefused = unsupported({"attention_chunk_size", "attention_vertical_column_spacing",
+                                       "attention_vertical_column_width", "moe", "moe_params"});
 
   DecoderSpec spec() const override;
 

@@ -56,8 +56,9 @@ Inputs FcMnistConfig::inputs() const {
 }
 
 void FcMnistConfig::check() {
-  require(hiddenSizes ? !depth && !hiddenSize : depth && hiddenSize, {"hidden_sizes", "depth", "hidden_size"},
-          "needs either hidden_sizes, or depth with hidden_size");
+  require(
+      hiddenSizes ? !depth && !hiddenSize : depth && hiddenSize, {"hidden_sizes", "depth", "hidden_size"},
+      hiddenSizes ? "give it or depth with hidden_size, not both" : "needs hidden_sizes, or depth with hidden_size");
 }
 
 }  // namespace waferloom::zoo

@@ -52,7 +52,13 @@ struct TruncatedNormalConfig : NormalConfig {
   using NormalConfig::NormalConfig;
   double lowest = field("a", types::number(), Derived{-2 * deviation, "-2 `std`"}, "The lowest value");
   double highest = field("b", types::number(), Derived{2 * deviation, "2 `std`"}, "The highest");
-  void check() override { require(lowest < highest, {"a", "b", "std"}, "a must be below b"); }
+  void check() override {
+    constexpr double kFarthest = 4;
+    require(lowest < highest, {"a", "b", "std"}, "a must be below b");
+    require(lowest < mean + kFarthest * deviation && highest > mean - kFarthest * deviation, {"mean", "a", "b", "std"},
+            fmt::format("the bounds a and b, {} and {}, are absolute, and leave nothing of a normal around {}", lowest,
+                        highest, mean));
+  }
   Distribution distribution() const override {
     return shifted(truncatedNormal(deviation, (lowest - mean) / deviation, (highest - mean) / deviation), mean);
   }
@@ -132,7 +138,11 @@ at::Tensor Initializer::uniform(at::IntArrayRef sizes, double lowest, double hig
 Distribution truncatedNormal(double deviation, double lowest, double highest) {
   return [=](Initializer& make, at::IntArrayRef sizes) {
     using std::numbers::sqrt2;
-    return make.uniform(sizes, std::erf(lowest / sqrt2), std::erf(highest / sqrt2)).erfinv_().mul_(deviation * sqrt2);
+    const at::Tensor uniform = make.uniform(sizes, std::erf(lowest / sqrt2), std::erf(highest / sqrt2));
+    // Off centre, a draw may round to an end of (-1, 1), where the inverse is infinite.
+    constexpr double kBelowOne = 1 - 0x1p-24;
+    if (lowest != -highest) uniform.clamp_(-kBelowOne, kBelowOne);
+    return uniform.erfinv_().mul_(deviation * sqrt2);
   };
 }
 

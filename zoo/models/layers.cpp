@@ -7,7 +7,6 @@
 #include <ATen/ops/gelu.h>
 #include <ATen/ops/layer_norm.h>
 #include <ATen/ops/linear.h>
-#include <ATen/ops/mish.h>
 #include <ATen/ops/silu.h>
 
 #include <map>
@@ -16,17 +15,21 @@
 namespace waferloom::zoo {
 namespace {
 
+at::Tensor elu(const at::Tensor& x, double alpha) { return x.relu() + (x.clamp_max(0).exp() - 1) * alpha; }
+
 const std::map<std::string, Activation>& activations() {
   static const Activation kTanhGelu = [](const at::Tensor& x) { return at::gelu(x, "tanh"); };
   static const Activation kSilu = [](const at::Tensor& x) { return at::silu(x); };
   static const std::map<std::string, Activation> kActivations = {
+      {"elu", [](const at::Tensor& x) { return elu(x, 1); }},
       {"gelu", [](const at::Tensor& x) { return at::gelu(x); }},
       {"gelu_fast", kTanhGelu},
       {"gelu_new", kTanhGelu},
       {"linear", [](const at::Tensor& x) { return x; }},
-      {"mish", [](const at::Tensor& x) { return at::mish(x); }},
+      {"mish", [](const at::Tensor& x) { return x * (x.relu() + ((-x.abs()).exp() + 1).log()).tanh(); }},
       {"quick_gelu", [](const at::Tensor& x) { return x * (x * 1.702).sigmoid(); }},
       {"relu", [](const at::Tensor& x) { return x.relu(); }},
+      {"selu", [](const at::Tensor& x) { return elu(x, 1.6732632423543772) * 1.0507009873554805; }},
       {"sigmoid", [](const at::Tensor& x) { return x.sigmoid(); }},
       {"silu", kSilu},
       {"squared_relu", [](const at::Tensor& x) { return x.relu().square(); }},

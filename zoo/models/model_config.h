@@ -18,6 +18,8 @@ struct ModelConfig : Config {
   bool computeEvalMetrics =
       field("compute_eval_metrics", types::boolean(), true, "Reports accuracy, and any perplexity, after a validation");
 
+  OtherKeys ofOlderLayout = belongingTo("`precision`, as `enabled` and `fp16_type`", {"mixed_precision", "fp16_type"});
+
   /// Creates the parameters on `device`, so that on csx nothing is allocated.
   virtual std::shared_ptr<Model> build(c10::Device device, uint64_t seed) const = 0;
   virtual Inputs inputs() const = 0;

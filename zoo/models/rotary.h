@@ -9,13 +9,15 @@ namespace waferloom::zoo {
 
 struct RotaryScalingConfig : Config {
   using Config::Config;
-  int64_t originalLength =
-      field("original_max_position_embeddings", types::integer(), 8192, "The length before scaling");
+  int64_t originalLength = field("original_max_position_embeddings", types::integer(), 8192,
+                                 "The length before scaling. `yarn` has no default");
   double lowFactor =
       field("low_freq_factor", types::positive(), 1, "`llama3` scales a pair fully that turns this often in it");
   double highFactor = field("high_freq_factor", types::positive(), 4, "And not at all, this often");
   double slowTurns = field("beta_slow", types::positive(), 1, "As `low_freq_factor`, for `yarn`");
   double fastTurns = field("beta_fast", types::positive(), 32, "As `high_freq_factor`, for `yarn`");
+
+  OtherKeys ofLongRope = unsupported({"long_factor", "short_factor"});
 
  protected:
   void check() override;
