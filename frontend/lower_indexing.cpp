@@ -18,6 +18,7 @@ int dimAmong(const c10::IValue& dim, size_t rank) {
 Expr concatenate(const Call& call) {
   const std::vector<at::Tensor> parts = call[0].toTensorVector();
   const int dim = dimAmong(call[1], parts.front().dim());
+  if (parts.size() == 1) return call.read(parts.front());
   int64_t extent = 0;
   for (const at::Tensor& part : parts) extent += part.size(dim);
   std::optional<Expr> joined;

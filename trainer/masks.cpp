@@ -58,15 +58,15 @@ at::Tensor checkerboard(const at::Tensor& weight, float level) {
 
 }  // namespace
 
-at::Tensor firstMask(const SparsityConfig& config, const at::Tensor& weight, uint64_t key) {
-  if (!config.update.isDue(0)) return at::ones_like(weight, at::kBool);
+at::Tensor firstMask(const SparsityConfig& config, int64_t step, const at::Tensor& weight, uint64_t key) {
+  if (config.update.countBefore(step + 1) == 0) return at::ones_like(weight, at::kBool);
   if (config.initMethod == "from_zeros") {
     if (weight.all().item<bool>()) config.placeOf("init_method").warn("a weight has no zeros, so its mask starts full");
     return weight != 0;
   }
-  if (config.initMethod == "checkerboard") return checkerboard(weight, config.levelAfter(0));
+  if (config.initMethod == "checkerboard") return checkerboard(weight, config.levelAfter(step));
   return keepLargest(config, config.initMethod == "topk" ? weight.abs() : csx::uniform(weight.sizes(), at::kCPU, key),
-                     config.levelAfter(0));
+                     config.levelAfter(step));
 }
 
 at::Tensor nextMask(const SparsityConfig& config, int64_t step, const at::Tensor& weight, const at::Tensor& mask,

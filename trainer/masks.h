@@ -7,8 +7,8 @@
 
 namespace waferloom {
 
-/// By `init_method`. `key` seeds any random choice.
-at::Tensor firstMask(const SparsityConfig& config, const at::Tensor& weight, uint64_t key);
+/// By `init_method`, at the level that holds once `step` updates are done. `key` seeds any random choice.
+at::Tensor firstMask(const SparsityConfig& config, int64_t step, const at::Tensor& weight, uint64_t key);
 
 /// By `algorithm`, once `step` updates are done. Only RigL needs the gradient, which is that of all weights, kept or
 /// not.

@@ -19,9 +19,25 @@ void Sparsifier::restore(int64_t step, const std::set<const c10::TensorImpl*>& l
   for (const Mask& mask : backend_.learner().masks())
     if (loaded.contains(mask.kept.unsafeGetTensorImpl())) {
       made_.insert(mask.name);
+      warnOfAnotherLevel(mask);
     } else if (loaded.contains(mask.parameter.value.unsafeGetTensorImpl())) {
       made_.erase(mask.name);
+      if (const SparsityConfig& config = configOf(mask); config.initMethod == "random" && config.update.isDue(0))
+        config.placeOf("init_method")
+            .warn("is random, and prunes trained weights whatever their size; topk keeps the largest");
     }
+}
+
+void Sparsifier::warnOfAnotherLevel(const Mask& mask) const {
+  const SparsityConfig& config = configOf(mask);
+  if (config.isDynamic() || config.initMethod == "from_zeros") return;
+  const auto count = static_cast<double>(mask.kept.numel());
+  const double level = 1 - backend_.hostView(mask.kept).count_nonzero().item<double>() / count;
+  // A checkerboard is only near its level.
+  if (std::abs(level - config.levelAfter(step_)) >
+      0.01 + 1 / static_cast<double>(mask.kept.dim() > 0 ? mask.kept.size(-1) : 1))
+    config.placeOf("sparsity")
+        .warn(fmt::format("the checkpoint's masks replace it, and have a level of {:.2f}; gmp prunes further", level));
 }
 
 void Sparsifier::makeMissingMasks() {
@@ -29,7 +45,7 @@ void Sparsifier::makeMissingMasks() {
   for (const Mask& mask : backend_.learner().masks()) {
     if (made_.insert(mask.name).second)
       backend_.hostView(mask.kept).copy_(
-          firstMask(configOf(mask), backend_.hostView(mask.parameter.value), keyFor(mask)));
+          firstMask(configOf(mask), step_, backend_.hostView(mask.parameter.value), keyFor(mask)));
     apply(mask);
   }
 }

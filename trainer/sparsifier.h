@@ -25,6 +25,7 @@ class Sparsifier {
  private:
   const SparsityConfig& configOf(const Mask& mask) const;
   uint64_t keyFor(const Mask& mask) const;
+  void warnOfAnotherLevel(const Mask& mask) const;
   void apply(const Mask& mask) const;
 
   Backend& backend_;

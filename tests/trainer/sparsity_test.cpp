@@ -69,7 +69,7 @@ TEST_P(Sparsity, GivesTheVendorsMasksAndWeights) {
     if (partsAtStep2) {
       EXPECT_EQ(recorder->states[1].at("model.w_mask").sum().item<int>(), 12);
     }
-    for (size_t step = 0; step < (partsAtStep2 ? 1 : 8); ++step)
+    for (size_t step = 0; step < (partsAtStep2 ? 1U : 8U); ++step)
       ASSERT_TRUE(areClose(recorder->states.at(step), tensorsIn(each["after_step"][step], "model."), 0, 1e-6))
           << "after step " << step + 1;
   }
@@ -141,6 +141,27 @@ TEST_P(Sparsity, ADenseCheckpointNeedsLenienceAndThenGivesTheMasks) {
   EXPECT_TRUE(recorder->states.back().at(name + "_mask").equal(sizes > sizes.median()));
 }
 
+TEST_P(Sparsity, AResumeKeepsItsMasksAndMakesNewOnesAtThePresentLevel) {
+  const std::string rising =
+      "{algorithm: gmp, sparsity: {type: linear, init: 0, slope: 0.25}, update: {stop: 3}, param_filter: ";
+  Trainer(gptRun(rising + "'*proj_q*weight'}", 3)).fit(tokenLoader(20, 5));
+  const auto keptAfter = [&](const std::string& sparsity, int64_t steps) {
+    TrainerOptions run = gptRun(sparsity, steps);
+    run.checkpoint.isStrict = false;
+    const auto recorder = StateRecorder::addTo(run);
+    Trainer(run).fit(tokenLoader(20, 5));
+    return recorder->states.back()
+        .at("model.transformer_decoder.layers.0.self_attn.proj_k_dense_layer.weight_mask")
+        .sum()
+        .item<int>();
+  };
+  EXPECT_EQ(keptAfter(rising + "'*proj_[qk]*weight'}", 4), 450);
+  const Warnings warnings;
+  EXPECT_EQ(keptAfter("{sparsity: 0.9, param_filter: ['*proj_[qk]*weight', '*lm_head*']}", 5), 450);
+  EXPECT_THAT(warnings.text(), ::testing::HasSubstr("masks replace it, and have a level of 0.50"));
+  EXPECT_THAT(warnings.text(), ::testing::HasSubstr("'*lm_head*' matches no parameter"));
+}
+
 INSTANTIATE_TEST_SUITE_P(OnBothDevices, Sparsity, bothDevices(), Sparsity::nameOf);
 
 TEST(SparsitySchedule, AStepThatOverflowsDoesNotCount) {
@@ -165,6 +186,8 @@ TEST(SparsitySettings, MistakesAreNamed) {
            {"{algorithm: gmp, sparsity: 0.5}", "must be a schedule"},
            {"{algorithm: set, sparsity: {type: cosin}}", "did you mean 'cosine'"},
            {"{algorithm: set, sparsity: 0.5, update: {freq: 2, steps: [1]}}", "cannot be combined with steps"},
+           {"{algorithm: set, sparsity: 0.5, update: {steps: []}}", "is empty"},
+           {"{algorithm: gmp, sparsity: {type: linear, init: 50, slope: 1}}", "must be at most 1"},
            {"{algorithm: rigl, sparsity: 0.5, balance_in_groups: 7}", "makes no 7 equal groups"},
            {"{sparsity: 0.5, param_filter: '*.wieght'}", "selects no parameter"}}) {
     const auto building = [&text = config] {

@@ -169,6 +169,8 @@ TEST(ParameterGroups, MupScalesRatesUnlessTheOptimizerDoes) {
   // Attention, the two widening matrices and the narrowing one of two layers; then the tables, and all that is spared.
   EXPECT_THAT(scalesUnder("SGD: {}"),
               ::testing::ElementsAre(pair(8, 0.5), pair(4, 0.5), pair(2, 0.25), pair(2, 1), pair(24, 1)));
+  EXPECT_THAT(scalesUnder("SGD: {adjust_learning_rate: {decoder_kernel: 1}}"),
+              ::testing::ElementsAre(pair(16, 1), pair(24, 1)));
   EXPECT_THAT(scalesUnder("SGD: {adjust_learning_rate: {decoder_kernel: 3}}"),
               ::testing::ElementsAre(pair(14, 3), pair(2, 1), pair(24, 1)));
 }

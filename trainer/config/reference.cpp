@@ -47,7 +47,7 @@ class ReferenceWriter {
 
  private:
   struct Row {
-    std::string key;
+    Names spellings;
     std::string text;
     bool operator==(const Row&) const = default;
   };
@@ -56,6 +56,9 @@ class ReferenceWriter {
     std::vector<Row> rows;
 
     bool has(const Row& row) const { return std::ranges::count(rows, row) > 0; }
+    bool hasKey(const std::string& key) const {
+      return std::ranges::any_of(rows, [&](const Row& row) { return std::ranges::count(row.spellings, key) > 0; });
+    }
   };
 
   static std::vector<Row> rowsOf(const Settings& schema, std::map<std::string, Names>& otherKeys) {
@@ -72,9 +75,9 @@ class ReferenceWriter {
         if (other.is_object() && other.value("x-same-as", "") == key) spellings.push_back(synonym);
       const Settings fallback = field.value("default", Settings());
       const std::string shown = fallback.is_string() ? fallback.get<std::string>() : toJsonText(fallback);
-      rows.push_back({key, fmt::format("| {} | {} | {} | {} |\n", inCode(spellings), field.value("title", ""),
-                                       field.value("x-default", fallback.empty() ? "" : inCode({shown})),
-                                       field.value("description", ""))});
+      rows.push_back({spellings, fmt::format("| {} | {} | {} | {} |\n", inCode(spellings), field.value("title", ""),
+                                             field.value("x-default", fallback.empty() ? "" : inCode({shown})),
+                                             field.value("description", ""))});
     }
     return rows;
   }
@@ -89,7 +92,7 @@ class ReferenceWriter {
         like != tables_.end() && shared(*like) >= kWorthReferring) {
       Names lacking;
       for (const Row& row : like->rows)
-        if (std::ranges::count(table.rows, row.key, &Row::key) == 0) lacking.push_back(row.key);
+        if (!table.hasKey(row.spellings.front())) lacking.push_back(row.spellings.front());
       std::erase_if(table.rows, std::bind_front(&Table::has, &*like));
       text_ += fmt::format("\nIt has the keys of {}{}{}\n", like->title.substr(0, like->title.find(',')),
                            lacking.empty() ? "" : ", without " + inCode(lacking),

@@ -81,8 +81,9 @@ void Learner::requireUseOf(size_t algorithm) const {
                              algorithm > 0 ? " that is still free" : "",
                              modelTensors_.empty() ? "" : modelTensors_.back().first));
   for (const std::string& glob : config.filter.value_or(Keys()))
-    if (std::ranges::none_of(modelTensors_, [&](const auto& named) { return matchesParameter({glob}, named.first); }))
-      config.placeOf("param_filter").warn(fmt::format("'{}' matches no parameter", glob));
+    if (std::ranges::none_of(masks_, [&](const Mask& mask) { return matchesParameter({glob}, mask.parameter.name); }))
+      config.placeOf("param_filter")
+          .warn(fmt::format("'{}' matches no parameter that is trained; a tied one goes by its first name", glob));
 }
 
 Optimization& Learner::optimization() {

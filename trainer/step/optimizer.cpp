@@ -146,11 +146,13 @@ std::vector<ParameterGroup> Optimizer::groupParameters(const Model& model) const
     std::set<std::string> tags;
     for (const TagConfig& tagged : config_.tags | std::views::filter(selects)) tags.insert(tagged.tag);
     if (std::ranges::count(tagSets, tags) == 0) tagSets.push_back(tags);
-    const auto scale = std::ranges::find_if(scales, selects);
+    auto scale = std::ranges::find_if(scales, selects);
     if (std::ranges::count_if(scales | std::views::take(config_.rateScales.size()), selects) > 1)
       config_.placeOf("adjust_learning_rate")
           .invalid(fmt::format("'{}' is in {} and also in another group here; keep one", trainable.parameter.name,
                                scale->name));
+
+    if (scale != scales.end() && scale->scale == 1) scale = scales.end();
 
     ParameterGroup& group =
         groups[{std::ranges::find(tagSets, tags) - tagSets.begin(), !trainable.decays, scale - scales.begin()}];

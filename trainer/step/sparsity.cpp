@@ -122,6 +122,7 @@ int64_t MaskUpdateConfig::countBefore(int64_t step) const {
 void MaskUpdateConfig::check() {
   for (const char* key : {"freq", "start", "stop"})
     require(!steps || !given(key), {key, "steps"}, "cannot be combined with steps");
+  require(!steps || !steps->empty(), {"steps"}, "is empty, so nothing would ever be masked");
   require(!stop || stop > start.value_or(0), {"stop", "start"}, "must be above start, or the masks never change");
 }
 

@@ -115,7 +115,9 @@ GptJConfig::GptJConfig(const Source& source) : DecoderConfig(source) {
 
 DecoderSpec GptJConfig::spec() const {
   GptJConfig filled = *this;
-  if (!ffnInitializer) filled.ffnInitializer = outputLayerInitializer.value_or(defaultInitializer());
+  const Distribution ofOutputs = outputLayerInitializer.value_or(defaultInitializer());
+  filled.ffnInitializer = ffnInitializer.value_or(ofOutputs);
+  filled.ffnOutputLayerInitializer = ffnOutputLayerInitializer.value_or(ofOutputs);
   DecoderSpec spec = filled.commonSpec(defaultInitializer());
   spec.embeddingDropout = embeddingDropoutRate;
   spec.layer.dropout = dropoutRate;

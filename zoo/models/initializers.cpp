@@ -151,7 +151,7 @@ Distribution normal(double deviation) {
   return truncatedNormal(deviation, -kNever, kNever);
 }
 
-Distribution xavierUniform(double gain) { return varianceScaling(gain * gain, "fan_avg", "uniform"); }
+Distribution xavierUniform() { return varianceScaling(1, "fan_avg", "uniform"); }
 
 Distribution scaled(const Distribution& distribution, double factor) {
   if (factor == 1) return distribution;

@@ -27,7 +27,7 @@ using Distribution = std::function<at::Tensor(Initializer&, at::IntArrayRef size
 /// Cut off at these deviations from the mean, with no correction of the variance.
 Distribution truncatedNormal(double deviation, double lowest = -2, double highest = 2);
 Distribution normal(double deviation);
-Distribution xavierUniform(double gain = 1);
+Distribution xavierUniform();
 Distribution scaled(const Distribution& distribution, double factor);
 
 struct InitializerConfig : Config {

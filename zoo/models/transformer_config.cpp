@@ -50,8 +50,8 @@ LayerSpec LanguageModelConfig::layerSpec(const std::string& nonlinearity, const 
   attention.query = attention.keyAndValue = scaled(inputs, 1 / std::sqrt(widthRatio()));
   attention.output = scaled(outputs, 1 / std::sqrt(depth * widthRatio()));
   spec.feedForward.widening = scaled(ffnInitializer.value_or(inputs), 1 / std::sqrt(widthRatio()));
-  spec.feedForward.narrowing =
-      scaled(ffnOutputLayerInitializer.value_or(outputs), 1 / std::sqrt(depth * filterRatio()));
+  spec.feedForward.narrowing = scaled(ffnOutputLayerInitializer.value_or(hasMup() ? defaultInitializer() : outputs),
+                                      1 / std::sqrt(depth * filterRatio()));
   return spec;
 }
 
@@ -62,11 +62,12 @@ double LanguageModelConfig::logitScale() const {
 std::vector<RateGroup> LanguageModelConfig::rateGroups(const std::string& stack) const {
   const std::string attention = "*.layers.*.self_attn.*.weight";
   const std::string widening = "*.layers.*.0.linear_layer*.weight";
+  const std::string router = "*.layers.*.ffn.gate.weight";
   const std::string narrowing = "*.layers.*.1.linear_layer.weight";
   return {{"embedding", {"*embedding*weight"}},
-          {stack + "_kernel", {attention, widening, narrowing}},
+          {stack + "_kernel", {attention, widening, router, narrowing}},
           {stack + "_attention", {attention}, 1 / widthRatio()},
-          {stack + "_input_ffn", {widening}, 1 / widthRatio()},
+          {stack + "_input_ffn", {widening, router}, 1 / widthRatio()},
           {stack + "_output_ffn", {narrowing}, 1 / filterRatio()}};
 }
 
