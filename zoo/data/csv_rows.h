@@ -10,7 +10,7 @@
 namespace waferloom::zoo {
 
 struct CsvRow {
-  /// Such as "line 3 of data/a.csv".
+  /// Such as "row 3 of data/a.csv".
   std::string place;
   std::map<std::string, std::string> cells;
 

@@ -9,6 +9,7 @@
 #include "zoo/data/manifest.h"
 #include "zoo/data/shard_writer.h"
 #include "zoo/data/shards.h"
+#include "zoo/data/text_data.h"
 #include "zoo/data/tokenizer.h"
 
 namespace waferloom::zoo {
@@ -23,7 +24,7 @@ class Packer {
                 std::max<int64_t>(1, job.tokensPerShard / (isCorpus() ? 1 : job.length))) {}
 
   std::vector<std::string> features() const {
-    std::vector<std::string> names = {"input_ids", "attention_mask", "labels"};
+    std::vector<std::string> names = nextTokenArrays();
     if (isPacked()) names.insert(names.end(), {"attention_span", "position_ids"});
     return names;
   }
