@@ -1,9 +1,23 @@
+waferloom_room(graph_passes
+  SOURCES
+    graph/blocks.cpp graph/cut_blocks.cpp graph/decompose.cpp graph/dependence.cpp graph/fuse.cpp graph/maps.cpp
+    graph/refine_dims.cpp graph/residence.cpp graph/sample_flow.cpp graph/skip_zeros.cpp graph/split_batch.cpp
+  USES ir)
+
+waferloom_room(costs
+  SOURCES cost/cycles.cpp cost/estimate.cpp cost/reduce_cycles.cpp cost/sliced_movement.cpp
+  USES program)
+
+waferloom_room(pe_passes
+  SOURCES
+    pe/builder.cpp pe/exchange.cpp pe/lanes.cpp pe/lines.cpp pe/lower_to_pe.cpp pe/lowering.cpp pe/placed_tensor.cpp
+    pe/products.cpp pe/reduce.cpp
+  USES costs ir)
+
 waferloom_room(passes
   SOURCES
-    pipeline.cpp
-    cost/cycles.cpp cost/estimate.cpp cost/reduce_cycles.cpp
-    graph/decompose.cpp graph/fuse.cpp graph/maps.cpp graph/refine_dims.cpp
-    grid/choose_layouts.cpp grid/conversions.cpp grid/insert_collectives.cpp grid/layout_search.cpp grid/plan_sram.cpp
-    grid/stream_weights.cpp
-    pe/builder.cpp pe/exchange.cpp pe/lines.cpp pe/lower_to_pe.cpp pe/lowering.cpp pe/placed_tensor.cpp pe/products.cpp pe/reduce.cpp
-  USES ir)
+    micro_batch_search.cpp pipeline.cpp stages.cpp
+    grid/choose_layouts.cpp grid/conversions.cpp grid/emitter.cpp grid/evictions.cpp grid/footprint.cpp
+    grid/insert_collectives.cpp grid/layout_search.cpp grid/plan_sram.cpp grid/resting.cpp grid/save_sram.cpp
+    grid/slicing.cpp grid/stream_weights.cpp
+  USES graph_passes pe_passes)

@@ -1,11 +1,37 @@
 #pragma once
 
+#include <limits>
+#include <map>
 #include <optional>
+#include <string>
 
 #include "ir/program/wafer.h"
 #include "support/error.h"
 
 namespace waferloom {
+
+/// What `csx.performance.micro_batch_size` asks for.
+struct MicroBatching {
+  enum class Mode : unsigned char {
+    /// The fastest that a short search finds. A batch that fits with room to spare stays whole.
+    Auto,
+    Whole,
+    /// Exactly `size`, and a shorter last one if that does not divide the batch.
+    Pinned,
+    /// The fastest of a range of sizes, all of which are reported.
+    Explore,
+  };
+  Mode mode = Mode::Auto;
+  int64_t size = 1;
+  Interval explored = {1, std::numeric_limits<int64_t>::max()};
+};
+
+/// How much of the work on a weight, or on its gradient, is left once known zeros are skipped.
+struct WeightUse {
+  double nonzeroShare = 1;
+  /// Of the tokens, for an expert's weight.
+  double routedShare = 1;
+};
 
 struct CompileOptions {
   Wafer wafer;
@@ -14,7 +40,23 @@ struct CompileOptions {
   /// Each step up gives away more time to save SRAM. `compile` raises it until the program fits.
   int sramPressure = 0;
   static constexpr int kHighestSramPressure = 3;
+  /// What wl-save-sram leaves free beyond its usual margin. `compile` raises this too.
+  int64_t sramHeadroomBytes = 0;
+  /// What it takes a spill to cost, in multiples of its time on the link. How much of that is hidden shows only in the
+  /// finished program, so `compile` tries several.
+  double spillPrice = 1;
 
+  /// The passes split the batch only if this is pinned. `compile` pins each size that it tries.
+  MicroBatching microBatch;
+  /// The samples along the first dimension of the batch. By default, the extent of that dimension.
+  std::optional<int64_t> batchSize;
+  /// The systems that share the batch.
+  int64_t wafers = 1;
+  /// By the name of the tensor in external memory.
+  std::map<std::string, WeightUse> weightUses;
+
+  GridSize widestGrid() const { return grid.value_or(wafer.size); }
+  int64_t peCount() const { return Rectangle{.size = widestGrid()}.peCount(); }
   /// How much SRAM the streamed, gathered and partial tiles of one kernel should take before it is cut into slices.
   int64_t stagingBudgetBytes() const { return wafer.usableSramBytes() / (6 << sramPressure); }
   /// What layouts pay for holding a byte through a whole step. Even the lowest price is above that of sending it again.

@@ -11,7 +11,11 @@ namespace waferloom {
 void decompose(mlir::ModuleOp module, const CompileOptions& options);
 void refineDims(mlir::ModuleOp module, const CompileOptions& options);
 void fuse(mlir::ModuleOp module, const CompileOptions& options);
+void skipZeros(mlir::ModuleOp module, const CompileOptions& options);
+void splitBatch(mlir::ModuleOp module, const CompileOptions& options);
+void cutBlocks(mlir::ModuleOp module, const CompileOptions& options);
 void chooseLayouts(mlir::ModuleOp module, const CompileOptions& options);
+void saveSram(mlir::ModuleOp module, const CompileOptions& options);
 void insertCollectives(mlir::ModuleOp module, const CompileOptions& options);
 void streamWeights(mlir::ModuleOp module, const CompileOptions& options);
 void planSram(mlir::ModuleOp module, const CompileOptions& options);

@@ -1,14 +1,15 @@
 waferloom_room(runtime
   SOURCES
-    compiler.cpp cycle_progress.cpp host_cost.cpp report.cpp rounding.cpp routine_compiler.cpp routine_loops.cpp
-    simulated_wafer.cpp
+    compile_cache.cpp compiler.cpp cycle_progress.cpp host_code_cache.cpp host_cost.cpp report.cpp rounding.cpp
+    routine_compiler.cpp routine_loops.cpp simulated_wafer.cpp step_estimate.cpp summary.cpp
   USES passes simulator
   LIBRARIES MLIRExecutionEngineShared)
 target_compile_definitions(waferloom_runtime PUBLIC WAFERLOOM_VERSION="${PROJECT_VERSION}")
 
 # A saved executable is reused only by the compiler that made it. The digest is compiled apart, so that an edit to a pass
 # does not rebuild this room.
-file(GLOB_RECURSE compiler_sources CONFIGURE_DEPENDS ../ir/*.cpp ../ir/*.h ../ir/*.td ../passes/*.cpp ../passes/*.h)
+file(GLOB_RECURSE compiler_sources CONFIGURE_DEPENDS ../ir/*.cpp ../ir/*.h ../ir/*.td ../passes/*.cpp ../passes/*.h
+  rounding.cpp routine_*.cpp ../simulator/routine_call.h)
 set(digest ${CMAKE_CURRENT_BINARY_DIR}/compiler_digest.cpp)
 add_custom_command(
   OUTPUT ${digest}

@@ -1,7 +1,6 @@
 #include "runtime/compiler.h"
 
-#include <llvm/ADT/StringExtras.h>
-#include <llvm/Support/SHA256.h>
+
 #include <mlir/IR/BuiltinOps.h>
 #include <spdlog/spdlog.h>
 #include <spdlog/stopwatch.h>
@@ -9,50 +8,28 @@
 #include <nlohmann/json.hpp>
 
 #include "ir/pe/text.h"
-#include "ir/program/executable_file.h"
+
 #include "passes/pe/lowering.h"
-#include "runtime/compiler_digest.h"
+#include "runtime/compile_cache.h"
 #include "runtime/host_cost.h"
 #include "runtime/report.h"
+#include "runtime/summary.h"
 #include "support/files.h"
 #include "support/text.h"
 
 namespace waferloom {
 namespace {
 
-std::filesystem::path executablePath(const CompileJob& job) { return job.compileDir / (job.name + ".wlx"); }
-
-std::string digestOf(mlir::ModuleOp graph, const CompileOptions& options) {
-  std::string source = fmt::format("{} {} {}\n{}", compilerDigest(), options.grid ? toString(*options.grid) : "any",
-                                   options.sramPressure, describeValues(options.wafer));
-  llvm::raw_string_ostream stream(source);
-  graph.print(stream, mlir::OpPrintingFlags().enableDebugInfo().assumeVerified());
-  return llvm::toHex(llvm::SHA256::hash(llvm::arrayRefFromStringRef(source)), /*LowerCase=*/true);
-}
-
-std::optional<Executable> findSaved(const std::string& digest, const CompileJob& job) {
-  if (std::error_code ignored; job.dumpIr || !exists(executablePath(job), ignored)) return std::nullopt;
-  try {
-    if (Executable saved = loadExecutable(executablePath(job)); saved.sourceDigest == digest) return saved;
-    spdlog::info("{} is for another graph, wafer or options, and is replaced", executablePath(job).string());
-  } catch (const Error&) {
-    spdlog::warn("{} cannot be read, and is replaced", executablePath(job).string());
-  }
-  return std::nullopt;
-}
-
-Executable compileAndSave(mlir::ModuleOp graph, const std::string& digest, const CompileJob& job) {
+Executable compileAndSave(mlir::ModuleOp graph, const CacheEntry& entry, const CompileJob& job) {
   const Wafer& wafer = job.options.wafer;
-  // If this fails, an earlier compile's executable would contradict the new report.
-  std::error_code ignored;
-  remove(executablePath(job), ignored);
+  entry.forgetLatest();
   Executable executable = compile(graph, job.options, job.dumpFolder());
   if (const double bytes = externalBytes(executable); bytes > wafer.externalCapacityBytes)
     fail(Status::DoesNotFit,
-         "the model does not fit: its weights, gradients and optimizer state need {} of external memory, and {} has {}",
-         formatBytes(bytes), wafer.name, formatBytes(wafer.externalCapacityBytes));
-  executable.sourceDigest = digest;
-  saveExecutable(executable, executablePath(job));
+         "the model does not fit: its weights, gradients and optimizer state need {} of external memory, and {} has {}. It "
+         "fits on a wafer like {} but with `external_capacity_bytes: {:.0f}`",
+         formatBytes(bytes), wafer.name, formatBytes(wafer.externalCapacityBytes), wafer.name, bytes);
+  entry.save(executable);
   return executable;
 }
 
@@ -62,15 +39,15 @@ void dumpPe(const Executable& executable, const CompileJob& job, const std::file
     requireRoomToLower(program, job.engine);
     text += pe::toText(pe::lower(program, job.options.wafer));
   }
-  writeFile(folder / "08-wl-lower-to-pe.mlir", text);
+  writeFile(folder / "12-wl-lower-to-pe.mlir", text);
 }
 
 }  // namespace
 
 Executable compileOrReuse(mlir::ModuleOp graph, const CompileJob& job) {
-  const std::string digest = digestOf(graph, job.options);
-  std::optional<Executable> saved = findSaved(digest, job);
-  return saved ? std::move(*saved) : compileAndSave(graph, digest, job);
+  const CacheEntry entry(job.compileDir, job.name, graph, job.options);
+  std::optional<Executable> saved = job.dumpIr ? std::nullopt : entry.load();
+  return saved ? std::move(*saved) : compileAndSave(graph, entry, job);
 }
 
 Compiled compileAndReport(mlir::ModuleOp graph, const CompileJob& job) {
@@ -78,15 +55,17 @@ Compiled compileAndReport(mlir::ModuleOp graph, const CompileJob& job) {
   const std::filesystem::path reportPath = job.modelDir / "report" / (job.name + ".json");
   const auto save = [&](const nlohmann::ordered_json& report) {
     writeFile(reportPath, report.dump(1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n");
+    if (job.options.microBatch.mode == MicroBatching::Mode::Explore)
+      for (const std::string& line : tabulateTrials(report)) spdlog::info("  {}", line);
   };
-  const std::string digest = digestOf(graph, job.options);
-  std::optional<Executable> saved = findSaved(digest, job);
+  const CacheEntry entry(job.compileDir, job.name, graph, job.options);
+  std::optional<Executable> saved = job.dumpIr ? std::nullopt : entry.load();
   const bool reuses = saved.has_value();
-  spdlog::info(reuses ? fmt::format("Reusing the {} executable in {}", job.name, executablePath(job).string())
+  spdlog::info(reuses ? fmt::format("Reusing the {} executable in {}", job.name, entry.path().string())
                       : fmt::format("Compiling the {} graph", job.name));
   Executable executable;
   try {
-    executable = reuses ? std::move(*saved) : compileAndSave(graph, digest, job);
+    executable = reuses ? std::move(*saved) : compileAndSave(graph, entry, job);
   } catch (const Error& error) {
     if (error.status() == Status::DoesNotFit) save(makeMisfitReport(error, job.options.wafer, job.step));
     throw;
@@ -101,7 +80,7 @@ Compiled compileAndReport(mlir::ModuleOp graph, const CompileJob& job) {
     if (job.engine.kind == EngineKind::Cycle) dumpPe(executable, job, *folder);
     spdlog::info("  The IR after each pass is in {}", folder->string());
   }
-  return {std::move(executable), report["estimate"]["step_seconds"], report["estimate"]["multiply_adds"]};
+  return {std::move(executable), report["estimate"]["step_seconds"], report["estimate"]["utilization"]};
 }
 
 }  // namespace waferloom

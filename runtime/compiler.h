@@ -30,10 +30,10 @@ struct Compiled {
   Executable executable;
   /// Simulated, by the cost model.
   double stepSeconds = 0;
-  double multiplyAdds = 0;
+  double utilization = 0;
 };
 
-/// The executable saved as `NAME.wlx` if it came from this graph, wafer and options. Else compiles and saves it.
+/// The saved executable that came from this graph, wafer and options. Else compiles and saves it.
 Executable compileOrReuse(mlir::ModuleOp graph, const CompileJob& job);
 
 /// Likewise, and logs the placement. Under the model directory it writes `report/NAME.json` (also for a model that does

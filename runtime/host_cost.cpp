@@ -1,6 +1,9 @@
 #include "runtime/host_cost.h"
 
+#include <numeric>
+
 #include "support/error.h"
+#include "support/overloaded.h"
 #include "support/text.h"
 
 namespace waferloom {
@@ -13,14 +16,22 @@ constexpr double kSecondsToLowerPeInstruction = 3e-6;
 constexpr double kSecondsToStartPeInstruction = 0.7e-6;
 constexpr double kSecondsPerPeCycleOfMovement = 24e-9;
 
+double unrolledLength(const Sequence& sequence) {
+  double length = 0;
+  for (const Instruction& instruction : sequence)
+    length += std::visit(Overloaded{[](const Loop& loop) { return static_cast<double>(loop.count) * unrolledLength(loop.body); },
+                                    [](const Repeat& repeat) { return static_cast<double>(repeat.count) * unrolledLength(repeat.body); },
+                                    [](const Parallel& parallel) {
+                                      return std::transform_reduce(parallel.regions.begin(), parallel.regions.end(), 0.0, std::plus(), unrolledLength);
+                                    },
+                                    [](const auto&) { return 1.0; }},
+                         instruction.action);
+  return length;
+}
+
 /// The instructions that run, with loops unrolled, summed over the PEs.
 double peInstructionCount(const Program& program) {
-  int64_t instructions = 0;
-  walk(program.body, [&](const Instruction& instruction) {
-    const auto* loop = std::get_if<Loop>(&instruction.action);
-    instructions += loop != nullptr ? (loop->count - 1) * std::ssize(loop->body) : 1;
-  });
-  return static_cast<double>(instructions) * static_cast<double>(program.footprint().value_or(Rectangle()).peCount());
+  return unrolledLength(program.body) * static_cast<double>(program.footprint().value_or(Rectangle()).peCount());
 }
 
 }  // namespace

@@ -8,8 +8,7 @@
 #include "ir/program/liveness.h"
 #include "passes/cost/estimate.h"
 #include "passes/grid/sram_overflow.h"
-#include "support/arithmetic.h"
-#include "support/text.h"
+
 
 namespace waferloom {
 namespace {
@@ -25,11 +24,13 @@ Json toJson(const Rectangle& rectangle) {
           {"height", rectangle.size[kY]}};
 }
 
-Json commonFields(const Wafer& wafer, const StepShape& shape, bool fits) {
+Json commonFields(const Wafer& wafer, const StepShape& shape, bool fits, std::optional<int64_t> microBatchSize) {
   return {{"version", kReportVersion},
           {"fits", fits},
           {"strategy", "weight_streaming"},
-          {"micro_batch_size", shape.batchSize},
+          {"batch_size", shape.batchSize},
+{"micro_batch_size", microBatchSize.value_or(shape.batchSize)},
+{"num_csx", shape.wafers},
           {"grad_accum_steps", shape.batches},
           {"precision", shape.precision},
           {"wafer",
@@ -82,7 +83,7 @@ Json describeKernel(const Kernel& kernel) {
   Json entry = {{"kind", toString(work.kind)},
                 {"einsum", work.einsum.toString()},
                 {"extents", work.extents},
-                {"slices", kernel.slice ? ceilDiv(work.extents[kernel.slice->dim], kernel.slice->size) : 1},
+                {"slices", kernel.slice ? kernel.slice->count(work.extents) : 1},
                 {"rectangle", nullptr},
                 {"split", nullptr}};
   if (const std::optional<Layout>& placement = kernel.placement) {
@@ -92,13 +93,24 @@ Json describeKernel(const Kernel& kernel) {
   return entry;
 }
 
+/// Visits each instruction with how often it runs for one batch, on all wafers together.
+void walkRounds(const Sequence& sequence, int64_t rounds, const std::function<void(const Instruction&, int64_t)>& visit) {
+  for (const Instruction& instruction : sequence) {
+    visit(instruction, rounds);
+    const auto* repeat = std::get_if<Repeat>(&instruction.action);
+    if (const Sequence* body = bodyOf(instruction)) walkRounds(*body, rounds * (repeat != nullptr ? repeat->count : 1), visit);
+    if (const auto* parallel = std::get_if<Parallel>(&instruction.action))
+      for (const Sequence& region : parallel->regions) walkRounds(region, rounds, visit);
+  }
+}
+
 void addInstructions(const Program& program, const Estimate& cost, Json& kernels, Json& movements) {
-  walk(program.body, [&](const Instruction& instruction) {
+  walkRounds(program.body, 1, [&](const Instruction& instruction, int64_t rounds) {
     const Origin& origin = instruction.origin;
+    if (!std::holds_alternative<Kernel>(instruction.action) && !std::holds_alternative<Movement>(instruction.action)) return;
     const auto cycles = cost.instructionCycles.find(origin.index);
-    if (cycles == cost.instructionCycles.end()) return;
     Json entry = {
-        {"program", program.name}, {"module", origin.module}, {"op", origin.op}, {"estimated_cycles", cycles->second}};
+        {"program", program.name}, {"module", origin.module}, {"op", origin.op}, {"rounds", rounds}, {"estimated_cycles", cycles != cost.instructionCycles.end() ? cycles->second : 0}};
     if (const auto* kernel = std::get_if<Kernel>(&instruction.action)) {
       entry.update(describeKernel(*kernel));
       kernels.push_back(std::move(entry));
@@ -110,23 +122,73 @@ void addInstructions(const Program& program, const Estimate& cost, Json& kernels
   });
 }
 
-/// Of its products. A sliced kernel's extents are those of all its slices.
-double multiplyAddsOf(const Program& program) {
-  double count = 0;
-  walk(program.body, [&](const Instruction& instruction) {
-    const auto* kernel = std::get_if<Kernel>(&instruction.action);
-    if (kernel != nullptr && kernel->computation.kind == KernelKind::Product)
-      count += static_cast<double>(elementCount(kernel->computation.extents));
+/// What the program does, for each batch, to get by with the SRAM that there is.
+Json describeSavings(const Program& program, const ModelWork& model) {
+  int64_t loops = 0;
+  double multiplyAdds = 0;
+  std::map<BufferId, double> spilledBytes;
+  std::set<BufferId> streamed;
+  walkRounds(program.body, 1, [&](const Instruction& instruction, int64_t rounds) {
+    if (const auto* repeat = std::get_if<Repeat>(&instruction.action)) loops += repeat->samples ? 0 : 1;
+    // A sliced kernel's extents are those of all its slices.
+    if (const auto* kernel = std::get_if<Kernel>(&instruction.action); kernel != nullptr && kernel->computation.kind == KernelKind::Product)
+      multiplyAdds += static_cast<double>(rounds) * uncheckedElementCount(kernel->computation.extents) * kernel->computation.density;
+    const auto* movement = std::get_if<Movement>(&instruction.action);
+    if (movement != nullptr && movement->kind == MovementKind::Stream) streamed.insert(program.wholeOf(movement->source));
+    if (movement != nullptr && movement->kind == MovementKind::Spill)
+      spilledBytes[program.wholeOf(movement->destination)] += static_cast<double>(rounds * program.buffers[movement->source].type.tensorBytes());
   });
-  return count;
+  double bytes = 0;
+  for (const auto& [buffer, spilled] : spilledBytes) bytes += streamed.contains(buffer) && !program.buffers[buffer].isPersistent() ? spilled : 0;
+  return {{"loops_over_blocks", loops},
+          {"recomputed_share", model.multiplyAdds() > 0 ? std::max(0.0, multiplyAdds / model.multiplyAdds() - 1) : 0},
+          {"spilled_bytes", bytes}};
 }
 
-std::string countKinds(const Json& instructions) {
-  std::map<std::string, int> counts;
-  for (const Json& instruction : instructions) ++counts[instruction["kind"]];
-  std::string text;
-  for (const auto& [kind, count] : counts) text += fmt::format("{}{} {}", text.empty() ? "" : ", ", count, kind);
-  return text;
+/// `otherSeconds` is the part of a step that no micro-batch changes.
+Json describeTrials(const std::vector<MicroBatchTrial>& trials, const Wafer& wafer, const StepShape& shape, double otherSeconds) {
+  Json rows = Json::array();
+  for (const auto& [size, peakBytes, cycles] : trials) {
+    Json& row = rows.emplace_back(Json{{"size", size}, {"fits", cycles.has_value()}, {"peak_bytes_per_pe", peakBytes}, {"samples_per_second", nullptr}});
+    if (cycles)
+      row["samples_per_second"] = static_cast<double>(shape.samples()) / (static_cast<double>(shape.batches) * *cycles / wafer.clockHz + otherSeconds);
+  }
+  return rows;
+}
+
+/// Why the wafer's measured error says nothing about this step. Empty if it does.
+std::string whyUnchecked(const Executable& executable, const Wafer& wafer) {
+  constexpr double kFewestMultiplyAdds = 1e12;
+  if (!wafer.estimateError) return "no run on a wafer with these values has been published";
+  if (executable.work.wideMultiplyAdds > executable.work.halfMultiplyAdds) return "the published runs are all in 16 bits";
+  if (executable.work.multiplyAdds() < kFewestMultiplyAdds) return "the published runs that it is checked against are all far larger";
+  if (executable.programs.size() == 1) return "the published runs that it is checked against are all of training";
+  bool skipsZeros = false;
+  walk(executable.programs.front().body, [&](const Instruction& instruction) {
+    if (const auto* kernel = std::get_if<Kernel>(&instruction.action)) skipsZeros |= kernel->computation.density < 1;
+  });
+  if (skipsZeros) return "no published run has sparse weights or experts";
+  const bool isWhole = executable.programs.front().footprint().value_or(Rectangle()).size == wafer.size;
+  return isWhole ? "" : "the published runs all have the whole wafer";
+}
+
+Json describeEstimate(const StepEstimate& step, const Executable& executable, const Wafer& wafer, const StepShape& shape) {
+  const double samplesPerSecond = static_cast<double>(shape.samples()) / step.seconds();
+  const auto timesIfKnown = [](std::optional<int64_t> count, double each) { return count ? Json(static_cast<double>(*count) * each) : Json(); };
+  const std::string unchecked = whyUnchecked(executable, wafer);
+  return {{"step_seconds", step.seconds()},
+          {"samples_per_second", samplesPerSecond},
+          {"tokens_per_second", timesIfKnown(shape.tokensPerSample, samplesPerSecond)},
+          {"run_steps", shape.plannedSteps ? Json(*shape.plannedSteps) : Json()},
+          {"run_seconds", timesIfKnown(shape.plannedSteps, step.seconds())},
+          {"multiply_adds", static_cast<double>(shape.batches) * executable.work.multiplyAdds()},
+          {"utilization", step.utilization()},
+          {"bound_by", step.bound()},
+          {"checked_against_hardware", unchecked.empty()},
+          {"error", unchecked.empty() ? Json{{"relative", wafer.estimateError.value_or(0)}, {"basis", wafer.calibration}} : Json()},
+          {"why_unchecked", unchecked.empty() ? Json() : Json(unchecked)},
+          {"seconds", {{"compute", step.computeSeconds}, {"collectives", step.collectiveSeconds}, {"streams", step.streamSeconds},
+                       {"off_wafer", step.offWaferSeconds}, {"tree", step.treeSeconds}, {"fixed", step.fixedSeconds}}}};
 }
 
 }  // namespace
@@ -138,7 +200,7 @@ double externalBytes(const Executable& executable) {
   for (const Program& program : executable.programs) {
     std::vector<int64_t> temporaries;
     for (const Buffer& buffer : program.buffers) {
-      const bool isTemporary = buffer.storage == Storage::External && !buffer.isPersistent();
+      const bool isTemporary = buffer.storage == Storage::External && !buffer.isPersistent() && !buffer.part;
       temporaries.push_back(isTemporary ? buffer.type.tensorBytes() : 0);
       if (buffer.isPersistent() && counted.insert(buffer.name).second)
         bytes += static_cast<double>(buffer.type.tensorBytes());
@@ -151,20 +213,15 @@ double externalBytes(const Executable& executable) {
 Json makeReport(const Executable& executable, const Wafer& wafer, const StepShape& shape) {
   Json kernels = Json::array();
   Json movements = Json::array();
-  Estimate step;
-  double multiplyAdds = 0;
+  const StepEstimate step = estimateStep(executable, wafer, shape);
+  for (size_t i = 0; i < step.programs.size(); ++i) addInstructions(executable.programs[i], step.programs[i], kernels, movements);
+  // That which reads the batch comes first.
   const Program* placed = &executable.programs.at(0);
-  for (const Program& program : executable.programs) {
-    const Estimate cost = estimate(program, wafer);
-    addInstructions(program, cost, kernels, movements);
-    const int64_t runs = program.footprint() ? shape.batches : 1;
-    step.append(cost, runs);
-    multiplyAdds += static_cast<double>(runs) * multiplyAddsOf(program);
-    if (program.footprint()) placed = &program;
-  }
-  const double stepSeconds = wafer.stepSeconds(step.cycles);
+  const double placedSeconds = static_cast<double>(shape.batches) * step.programs.front().cycles / wafer.clockHz;
 
-  Json report = commonFields(wafer, shape, /*fits=*/true);
+  Json report = commonFields(wafer, shape, /*fits=*/true, placed->microBatchSize());
+  report["why_unsplit"] = executable.whyUnsplit.empty() ? Json() : Json(executable.whyUnsplit);
+  report["micro_batch_trials"] = describeTrials(executable.trials, wafer, shape, step.seconds() - placedSeconds);
   report["rectangle"] = toJson(placed->footprint().value_or(Rectangle{.size = {0, 0}}));
   report["pes_used"] = workingPeCount(*placed, std::nullopt);
   report["pes_with_product_work"] = workingPeCount(*placed, KernelKind::Product);
@@ -173,60 +230,22 @@ Json makeReport(const Executable& executable, const Wafer& wafer, const StepShap
                     {"code_bytes_per_pe", placed->codeBytes}};
   report["external_memory"] = {{"bytes", static_cast<int64_t>(externalBytes(executable))},
                                {"limit_bytes", wafer.externalCapacityBytes}};
-  report["estimate"] = {{"step_seconds", stepSeconds},
-                        {"samples_per_second", static_cast<double>(shape.samples()) / stepSeconds},
-                        {"multiply_adds", multiplyAdds},
-                        {"checked_against_hardware", false},
-                        {"seconds",
-                         {{"compute", step.computeCycles / wafer.clockHz},
-                          {"collectives", step.collectiveCycles / wafer.clockHz},
-                          {"streams", step.portCycles / wafer.clockHz},
-                          {"off_wafer", step.offWaferCycles / wafer.clockHz},
-                          {"fixed", wafer.stepOverheadSeconds}}}};
-  report["kernels"] = std::move(kernels);
+  report["sram_savings"] = describeSavings(*placed, executable.work);
+  report["estimate"] = describeEstimate(step, executable, wafer, shape);
+report["kernels"] = std::move(kernels);
   report["movements"] = std::move(movements);
   return report;
 }
 
 Json makeMisfitReport(const Error& misfit, const Wafer& wafer, const StepShape& shape) {
-  Json report = commonFields(wafer, shape, /*fits=*/false);
+  const auto* overflow = dynamic_cast<const SramOverflow*>(&misfit);
+  Json report = commonFields(wafer, shape, /*fits=*/false, overflow != nullptr ? overflow->microBatchSize() : std::nullopt);
   report["reason"] = misfit.what();
-  if (const auto* overflow = dynamic_cast<const SramOverflow*>(&misfit))
-    report["sram"] = {{"peak_bytes_per_pe", overflow->neededBytesPerPe()},
-                      {"limit_bytes_per_pe", wafer.usableSramBytes()}};
+  report["micro_batch_trials"] = describeTrials(overflow != nullptr ? overflow->trials() : std::vector<MicroBatchTrial>(), wafer, shape, 0);
+  if (overflow != nullptr)
+    report["sram"] = {{"peak_bytes_per_pe", overflow->neededBytesPerPe()}, {"limit_bytes_per_pe", wafer.usableSramBytes()}};
   report["kernels"] = Json::array();
   return report;
-}
-
-std::vector<std::string> summarize(const Json& report) {
-  const Json& wafer = report["wafer"];
-  const Json& sram = report["sram"];
-  const Json& time = report["estimate"];
-  const Json& parts = time["seconds"];
-  const GridSize size = {report["rectangle"]["width"], report["rectangle"]["height"]};
-  const int64_t peakBytes = sram["peak_bytes_per_pe"];
-  const int64_t limitBytes = sram["limit_bytes_per_pe"];
-  std::vector<std::string> lines = {
-      fmt::format("Placement  {} PEs of {} ({}), weight streaming; {} of {} PEs do product work", toString(size),
-                  wafer["name"].get<std::string>(), toString(GridSize{wafer["width"], wafer["height"]}),
-                  withCommas(report["pes_with_product_work"]), withCommas(size[kX] * size[kY])),
-      fmt::format("Program    kernels: {}; movements: {}", countKinds(report["kernels"]),
-                  countKinds(report["movements"])),
-      fmt::format("Memory     SRAM {} of {} bytes per PE ({}%); external {}", withCommas(peakBytes),
-                  withCommas(limitBytes), 100 * peakBytes / limitBytes,
-                  formatBytes(report["external_memory"]["bytes"])),
-      fmt::format("Estimate   {} a step, {:.1f} samples/sec (simulated time, from a cost model not checked against "
-                  "hardware{})",
-                  formatSeconds(time["step_seconds"]), time["samples_per_second"].get<double>(),
-                  wafer["unvalidated"] ? ", on an unvalidated wafer" : ""),
-      fmt::format("           = compute {} + collectives {} + streams {} + off wafer {} + fixed {}",
-                  formatSeconds(parts["compute"]), formatSeconds(parts["collectives"]), formatSeconds(parts["streams"]),
-                  formatSeconds(parts["off_wafer"]), formatSeconds(parts["fixed"])),
-  };
-  if (const std::string precision = report["precision"]; precision != StepShape().precision)
-    lines.push_back(
-        fmt::format("Precision  values are rounded to {}, but memory and time are those of 32-bit words", precision));
-  return lines;
 }
 
 }  // namespace waferloom

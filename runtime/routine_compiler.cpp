@@ -1,6 +1,12 @@
 #include "runtime/routine_compiler.h"
 
+#include <fmt/ranges.h>
+#include <llvm/Config/llvm-config.h>
+#include <llvm/ExecutionEngine/Orc/CompileUtils.h>
 #include <llvm/ExecutionEngine/Orc/LLJIT.h>
+#include <llvm/Support/Process.h>
+#include <llvm/TargetParser/X86TargetParser.h>
+#include <spdlog/spdlog.h>
 #include <llvm/Support/TargetSelect.h>
 #include <mlir/Conversion/ArithToLLVM/ArithToLLVM.h>
 #include <mlir/Conversion/FuncToLLVM/ConvertFuncToLLVMPass.h>
@@ -19,9 +25,12 @@
 #include <mutex>
 
 #include "ir/context.h"
+#include "runtime/compiler_digest.h"
+#include "runtime/host_code_cache.h"
 #include "runtime/rounding.h"
 #include "runtime/routine_loops.h"
 #include "support/error.h"
+#include "support/text.h"
 
 namespace waferloom {
 namespace {
@@ -71,47 +80,90 @@ class RoutineCache {
     llvm::InitializeNativeTarget();
     llvm::InitializeNativeTargetAsmPrinter();
     jit_ = unwrap(llvm::orc::LLJITBuilder().setSupportConcurrentCompilation(true).create());
+    const llvm::orc::JITTargetMachineBuilder host = detectHost();
+    std::vector<std::string> features = host.getFeatures().getFeatures();
+    std::ranges::sort(features);
+    target_ = fmt::format("{} LLVM {} {} {} {}", compilerDigest(), LLVM_VERSION_STRING, host.getTargetTriple().str(), host.getCPU(), fmt::join(features, ","));
   }
 
-  std::vector<RoutineFunction> get(const std::vector<Routine>& routines) {
+  std::vector<RoutineFunction> get(const std::vector<Routine>& routines, const HostCodeCache& disk) {
     const std::scoped_lock lock(mutex_);
-    std::map<Routine, RoutineFunction> fresh;
+    std::map<Routine, Code> fresh;
     for (const Routine& routine : routines)
-      if (!compiled_.contains(routine)) fresh.try_emplace(routine);
-    tbb::parallel_for_each(fresh, [&](auto& entry) { entry.second = compile(entry.first); });
-    compiled_.merge(fresh);
+      if (!loaded_.contains(routine)) fresh.try_emplace(routine, keyOf(routine));
+    std::atomic<int> compiledCount = 0;
+    tbb::parallel_for_each(fresh, [&](auto& entry) {
+      Code& code = entry.second;
+      std::optional<std::string> saved = disk.load(code.key);
+      compiledCount += saved ? 0 : 1;
+      code.object = saved ? std::move(*saved) : compile(entry.first, code.symbol());
+      if (!saved) disk.save(code.key, code.object);
+      check(jit_->addObjectFile(llvm::MemoryBuffer::getMemBufferCopy(code.object)));
+      code.function = unwrap(jit_->lookup(code.symbol())).template toPtr<RoutineFunction>();
+    });
+    loaded_.merge(fresh);
+    if (compiledCount > 0) spdlog::debug("Compiled {} kernels for this host", compiledCount.load());
 
     std::vector<RoutineFunction> functions;
     functions.reserve(routines.size());
-    for (const Routine& routine : routines) functions.push_back(compiled_.at(routine));
+    for (const Routine& routine : routines) {
+      const Code& code = loaded_.at(routine);
+      if (!disk.has(code.key)) disk.save(code.key, code.object);
+      functions.push_back(code.function);
+    }
     return functions;
   }
 
  private:
-  RoutineFunction compile(const Routine& routine) {
-    const std::string name = fmt::format("routine{}", nextNumber_++);
-    const auto host = unwrap(unwrap(llvm::orc::JITTargetMachineBuilder::detectHost()).createTargetMachine());
-    auto context = std::make_unique<llvm::LLVMContext>();
-    std::unique_ptr<llvm::Module> module = translatePoint(routine.source, *context);
+  struct Code {
+    std::string key;
+    std::string object;
+    RoutineFunction function = nullptr;
+
+    std::string symbol() const { return "routine_" + key; }
+  };
+
+  /// WAFERLOOM_HOST_CPU names a CPU to compile for in place of this one, such as the oldest of a cluster.
+  static llvm::orc::JITTargetMachineBuilder detectHost() {
+    llvm::orc::JITTargetMachineBuilder host = unwrap(llvm::orc::JITTargetMachineBuilder::detectHost());
+    host.setRelocationModel(llvm::Reloc::PIC_).setCodeModel(llvm::CodeModel::Small);
+    const std::optional<std::string> cpu = llvm::sys::Process::GetEnv("WAFERLOOM_HOST_CPU");
+    if (!cpu) return host;
+    if (llvm::X86::parseArchX86(*cpu, /*Only64Bit=*/true) == llvm::X86::CK_None)
+      fail(Status::InvalidInput, "WAFERLOOM_HOST_CPU is '{}', which LLVM does not know; try x86-64-v3", printable(*cpu));
+    return host.setCPU(*cpu).setFeatures("");
+  }
+
+  std::string keyOf(const Routine& routine) const {
+    std::string description = fmt::format("{}\n{} {}", target_, routine.source, fmt::underlying(routine.combine));
+    for (const auto& [role, element, varies] : routine.operands)
+      description += fmt::format(" {} {} {}", fmt::underlying(role), fmt::underlying(element), varies);
+    return HostCodeCache::keyOf(description);
+  }
+
+  static std::string compile(const Routine& routine, const std::string& symbol) {
+    const auto host = unwrap(detectHost().createTargetMachine());
+    llvm::LLVMContext context;
+    const std::unique_ptr<llvm::Module> module = translatePoint(routine.source, context);
     module->setDataLayout(host->createDataLayout());
     module->setTargetTriple(host->getTargetTriple());
-    emitRoutineLoops(routine, *module->getFunction("point"), name);
+    emitRoutineLoops(routine, *module->getFunction("point"), symbol);
     check(mlir::makeOptimizingTransformer(/*optLevel=*/2, /*sizeLevel=*/0, host.get())(module.get()));
-    check(jit_->addIRModule({std::move(module), std::move(context)}));
-    return unwrap(jit_->lookup(name)).toPtr<RoutineFunction>();
+    return unwrap(llvm::orc::SimpleCompiler(*host)(*module))->getBuffer().str();
   }
 
   std::mutex mutex_;
   std::unique_ptr<llvm::orc::LLJIT> jit_;
-  std::map<Routine, RoutineFunction> compiled_;
-  std::atomic<int> nextNumber_ = 0;
+  /// All that the machine code depends on beside a routine.
+  std::string target_;
+  std::map<Routine, Code> loaded_;
 };
 
 }  // namespace
 
-std::vector<RoutineFunction> compileRoutines(const std::vector<Routine>& routines) {
+std::vector<RoutineFunction> compileRoutines(const std::vector<Routine>& routines, const std::optional<std::filesystem::path>& cacheFolder) {
   static RoutineCache cache;
-  return cache.get(routines);
+  return cache.get(routines, HostCodeCache(cacheFolder));
 }
 
 }  // namespace waferloom

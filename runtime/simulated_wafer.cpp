@@ -18,14 +18,17 @@ SimulatedWafer::SimulatedWafer(const EngineOptions& options, Wafer wafer)
   pe::requireEnoughColors(wafer_);
 }
 
+std::vector<RoutineFunction> SimulatedWafer::compileForHost(const Program& program) const {
+  tbb::task_arena compilers(std::min(options_.threads.value_or(std::numeric_limits<int>::max()), tbb::info::default_concurrency()));
+  return compilers.execute([&] { return compileRoutines(program.routines, hostCodeFolder_); });
+}
+
 void SimulatedWafer::load(Executable executable) {
-  tbb::task_arena compilers(
-      std::min(options_.threads.value_or(std::numeric_limits<int>::max()), tbb::info::default_concurrency()));
-  for (Program& source : executable.programs) {
+for (Program& source : executable.programs) {
     auto loaded = std::make_unique<Loaded>(std::move(source));
     const Program& program = loaded->program;
     if (options_.kind == EngineKind::Cycle) requireRoomToLower(program, options_);
-    loaded->routines = compilers.execute([&] { return compileRoutines(program.routines); });
+    loaded->routines = compileForHost(program);
     if (options_.kind == EngineKind::Fast)
       loaded->fast = std::make_unique<FastEngine>(program, loaded->routines, memory_, options_);
     programs_[program.name] = std::move(loaded);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <map>
 #include <memory>
 #include <string>
@@ -17,6 +18,10 @@ class SimulatedWafer {
 
   /// Compiles the programs' routines for this host. A program replaces any earlier one of its name.
   void load(Executable executable);
+  /// Where code for the host is kept for later runs.
+  void keepHostCodeIn(std::filesystem::path folder) { hostCodeFolder_ = std::move(folder); }
+  /// Only compiles, so that a later `load` need not.
+  std::vector<RoutineFunction> compileForHost(const Program& program) const;
   /// On the cycle engine: logs how long this many runs of each program should take, and from then on their progress.
   void announce(const std::map<std::string, int64_t>& runs);
   void run(const std::string& program);
@@ -44,6 +49,7 @@ class SimulatedWafer {
   EngineOptions options_;
   Wafer wafer_;
   ExternalMemory memory_;
+  std::optional<std::filesystem::path> hostCodeFolder_;
   std::map<std::string, std::unique_ptr<Loaded>> programs_;
   CycleProgress progress_;
 };

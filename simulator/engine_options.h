@@ -19,7 +19,7 @@ struct EngineOptions {
   std::optional<int> threads;
   /// For the cycle engine: lets what nothing can disturb run ahead of the clock. That changes only the host time.
   bool runsAhead = true;
-  /// By default, the host's physical memory.
+  /// By default, the host's physical memory, or as much of it as this process may have.
   std::optional<int64_t> hostMemoryBytes;
 
   int64_t memoryBytes() const;

@@ -18,8 +18,8 @@ waferloom_test_executable(core-tests bench
   tools/bench_test.cpp)
 waferloom_test_executable(torch-tests zoo
   frontend/lowering_test.cpp frontend/tracing_test.cpp trainer/checkpoint_test.cpp trainer/matches_cpu_test.cpp
-  trainer/placement_test.cpp trainer/precision_test.cpp trainer/random_graphs_test.cpp trainer/storage_test.cpp
-  trainer/trainer_test.cpp trainer/update_test.cpp)
+  trainer/placement_test.cpp trainer/precision_test.cpp trainer/random_graphs_test.cpp trainer/sram_saving_test.cpp
+  trainer/storage_test.cpp trainer/trainer_test.cpp trainer/update_test.cpp)
 waferloom_test_executable(zoo-tests zoo
   trainer/config_test.cpp trainer/sparsity_test.cpp zoo/data_test.cpp zoo/models_test.cpp zoo/runs_test.cpp)
 
@@ -27,13 +27,14 @@ waferloom_test_executable(zoo-tests zoo
 add_test(NAME core COMMAND core-tests --gtest_filter=-LongSweep*)
 add_test(NAME equivalence COMMAND torch-tests --gtest_filter=Equivalence*)
 add_test(NAME cycle COMMAND torch-tests --gtest_filter=Cycle*)
-add_test(NAME training COMMAND torch-tests --gtest_filter=-Equivalence*:Cycle*:LongSweep*)
+add_test(NAME sram COMMAND torch-tests --gtest_filter=SramSaving*)
+add_test(NAME training COMMAND torch-tests --gtest_filter=-Equivalence*:Cycle*:SramSaving*:LongSweep*)
 add_test(NAME zoo COMMAND zoo-tests)
 add_test(NAME core-sweeps COMMAND core-tests --gtest_filter=LongSweep*)
 add_test(NAME sweeps COMMAND torch-tests --gtest_filter=LongSweep*)
 set_tests_properties(core-sweeps sweeps PROPERTIES LABELS long)
 # Tests run side by side, where OpenMP's spinning idle threads would starve the others.
-set_tests_properties(cycle equivalence training sweeps zoo PROPERTIES ENVIRONMENT OMP_NUM_THREADS=1)
+set_tests_properties(cycle equivalence sram training sweeps zoo PROPERTIES ENVIRONMENT OMP_NUM_THREADS=1)
 
 add_test(NAME lit COMMAND ${LIT} --verbose --workers 1 --param build=${PROJECT_BINARY_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
 

@@ -83,7 +83,7 @@ CLI::App& TrainCommands::addCommand(CLI::App& app, const std::string& name, cons
         {"threads", "N", "Host threads; results on CSX do not depend on it (default: all cores)"},
         {"engine", "fast|cycle", "Estimate simulated time, or count it wavelet by wavelet (default: fast)"},
         {"execution_strategy", "weight_streaming", "How the model is laid on the wafer"},
-        {"num_csx", "1", "The number of wafers"},
+        {"num_csx", "N", "The wafers that share each batch, for the estimate (default: 1)"},
         {"dump_ir", "", "Write the IR after each pass to MODEL_DIR/ir"}}},
       {"For Cerebras's clusters; accepted, without effect",
        {{"cbcore_image", "TEXT"},

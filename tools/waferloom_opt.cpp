@@ -13,11 +13,14 @@ int main(int argc, char** argv) {
   llvm::cl::opt<std::string> grid("grid", llvm::cl::desc("Spread over exactly this rectangle"),
                                   llvm::cl::value_desc("WxH"));
   llvm::cl::opt<int> pressure("sram-pressure", llvm::cl::desc("From 0 to 3: how much time to give away to save SRAM"));
+  llvm::cl::opt<int64_t> microBatch("micro-batch", llvm::cl::desc("The samples in each micro-batch; by default all"));
   registerPasses([&] {
     CompileOptions options{.wafer = loadWafer(wafer.getValue()), .grid = parseGridSize(grid.getValue())};
     if (!grid.empty() && !options.grid) fail(Status::InvalidInput, "--grid takes a size such as 7x5");
     if (pressure < 0 || pressure > CompileOptions::kHighestSramPressure)
       fail(Status::InvalidInput, "--sram-pressure takes 0 to 3");
+    if (microBatch.getNumOccurrences() > 0 && microBatch < 1) fail(Status::InvalidInput, "--micro-batch takes at least 1");
+    if (microBatch > 0) options.microBatch = {MicroBatching::Mode::Pinned, microBatch};
     options.sramPressure = pressure;
     return options;
   });

@@ -70,11 +70,8 @@ Trainer::Trainer(TrainerOptions options)
   hooks_.callbacks.insert(hooks_.callbacks.end(), options_.loggers.begin(), options_.loggers.end());
   if (std::ranges::count(hooks_.callbacks, nullptr) > 0) fail(Status::InvalidInput, "a callback or a logger is null");
   explainPrecision(options_.precision, options_.backend.device);
-  if (!options_.sparsity.empty() && options_.backend.device == DeviceKind::Csx)
-    spdlog::info(
-        "Masked weights are streamed and multiplied like any other, so simulated time is that of a dense model");
-
-  hooks_(&Callback::preSetup);
+  
+hooks_(&Callback::preSetup);
   backend_ = makeBackend({.model = asFactory(options_.model),
                           .optimizer = options_.optimizer,
                           .schedulers = options_.schedulers,
@@ -131,6 +128,7 @@ bool Trainer::prepareFit(const std::vector<DataLoader>& validation) {
   const std::vector<DataLoader> loaders = options_.loop.validates() ? validation : std::vector<DataLoader>();
   if (options_.loop.evalSteps && loaders.empty()) spdlog::info("eval_steps has no effect, since nothing is validated");
   progress_.training = {};
+  backend_->planSteps(progress_.plan.steps());
   backend_->prepareTraining(training_->example());
   return prepareValidation(loaders, progress_.plan.stageCount(), {{Backend::kTraining, progress_.plan.steps()}});
 }

@@ -157,6 +157,7 @@ void TrainerConfig::check() {
   }
   backend.noteWithoutEffect({"wafer", "grid", "block", "engine", "execution_strategy", "dump_ir", "compile_dir"},
                             "on the CPU");
+  if (backend.cluster.wafers > 1) backend.cluster.noteWithoutEffect({"num_csx"}, "on the CPU");
   resolve("backend", backend.resolved());
   if (precision.isEnabled) precision.noteWithoutEffect({"precision_opt_level"}, "on the CPU");
   if (backend.goal() != Goal::Run)
@@ -213,8 +214,10 @@ TrainerOptions TrainerConfig::options(const CallbackContext& context, bool train
   run.engine.kind = backend.engine == "cycle" ? EngineKind::Cycle : EngineKind::Fast;
   run.engine.block = backend.block;
   if (backend.threads) run.engine.threads = *backend.threads;
-  if (backend.cluster.wafers > 1)
-    refuseIfPlaced(backend.cluster.placeOf("num_csx"), context, "waferloom supports only 1 wafer");
+  run.compile.wafers = backend.cluster.wafers;
+  for (const bool areForAllSteps : {true, false})
+    for (const auto& [name, callback] : callbacks)
+      if (callback) callback->setFlags(run, areForAllSteps);
 
   options.callbacks = buildCallbacks(callbacks, context);
   options.checksLoss = !isTurnedOff(callbacks, "CheckLoss");

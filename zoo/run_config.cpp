@@ -34,8 +34,7 @@ CallbackContext contextOf(const Phase& phase) {
   const InitConfig& init = phase.config.init;
   return {.params = phase.params,
           .text = textShapeOf(init.model->inputs()),
-          .isSparse = init.sparsity && !init.sparsity->empty(),
-          .places = init.deviceKind() == DeviceKind::Csx && init.backend.goal() != Goal::Validate};
+          .isSparse = init.sparsity && !init.sparsity->empty()};
 }
 
 TrainerOptions optionsOf(const InitConfig& init, const CallbackContext& context, bool trains) {
@@ -80,16 +79,12 @@ RunConfig planRun(const Phase& phase, Mode mode) {
   run.mode = mode;
   run.params = phase.params;
   run.checkpoints = section.checkpoints;
-  CallbackContext context = contextOf(phase);
+  const CallbackContext context = contextOf(phase);
   Mistakes mistakes;
-  for (const LoaderChoice& loader : section.training) {
-    context.trainingBatchSizes.push_back(loader->batchSize);
-    mistakes.attempt([&] { run.training = loader->loaderFor(init.model->inputs(), runs); });
-  }
-  for (const LoaderChoice& loader : section.validation) {
-    context.validationBatchSizes.push_back(loader->batchSize);
-    mistakes.attempt([&] { run.validation.push_back(loader->loaderFor(init.model->inputs(), runs)); });
-  }
+  for (const LoaderChoice& loader : section.training)
+ mistakes.attempt([&] { run.training = loader->loaderFor(init.model->inputs(), runs); });
+  for (const LoaderChoice& loader : section.validation)
+ mistakes.attempt([&] { run.validation.push_back(loader->loaderFor(init.model->inputs(), runs)); });
   mistakes.attempt([&] { run.trainer = optionsOf(init, context, trains(mode)); });
   mistakes.raise();
   if (mode == Mode::Train) run.trainer.loop.evalFrequency = 0;
@@ -124,6 +119,9 @@ bool isFinished(const RunConfig& run) {
 }
 
 void executePhase(const RunConfig& run) {
+  // On the CPU a model takes its memory as it is built.
+  if (const TrainerOptions& options = run.trainer; options.backend.device == DeviceKind::Cpu)
+    requireRoomOnHost({.model = std::get<ModelFactory>(options.model), .optimizer = options.optimizer}, options.backend);
   Trainer trainer(run.trainer);
   try {
     if (trainer.runFolder()) trainer.runFolder()->saveParams(toYamlText(run.params));
@@ -183,9 +181,8 @@ void rehearse(const std::vector<Phase>& phases) {
   Mistakes mistakes;
   for (const Phase& phase : phases) {
     const InitConfig& init = phase.config.init;
-    CallbackContext context = contextOf(phase);
-    context.places = false;
-    if (phase.config.fit) context.trainingBatchSizes = {phase.config.fit->training->batchSize};
+    const CallbackContext context = contextOf(phase);
+    
     for (const LoaderChoice& loader : phase.config.loaders())
       mistakes.attempt([&] { loader->loaderFor(init.model->inputs(), /*needsValues=*/false); });
     TrainerOptions options;

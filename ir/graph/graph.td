@@ -13,6 +13,7 @@ def Graph_Dialect : Dialect {
 
     Every argument and result has a `graph.name`: the external-memory tensor that it is read from or stored to.
     `graph.batch` marks an argument that belongs to the batch, and `graph.add` a result that is added to what is stored.
+    A product with a `graph.nonzero` share skips its other weights, and one with a `graph.routed` share its other tokens.
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::func::FuncDialect", "::mlir::math::MathDialect"];
   let hasRegionArgAttrVerify = 1;
@@ -54,7 +55,7 @@ def Graph_MapOp : Graph_Op<"map", [Graph_StructuredOp, IsolatedFromAbove, Single
 }
 
 def Graph_YieldOp : Graph_Op<"yield", [Terminator, ReturnLike]> {
-  let summary = "Ends a scalar body with one value for each result";
+  let summary = "Ends a scalar body, or a block, with one value for each result";
   let arguments = (ins Variadic<AnyType>:$values);
   let assemblyFormat = "$values attr-dict `:` type($values)";
   let hasVerifier = 0;
@@ -82,6 +83,52 @@ def Graph_IotaOp : Graph_Op<"iota"> {
   let summary = "Each element is its own row-major position; it is never stored";
   let results = (outs Graph_IndexTensor:$result);
   let assemblyFormat = "attr-dict `:` type($result)";
+  let hasVerifier = 0;
+}
+
+// ---- What the passes add to save SRAM ----
+
+def Graph_BlocksOp : Graph_Op<"blocks", [NoRegionArguments, SingleBlock]> {
+  let summary = "Works through one dimension in `count` blocks of `size`, and with a second region through the rest";
+  let description = [{
+    Each result is the `sum` or `max` of what the blocks yield, or those side by side (`join`). With `samples`, the
+    blocks are micro-batches: the op has the wafer, and all that is outside it stays beside external memory.
+  }];
+  let arguments = (ins I64Attr:$count, I64Attr:$size, StrArrayAttr:$merges, UnitAttr:$samples);
+  let results = (outs Variadic<Graph_Tensor>:$results);
+  let regions = (region VariadicRegion<SizedRegion<1>>:$bodies);
+  let assemblyFormat = "$count `of` $size (`samples` $samples^)? $merges attr-dict-with-keyword `:` type($results) $bodies";
+  let extraClassDeclaration = [{
+    /// Absent for a result that is joined.
+    std::optional<Combine> combineOf(unsigned result);
+    /// Of a result that is joined.
+    int joinedDimOf(unsigned result);
+    int64_t roundsOf(::mlir::Region& body) { return body.getRegionNumber() == 0 ? static_cast<int64_t>(getCount()) : 1; }
+    int64_t firstOf(::mlir::Region& body) { return body.getRegionNumber() == 0 ? 0 : static_cast<int64_t>(getCount() * getSize()); }
+  }];
+}
+
+def Graph_TakeOp : Graph_Op<"take", [HasParent<"BlocksOp">, SameOperandsAndResultElementType]> {
+  let summary = "The block in hand, of a tensor from outside";
+  let arguments = (ins Graph_Tensor:$input, I32Attr:$dim);
+  let results = (outs Graph_Tensor:$result);
+  let assemblyFormat = "$input `dim` $dim attr-dict `:` type($input) `->` type($result)";
+}
+
+def Graph_SpillOp : Graph_Op<"spill", [SameOperandsAndResultType]> {
+  let summary = "The same tensor in external memory. It leaves as soon as it exists, and has arrived by this op";
+  let description = "With `blockwise` its input is a result of `blocks`, each of which leaves by itself.";
+  let arguments = (ins Graph_Tensor:$input, UnitAttr:$blockwise);
+  let results = (outs Graph_Tensor:$result);
+  let assemblyFormat = "(`blockwise` $blockwise^)? $input attr-dict `:` type($result)";
+  let hasVerifier = 0;
+}
+
+def Graph_FetchOp : Graph_Op<"fetch", [SameOperandsAndResultType]> {
+  let summary = "A spilled tensor back in SRAM, as its `grid.placement` says. It sets off here, and is awaited when used";
+  let arguments = (ins Graph_Tensor:$input);
+  let results = (outs Graph_Tensor:$result);
+  let assemblyFormat = "$input attr-dict `:` type($result)";
   let hasVerifier = 0;
 }
 

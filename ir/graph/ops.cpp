@@ -101,6 +101,29 @@ std::optional<ElementType> toElementType(mlir::Type scalar) {
 
 ElementType elementTypeOf(mlir::Value tensor) { return toElementType(mlir::getElementTypeOrSelf(tensor)).value(); }
 
+std::optional<FloatFormat> halfFormatOf(mlir::Value tensor) {
+  const auto result = mlir::dyn_cast<mlir::OpResult>(tensor);
+  if (!result) return std::nullopt;
+  mlir::Operation* op = result.getOwner();
+  const unsigned number = result.getResultNumber();
+  const auto yielded = [&] { return op->getRegion(0).front().getTerminator()->getOperand(number); };
+  if (mlir::isa<TakeOp, SpillOp, FetchOp>(op)) return halfFormatOf(op->getOperand(0));
+  if (auto blocks = mlir::dyn_cast<BlocksOp>(op)) return blocks.combineOf(number) ? std::nullopt : halfFormatOf(yielded());
+  auto map = mlir::dyn_cast<MapOp>(op);
+  if (!map) return std::nullopt;
+  std::optional<FloatFormat> format;
+  if (auto rounding = yielded().getDefiningOp<RoundOp>(); rounding && llvm::is_contained(kHalfFormats, rounding.format()))
+    format = rounding.format();
+  if (const auto copied = mlir::dyn_cast<mlir::BlockArgument>(yielded()))
+    format = halfFormatOf(op->getOperand(copied.getArgNumber()));
+  return format && !StructuredOp(map).relation().combines(number) ? format : std::nullopt;
+}
+
+double shareOf(mlir::Operation* op, llvm::StringRef attribute) {
+  const auto share = mlir::dyn_cast_if_present<mlir::FloatAttr>(op->getDiscardableAttr(attribute));
+  return share ? share.getValueAsDouble() : 1;
+}
+
 mlir::LogicalResult verifyScalarBody(mlir::Operation* op, mlir::TypeRange inputs, mlir::TypeRange outputs) {
   mlir::Block& body = op->getRegion(0).front();
   if (!llvm::equal(body.getArgumentTypes(), inputs)) return op->emitOpError() << "body must take (" << inputs << ")";
@@ -151,7 +174,9 @@ void StructuredOp::setRelation(const Einsum& einsum) {
   getOperation()->setAttr("einsum", mlir::StringAttr::get(getContext(), einsum.toString()));
 }
 
-Computation StructuredOp::computation() { return computationOf<MapOp, LookupOp>(*this, relation(), shapesOf(*this)); }
+Computation StructuredOp::computation() {
+  return computationOf<MapOp, LookupOp>(*this, relation(), shapesOf(*this), [](mlir::Value tensor) { return halfFormatOf(tensor).has_value(); });
+}
 
 mlir::LogicalResult MapOp::verify() {
   if (failed(verifyEinsum(*this))) return mlir::failure();
@@ -170,6 +195,53 @@ mlir::LogicalResult LookupOp::verify() {
   const int dim = static_cast<int>(getDim());
   if (dim < 0 || dim >= einsum.rank() || contains(einsum.inputs[0], dim))
     return emitOpError("must index a dimension that its indices do not have");
+  return mlir::success();
+}
+
+std::optional<Combine> BlocksOp::combineOf(unsigned result) {
+  const auto merge = mlir::cast<mlir::StringAttr>(getMerges()[result]);
+  if (merge == "join") return std::nullopt;
+  return merge == "max" ? Combine::Max : Combine::Sum;
+}
+
+int BlocksOp::joinedDimOf(unsigned result) {
+  const Shape whole = shapeOf(getResult(result));
+  const Shape block = shapeOf(getBodies().front().front().getTerminator()->getOperand(result));
+  return static_cast<int>(std::ranges::mismatch(whole, block).in1 - whole.begin());
+}
+
+mlir::LogicalResult BlocksOp::verify() {
+  const auto isKnown = [](llvm::StringRef merge) { return merge == "sum" || merge == "max" || merge == "join"; };
+  if (getMerges().size() != getNumResults() || !llvm::all_of(getMerges().getAsValueRange<mlir::StringAttr>(), isKnown))
+    return emitOpError("needs \"sum\", \"max\" or \"join\" for each result");
+  if (getBodies().empty() || getBodies().size() > 2 || getCountAttr().getInt() < 1 || getSizeAttr().getInt() < 1)
+    return emitOpError("needs a count and a size of at least 1, and one or two regions");
+  for (mlir::Region& body : getBodies()) {
+    auto yield = body.front().empty() ? YieldOp() : mlir::dyn_cast<YieldOp>(body.front().back());
+    if (!yield || yield.getNumOperands() != getNumResults() ||
+        !llvm::all_of(yield.getOperandTypes(), llvm::IsaPred<mlir::RankedTensorType>))
+      return emitOpError("must yield a tensor for each result");
+    for (const auto [result, block] : llvm::zip(getResults(), yield.getValues())) {
+      Shape expected = shapeOf(result);
+      if (const unsigned number = result.getResultNumber(); !combineOf(number)) {
+        const int dim = joinedDimOf(number);
+        if (dim == std::ssize(expected)) return emitOpError("can join only blocks that are shorter than the result");
+        expected[dim] = body.getRegionNumber() == 0 ? getSizeAttr().getInt() : expected[dim] - firstOf(body);
+      }
+      if (shapeOf(block) != expected) return emitOpError() << "must yield the shape [" << expected << "]";
+    }
+  }
+  return mlir::success();
+}
+
+mlir::LogicalResult TakeOp::verify() {
+  if (failed(verifyDims(*this, static_cast<int>(getDim()), getInput()))) return mlir::failure();
+  auto blocks = mlir::cast<BlocksOp>((*this)->getParentOp());
+  mlir::Region& body = *(*this)->getParentRegion();
+  Shape expected = shapeOf(getInput());
+  int64_t& extent = expected[getDim()];
+  extent = body.getRegionNumber() == 0 ? blocks.getSizeAttr().getInt() : extent - blocks.firstOf(body);
+  if (shapeOf(getResult()) != expected) return emitOpError() << "must give the shape [" << expected << "]";
   return mlir::success();
 }
 

@@ -25,6 +25,11 @@ namespace waferloom::graph {
 inline constexpr llvm::StringLiteral kNameAttr = "graph.name";
 inline constexpr llvm::StringLiteral kBatchAttr = "graph.batch";
 inline constexpr llvm::StringLiteral kAddAttr = "graph.add";
+/// Attributes of a product.
+inline constexpr llvm::StringLiteral kNonzeroAttr = "graph.nonzero";
+inline constexpr llvm::StringLiteral kRoutedAttr = "graph.routed";
+/// The value of one of those two, or 1.
+double shareOf(mlir::Operation* op, llvm::StringRef attribute);
 
 Shape shapeOf(mlir::Value tensor);
 /// The shapes of an op's operands, then of its results.
@@ -36,6 +41,8 @@ mlir::Value behindViews(mlir::Value tensor);
 mlir::Type toScalarType(mlir::MLIRContext* context, ElementType element);
 std::optional<ElementType> toElementType(mlir::Type scalar);
 ElementType elementTypeOf(mlir::Value tensor);
+/// The 16-bit format to which all of a tensor has been rounded, if there is one.
+std::optional<FloatFormat> halfFormatOf(mlir::Value tensor);
 
 /// Checks that a scalar body takes and yields these element types, and holds only `arith`, `math` and rounding.
 mlir::LogicalResult verifyScalarBody(mlir::Operation* op, mlir::TypeRange inputs, mlir::TypeRange outputs);
@@ -43,7 +50,7 @@ OpCounts countOps(mlir::Block& scalarBody);
 
 /// The work of a kernel op, given its dialect's map and lookup ops. Any other op is a product.
 template <typename Map, typename Lookup>
-Computation computationOf(mlir::Operation* op, const Einsum& einsum, const std::vector<Shape>& shapes) {
+Computation computationOf(mlir::Operation* op, const Einsum& einsum, const std::vector<Shape>& shapes, bool (*isHalf)(mlir::Value)) {
   Computation work{.kind = KernelKind::Product, .einsum = einsum, .extents = einsum.extents(shapes)};
   if (auto lookup = mlir::dyn_cast<Lookup>(op)) {
     work.kind = KernelKind::Lookup;
@@ -52,6 +59,9 @@ Computation computationOf(mlir::Operation* op, const Einsum& einsum, const std::
     work.kind = KernelKind::Map;
     work.combine = map.getTakesMax() ? Combine::Max : Combine::Sum;
     work.ops = countOps(*map.getBody());
+  } else {
+    work.isHalf = llvm::all_of(op->getOperands().take_front(2), isHalf);
+    work.density = shareOf(op, kNonzeroAttr) * shareOf(op, kRoutedAttr);
   }
   return work;
 }

@@ -11,11 +11,40 @@ mlir::ParseResult parseNamed(mlir::AsmParser& parser, llvm::StringRef name, Inte
   return mlir::failure(parser.parseKeyword(name) || parser.parseInteger(value));
 }
 
+mlir::ParseResult parseDims(mlir::AsmParser& parser, Dims& dims) {
+  return parser.parseCommaSeparatedList(mlir::AsmParser::Delimiter::Square, [&] { return parser.parseInteger(dims.emplace_back()); });
+}
+
+/// What a slice and a window have in common.
+mlir::ParseResult parseCut(mlir::AsmParser& parser, int& dim, int64_t& size, Dims& within) {
+  return mlir::failure(parseNamed(parser, "dim", dim) || parseNamed(parser, "size", size) ||
+                       (succeeded(parser.parseOptionalKeyword("within")) && parseDims(parser, within)));
+}
+
+void printCut(mlir::AsmPrinter& printer, const Slice& slice) {
+  printer << "dim " << slice.dim << " size " << slice.size;
+  if (slice.within.empty()) return;
+  printer << " within [";
+  llvm::interleaveComma(slice.within, printer);
+  printer << ']';
+}
+
+mlir::ParseResult parseElement(mlir::AsmParser& parser, BufferType& type) {
+  for (const FloatFormat& half : kHalfFormats)
+    if (succeeded(parser.parseOptionalKeyword(nameOf(half)))) {
+      type.half = half;
+      return mlir::success();
+    }
+  mlir::Type scalar;
+  if (parser.parseType(scalar)) return mlir::failure();
+  const std::optional<ElementType> element = graph::toElementType(scalar);
+  if (!element) return parser.emitError(parser.getCurrentLocation(), "expected f32, bf16, f16, cb16, i32, i64 or i1");
+  type.element = *element;
+  return mlir::success();
+}
+
 mlir::ParseResult parseAxis(mlir::AsmParser& parser, llvm::StringRef name, AxisLayout& axis) {
-  if (parser.parseComma() || parser.parseKeyword(name) ||
-      parser.parseCommaSeparatedList(mlir::AsmParser::Delimiter::Square,
-                                     [&] { return parser.parseInteger(axis.dims.emplace_back()); }))
-    return mlir::failure();
+  if (parser.parseComma() || parser.parseKeyword(name) || parseDims(parser, axis.dims)) return mlir::failure();
   if (succeeded(parser.parseOptionalKeyword("spread")) && parser.parseInteger(axis.spread)) return mlir::failure();
   if (failed(parser.parseOptionalKeyword("partial"))) return mlir::success();
   axis.partial = succeeded(parser.parseOptionalKeyword("max")) ? Combine::Max : Combine::Sum;
@@ -35,21 +64,17 @@ mlir::ParseResult parseLayout(mlir::AsmParser& parser, Layout& layout) {
 
 mlir::ParseResult parseTensor(mlir::AsmParser& parser, BufferType& type) {
   llvm::SmallVector<int64_t> shape;
-  mlir::Type scalar;
-  if (parser.parseDimensionList(shape, /*allowDynamic=*/false) || parser.parseType(scalar)) return mlir::failure();
-  const std::optional<ElementType> element = graph::toElementType(scalar);
-  if (!element) return parser.emitError(parser.getCurrentLocation(), "expected f32, i32, i64 or i1");
-  type = {.shape = {shape.begin(), shape.end()}, .element = *element};
+  if (parser.parseDimensionList(shape, /*allowDynamic=*/false) || parseElement(parser, type)) return mlir::failure();
+  type.shape = {shape.begin(), shape.end()};
   if (failed(parser.parseOptionalComma())) return mlir::success();
   if (parseLayout(parser, type.layout.emplace())) return mlir::failure();
   if (failed(parser.parseOptionalComma())) return mlir::success();
   Window& window = type.window.emplace();
-  return mlir::failure(parser.parseKeyword("window") || parseNamed(parser, "dim", window.dim) ||
-                       parseNamed(parser, "size", window.size) || parseNamed(parser, "slots", window.slots));
+  return mlir::failure(parser.parseKeyword("window") || parseCut(parser, window.dim, window.size, window.within) || parseNamed(parser, "slots", window.slots));
 }
 
 mlir::ParseResult parseSlice(mlir::AsmParser& parser, Slice& slice) {
-  return mlir::failure(parseNamed(parser, "dim", slice.dim) || parseNamed(parser, "size", slice.size) ||
+  return mlir::failure(parseCut(parser, slice.dim, slice.size, slice.within) ||
                        (succeeded(parser.parseOptionalKeyword("ahead")) && parser.parseInteger(slice.ahead)));
 }
 
@@ -78,14 +103,18 @@ void TensorAttr::print(mlir::AsmPrinter& odsPrinter) const {
   const BufferType type = getValue();
   odsPrinter << '<' << describeTensor(type);
   if (type.layout) odsPrinter << ", " << toString(*type.layout);
-  if (const std::optional<Window>& window = type.window)
-    odsPrinter << ", window dim " << window->dim << " size " << window->size << " slots " << window->slots;
+  if (const std::optional<Window>& window = type.window) {
+    odsPrinter << ", window ";
+    printCut(odsPrinter, window->slice());
+    odsPrinter << " slots " << window->slots;
+  }
   odsPrinter << '>';
 }
 
 void SliceAttr::print(mlir::AsmPrinter& odsPrinter) const {
   const Slice slice = getValue();
-  odsPrinter << "<dim " << slice.dim << " size " << slice.size;
+  odsPrinter << '<';
+  printCut(odsPrinter, slice);
   if (slice.ahead != 0) odsPrinter << " ahead " << slice.ahead;
   odsPrinter << '>';
 }

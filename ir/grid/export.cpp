@@ -3,6 +3,7 @@
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/IR/IRMapping.h>
 
+#include <bit>
 #include <map>
 
 #include "ir/graph/location.h"
@@ -49,6 +50,24 @@ std::string printAsFunction(mlir::Block& body) {
   return text;
 }
 
+/// Equal for bodies that compute the same. It takes far less time than printing them.
+std::vector<const void*> fingerprintOf(mlir::Block& body) {
+  llvm::SmallDenseMap<mlir::Value, size_t, 32> numbers;
+  std::vector<const void*> fingerprint;
+  const auto define = [&](mlir::Value value) {
+    numbers.try_emplace(value, numbers.size());
+    fingerprint.push_back(value.getType().getAsOpaquePointer());
+  };
+  llvm::for_each(body.getArguments(), define);
+  for (mlir::Operation& op : body) {
+    fingerprint.push_back(op.getName().getAsOpaquePointer());
+    fingerprint.push_back(op.getAttrDictionary().getAsOpaquePointer());
+    for (const mlir::Value operand : op.getOperands()) fingerprint.push_back(std::bit_cast<const void*>(numbers.lookup(operand)));
+    llvm::for_each(op.getResults(), define);
+  }
+  return fingerprint;
+}
+
 class Exporter {
  public:
   explicit Exporter(Routines routines) : routines_(routines) {}
@@ -87,6 +106,10 @@ class Exporter {
       buffer.storage = Storage::Sram;
       buffer.address = alloc.getAddress();
     }
+    if (auto part = mlir::dyn_cast<PartOp>(op)) {
+      buffer.part = {idOf(part.getWhole()), static_cast<int>(part.getDim()), static_cast<int64_t>(part.getFirst()), repeatDepth_};
+      if (buffer.part->whole >= 0) buffer.storage = exported_.program.buffers[buffer.part->whole].storage;
+    }
     exported_.program.buffers.push_back(std::move(buffer));
     ids_[op->getResult(0)] = static_cast<BufferId>(exported_.program.buffers.size() - 1);
   }
@@ -101,8 +124,16 @@ class Exporter {
                       .destination = idOf(op->getOperand(1)),
                       .slice = optionalValue<SliceAttr>(op, "slice"),
                       .async = op->hasAttrOfType<mlir::UnitAttr>("async"),
-                      .add = op->hasAttrOfType<mlir::UnitAttr>("add")};
-    if (auto wait = mlir::dyn_cast<WaitOp>(op)) return Wait{idOf(wait.getBuffer())};
+                      .add = op->hasAttrOfType<mlir::UnitAttr>("add"),
+                      .background = op->hasAttrOfType<mlir::UnitAttr>("background"),
+                      .density = optionalValue<mlir::FloatAttr>(op, "density").value_or(llvm::APFloat(1.0)).convertToDouble()};
+    if (auto wait = mlir::dyn_cast<WaitOp>(op)) return Wait{idOf(wait.getBuffer()), wait.getLeaving()};
+    if (auto repeat = mlir::dyn_cast<RepeatOp>(op)) {
+      ++repeatDepth_;
+      Sequence body = exportBlock(*repeat.getBody());
+      --repeatDepth_;
+      return Repeat{static_cast<int64_t>(repeat.getCount()), std::move(body), repeat.getSamples()};
+    }
     if (auto loop = mlir::dyn_cast<LoopOp>(op))
       return Loop{static_cast<int64_t>(loop.getCount()), exportBlock(*loop.getBody())};
     if (mlir::isa<ParallelOp>(op)) {
@@ -117,13 +148,19 @@ class Exporter {
     return kernel;
   }
 
+  const std::string& sourceOf(mlir::Block& body) {
+    const auto [entry, isNew] = sources_.try_emplace(fingerprintOf(body));
+    if (isNew) entry->second = printAsFunction(body);
+    return entry->second;
+  }
+
   int exportRoutine(MapOp map, const Computation& work) {
-    Routine routine{.source = routines_ == Routines::WithSource ? printAsFunction(*map.getBody()) : "",
+    Routine routine{.source = routines_ == Routines::WithSource ? sourceOf(*map.getBody()) : "",
                     .combine = work.combine};
     const std::vector<Dims> subscripts = work.einsum.subscripts();
     const size_t inputs = work.einsum.inputs.size();
     for (const auto [index, buffer] : llvm::enumerate(map.getOperands())) {
-      Routine::Role role = buffer.getDefiningOp<IotaOp>() ? Routine::Role::Iota : Routine::Role::Input;
+      Routine::Role role = wholeOf(buffer).getDefiningOp<IotaOp>() ? Routine::Role::Iota : Routine::Role::Input;
       if (index >= inputs)
         role = work.einsum.combines(index - inputs) ? Routine::Role::CombinedOutput : Routine::Role::Output;
       routine.operands.push_back({role, typeOf(buffer).element, contains(subscripts[index], work.einsum.rank() - 1)});
@@ -138,6 +175,8 @@ class Exporter {
   ExportedProgram exported_;
   llvm::DenseMap<mlir::Value, BufferId> ids_;
   std::map<Routine, int> routineIds_;
+  std::map<std::vector<const void*>, std::string> sources_;
+  int repeatDepth_ = 0;
 };
 
 }  // namespace
@@ -188,7 +227,7 @@ Executable exportExecutable(mlir::ModuleOp module) {
 }
 
 Kernel describeKernel(mlir::Operation* kernel) {
-  return {.computation = graph::computationOf<MapOp, LookupOp>(kernel, einsumOf(kernel).value(), bufferShapes(kernel)),
+  return {.computation = graph::computationOf<MapOp, LookupOp>(kernel, einsumOf(kernel).value(), bufferShapes(kernel), [](mlir::Value buffer) { return typeOf(buffer).half.has_value(); }),
           .placement = optionalValue<LayoutAttr>(kernel, "placement"),
           .slice = optionalValue<SliceAttr>(kernel, "slice")};
 }

@@ -30,7 +30,7 @@ class Grid_Attr<string name, string attrMnemonic, string plainType> : AttrDef<Gr
 def Grid_LayoutAttr : Grid_Attr<"Layout", "layout", "::waferloom::Layout">;
 // <16x30xf32>, or in SRAM <16x30xf32, 7x5 at (0, 0), x [1], y [], window dim 0 size 4 slots 2>
 def Grid_TensorAttr : Grid_Attr<"Tensor", "tensor", "::waferloom::BufferType">;
-// <dim 0 size 4 ahead 1>
+// <dim 1 size 4 within [0] ahead 1>
 def Grid_SliceAttr : Grid_Attr<"Slice", "slice", "::waferloom::Slice">;
 
 class Grid_Op<string mnemonic, list<Trait> traits = []> : Op<Grid_Dialect, mnemonic, traits>;
@@ -70,6 +70,14 @@ def Grid_IotaOp : Grid_Op<"iota"> {
   let assemblyFormat = "` ` `` $tensor attr-dict";
 }
 
+def Grid_PartOp : Grid_Op<"part"> {
+  let summary = "A block of another buffer. It starts at `first`, and moves on in each round of the repeat around it";
+  let description = "Movements take parts of any buffer, and maps read parts of an iota. It has its whole's layout.";
+  let arguments = (ins Grid_Handle:$whole, Grid_TensorAttr:$tensor, I32Attr:$dim, I64Attr:$first);
+  let results = (outs Grid_Handle:$buffer);
+  let assemblyFormat = "` ` `` $tensor `of` $whole `dim` $dim `first` $first attr-dict";
+}
+
 // ---- Kernels ----
 // Each is the graph op of the same name. `on` spreads its iteration space over a rectangle; without it the kernel runs
 // beside external memory. With `slice`, an output that lacks the sliced dimension is combined over the loop.
@@ -92,13 +100,15 @@ def Grid_MapOp : Grid_KernelOp<"map", (ins UnitAttr:$takesMax), "(`max` $takesMa
 
 // ---- Movements ----
 // With `async` the destination must not be used, nor the source changed, until a `grid.wait` on the destination.
+// A `background` stream lets others pass. With a `density`, only that share of the elements takes time to travel.
 
 class Grid_MovementOp<string mnemonic, string what> : Grid_Op<mnemonic> {
   let summary = what;
   let arguments = (ins Grid_Handle:$source, Grid_Handle:$destination, OptionalAttr<Grid_SliceAttr>:$slice,
-                       UnitAttr:$async, UnitAttr:$add);
+                       UnitAttr:$async, UnitAttr:$add, UnitAttr:$background, OptionalAttr<F64Attr>:$density);
   let assemblyFormat = [{
-    oilist(`async` $async | `add` $add) $source `->` $destination (`slice` ` ` `` $slice^)? attr-dict
+    oilist(`async` $async | `add` $add | `background` $background) $source `->` $destination
+    (`slice` ` ` `` $slice^)? attr-dict
   }];
 }
 
@@ -110,9 +120,9 @@ def Grid_ReduceOp : Grid_MovementOp<"reduce", "Combines partial results, leaving
 def Grid_ReshardOp : Grid_MovementOp<"reshard", "From any complete layout to any other, on any rectangle">;
 
 def Grid_WaitOp : Grid_Op<"wait"> {
-  let summary = "Completes the oldest asynchronous movement into a buffer";
-  let arguments = (ins Grid_Handle:$buffer);
-  let assemblyFormat = "$buffer attr-dict";
+  let summary = "Completes the oldest asynchronous movement into a buffer, or all but the `leaving` latest";
+  let arguments = (ins Grid_Handle:$buffer, OptionalAttr<I64Attr>:$leaving);
+  let assemblyFormat = "$buffer (`leaving` $leaving^)? attr-dict";
 }
 
 // ---- Control ----
@@ -122,6 +132,13 @@ def Grid_LoopOp : Grid_Op<"loop", [NoRegionArguments, NoTerminator, SingleBlock]
   let arguments = (ins I64Attr:$count);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = "$count attr-dict-with-keyword $region";
+}
+
+def Grid_RepeatOp : Grid_Op<"repeat", [NoRegionArguments, NoTerminator, SingleBlock]> {
+  let summary = "Runs its body `count` times, while the parts declared in it move on; with `samples`, as micro-batches";
+  let arguments = (ins I64Attr:$count, OptionalAttr<I64Attr>:$samples);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "$count (`samples` $samples^)? attr-dict-with-keyword $region";
 }
 
 def Grid_ParallelOp : Grid_Op<"parallel", [NoRegionArguments, NoTerminator, SingleBlock]> {

@@ -48,6 +48,11 @@ void GridDialect::initialize() {
 
 BufferType typeOf(mlir::Value buffer) { return buffer.getDefiningOp()->getAttrOfType<TensorAttr>("tensor").getValue(); }
 
+mlir::Value wholeOf(mlir::Value buffer) {
+  auto part = buffer.getDefiningOp<PartOp>();
+  return part ? wholeOf(part.getWhole()) : buffer;
+}
+
 std::optional<MovementKind> movementKindOf(mlir::Operation* op) {
   if (!mlir::isa_and_present<GridDialect>(op->getDialect())) return std::nullopt;
   for (const MovementKind kind : kMovementKinds)
@@ -57,7 +62,7 @@ std::optional<MovementKind> movementKindOf(mlir::Operation* op) {
 
 bool isKernel(mlir::Operation* op) { return mlir::isa<MapOp, ProductOp, LookupOp>(op); }
 
-bool declaresBuffer(mlir::Operation* op) { return mlir::isa_and_present<AllocOp, ExternalOp, IotaOp>(op); }
+bool declaresBuffer(mlir::Operation* op) { return mlir::isa_and_present<AllocOp, ExternalOp, IotaOp, PartOp>(op); }
 
 mlir::Operation* createKernel(mlir::OpBuilder& builder, mlir::Location location, const Kernel& kernel,
                               mlir::ValueRange inputs, mlir::ValueRange outputs) {
@@ -69,7 +74,9 @@ mlir::Operation* createKernel(mlir::OpBuilder& builder, mlir::Location location,
     return MapOp::create(builder, location, einsum, inputs, outputs, placement, slice, work.combine == Combine::Max);
   if (work.kind == KernelKind::Lookup)
     return LookupOp::create(builder, location, einsum, inputs, outputs, placement, slice, work.indexedDim);
-  return ProductOp::create(builder, location, einsum, inputs, outputs, placement, slice);
+  auto product = ProductOp::create(builder, location, einsum, inputs, outputs, placement, slice);
+  if (work.density != 1) product->setAttr(graph::kNonzeroAttr, builder.getF64FloatAttr(work.density));
+  return product;
 }
 
 mlir::Operation* createMovement(mlir::OpBuilder& builder, mlir::Location location, MovementKind kind,
@@ -80,6 +87,8 @@ mlir::Operation* createMovement(mlir::OpBuilder& builder, mlir::Location locatio
   if (options.slice) state.addAttribute("slice", SliceAttr::get(builder.getContext(), *options.slice));
   if (options.async) state.addAttribute("async", builder.getUnitAttr());
   if (options.add) state.addAttribute("add", builder.getUnitAttr());
+  if (options.background) state.addAttribute("background", builder.getUnitAttr());
+  if (options.density != 1) state.addAttribute("density", builder.getF64FloatAttr(options.density));
   return builder.create(state);
 }
 

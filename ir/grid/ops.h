@@ -17,8 +17,10 @@ namespace waferloom::grid {
 /// On a graph op: the layout of its iteration space, once that has been chosen.
 inline constexpr llvm::StringLiteral kPlacementAttr = "grid.placement";
 
-/// The type that an alloc, external or iota op gives its buffer.
+/// The type that the op which declares a buffer gives it.
 BufferType typeOf(mlir::Value buffer);
+/// The buffer that holds the elements: `buffer` itself, unless it is a part.
+mlir::Value wholeOf(mlir::Value buffer);
 
 /// Absent if `op` is no movement.
 std::optional<MovementKind> movementKindOf(mlir::Operation* op);
@@ -34,6 +36,8 @@ struct MovementOptions {
   std::optional<Slice> slice;
   bool async = false;
   bool add = false;
+  bool background = false;
+  double density = 1;
 };
 mlir::Operation* createMovement(mlir::OpBuilder& builder, mlir::Location location, MovementKind kind,
                                 mlir::Value source, mlir::Value destination, const MovementOptions& options = {});

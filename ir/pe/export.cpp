@@ -84,7 +84,7 @@ class ProgramExporter {
       memory->buffer = buffers_.at(op->getOperand(memory->buffer));
       const Buffer& buffer = program_.local.buffers[memory->buffer];
       if (memory->runs.empty() && checkBuffer(buffer).empty())
-        memory->runs = {{0, buffer.type.bytesPerPe() / byteSize(vector.scalar)}};
+        memory->runs = {{0, buffer.type.hostBytesPerPe() / byteSize(vector.scalar)}};
     }
     if (vector.length == 0) vector.length = vector.impliedLength();
     return vector;

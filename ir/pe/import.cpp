@@ -52,6 +52,8 @@ class ProgramImporter {
     const auto handle = grid::HandleType::get(context_);
     const auto tensor = grid::TensorAttr::get(context_, buffer.type);
     const mlir::StringAttr name = buffer.name.empty() ? nullptr : builder_.getStringAttr(buffer.name);
+    if (const std::optional<Part>& part = buffer.part)
+      return grid::PartOp::create(builder_, location, handle, buffers_[part->whole], tensor, part->dim, part->first);
     if (buffer.storage == Storage::Iota) return grid::IotaOp::create(builder_, location, handle, tensor);
     if (buffer.storage == Storage::External) return grid::ExternalOp::create(builder_, location, handle, tensor, name);
     return grid::AllocOp::create(builder_, location, handle, tensor, name,

@@ -97,11 +97,8 @@ mlir::ParseResult parseLength(mlir::AsmParser& parser, int64_t& length) {
 /// A length of 0 is left for the exporter to work out.
 mlir::ParseResult parseOperands(mlir::AsmParser& parser, BufferParser parseBuffer, Vector& vector) {
   vector.length = 0;
-  if (succeeded(parser.parseOptionalKeyword("f16"))) {
-    vector.scalar = Scalar::F16;
-  } else if (succeeded(parser.parseOptionalKeyword("i8"))) {
-    vector.scalar = Scalar::I8;
-  }
+  const auto* const named = std::ranges::find_if(kScalars, [&](Scalar scalar) { return succeeded(parser.parseOptionalKeyword(toString(scalar))); });
+  if (named != kScalars.end()) vector.scalar = *named;
   const auto parseSource = [&] {
     return parseOperand(parser, parseBuffer, vector.scalar, vector.sources.emplace_back());
   };
@@ -131,7 +128,7 @@ void printOperands(mlir::AsmPrinter& printer, BufferPrinter printBuffer, const V
                           [&](const Register& held) { printer << 'r' << held.number; }},
                operand);
   };
-  if (vector.scalar != Scalar::F32) printer << (vector.scalar == Scalar::F16 ? " f16" : " i8");
+  if (vector.scalar != Scalar::F32) printer << ' ' << toString(vector.scalar);
   printer << ' ';
   llvm::interleaveComma(vector.sources, printer, printOperand);
   printer << " -> ";

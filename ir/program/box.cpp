@@ -1,5 +1,6 @@
 #include "ir/program/box.h"
 
+#include <ranges>
 #include <span>
 
 #include "support/arithmetic.h"
@@ -42,7 +43,13 @@ Box Box::whole(const Shape& shape) {
 
 Box Box::sliced(const Shape& shape, const std::optional<Slice>& slice, int64_t iteration) {
   Box box = whole(shape);
-  if (slice) box.ranges[slice->dim] = slice->range(shape, iteration);
+  if (!slice) return box;
+  box.ranges[slice->dim] = slice->range(shape, iteration);
+  int64_t row = (iteration + slice->ahead) / ceilDiv(shape[slice->dim], slice->size);
+  for (const int dim : std::views::reverse(slice->within)) {
+    box.ranges[dim] = {row % shape[dim], row % shape[dim] + 1};
+    row /= shape[dim];
+  }
   return box;
 }
 
@@ -56,6 +63,12 @@ View View::rowMajor(const Shape& shape, int64_t origin, int64_t elementBytes) {
   View view{.origin = origin};
   int64_t stride = elementBytes;
   for (size_t dim = shape.size(); dim-- > 0; stride *= shape[dim]) view.strides[dim] = stride;
+  return view;
+}
+
+View View::from(const Offsets& offsets) const {
+  View view = *this;
+  for (int dim = 0; dim < kMaxRank; ++dim) view.origin += offsets[dim] * strides[dim];
   return view;
 }
 

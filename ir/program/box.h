@@ -32,6 +32,15 @@ struct Box {
     return true;
   }
 
+  Box movedBy(const Offsets& offsets, int64_t times = 1) const {
+    Box moved = *this;
+    for (int dim = 0; dim < kMaxRank; ++dim) {
+      moved.ranges[dim].begin += times * offsets[dim];
+      moved.ranges[dim].end += times * offsets[dim];
+    }
+    return moved;
+  }
+
   Box operator&(const Box& other) const {
     Box common;
     for (int dim = 0; dim < kMaxRank; ++dim) common.ranges[dim] = ranges[dim] & other.ranges[dim];
@@ -51,6 +60,8 @@ struct View {
   static View rowMajor(const Shape& shape, int64_t origin, int64_t elementBytes);
   /// The same tensor in the coordinates of an iteration space. It does not move along dimensions that it lacks.
   View under(const Dims& subscripts) const;
+  /// The same tensor in the coordinates of a part that begins at `offsets`.
+  View from(const Offsets& offsets) const;
 };
 
 inline int64_t addressOf(const void* pointer) { return std::bit_cast<int64_t>(pointer); }

@@ -2,6 +2,7 @@
 // The ops of the grid dialect (ir/grid/grid.td) document what each instruction means.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -12,6 +13,7 @@
 
 #include "ir/program/einsum.h"
 #include "ir/program/layout.h"
+#include "support/float_format.h"
 
 namespace waferloom {
 
@@ -21,11 +23,33 @@ int64_t byteSize(ElementType type);
 /// Kernels combine in float32, which holds every whole number up to this one.
 inline constexpr int64_t kLargestExactFloat = 1 << 24;
 
-/// Makes a buffer hold only `slots` slices of dimension `dim` at a time. Slice n goes into slot n % slots.
+/// Limits an instruction to slice number `iteration + ahead` of dimension `dim`. Outside a loop, `iteration` is 0.
+struct Slice {
+  int dim = 0;
+  int64_t size = 1;
+  int64_t ahead = 0;
+  /// Dimensions of which a slice has a single index. They count on, the last first, each time that `dim` has run out.
+  Dims within;
+
+  int64_t count(const Shape& extents) const;
+  /// Of `dim`. Empty past the last slice.
+  Interval range(const Shape& extents, int64_t iteration) const;
+  /// `whole`, cut to this iteration's slice.
+  Shape extentsIn(Shape whole, int64_t iteration) const;
+  bool cutsLike(const Slice& other) const { return dim == other.dim && size == other.size && within == other.within; }
+  /// As it falls on a tensor with these subscripts; absent if the tensor is not cut by it.
+  std::optional<Slice> under(const Dims& subscripts) const;
+  auto operator<=>(const Slice&) const = default;
+};
+
+/// Makes a buffer hold only `slots` slices at a time. Slice n goes into slot n % slots.
 struct Window {
   int dim = 0;
   int64_t size = 1;
   int64_t slots = 1;
+  Dims within;
+
+  Slice slice() const { return {dim, size, 0, within}; }
   auto operator<=>(const Window&) const = default;
 };
 
@@ -36,15 +60,24 @@ struct BufferType {
   /// Absent off the wafer, where a tensor is whole and row-major.
   std::optional<Layout> layout;
   std::optional<Window> window;
+  /// Set for floats that have been rounded to this 16-bit format. They take two bytes, and travel two to a wavelet.
+  std::optional<FloatFormat> half;
 
-  int64_t tensorBytes() const { return elementCount(shape) * byteSize(element); }
-  /// One slot's bytes on the fullest PE.
-  int64_t slotBytes() const;
-  int64_t bytesPerPe() const { return slotBytes() * (window ? window->slots : 1); }
+  int64_t elementBytes() const { return half ? 2 : byteSize(element); }
+  int64_t tensorBytes() const { return elementCount(shape) * elementBytes(); }
+  /// One slot on the fullest PE.
+  int64_t slotElements() const;
+  int64_t slotBytes() const { return slotElements() * elementBytes(); }
+  int64_t slotCount() const { return window ? window->slots : 1; }
+  int64_t bytesPerPe() const { return slotBytes() * slotCount(); }
+
+  /// The engines hold a 16-bit value as the float32 that equals it.
+  int64_t hostBytes() const { return elementCount(shape) * byteSize(element); }
+  int64_t hostBytesPerPe() const { return slotElements() * slotCount() * byteSize(element); }
 
   auto operator<=>(const BufferType&) const = default;
 };
-/// "5x13x30xf32".
+/// "5x13x30xf32", or "5x13x30xbf16".
 std::string describeTensor(const BufferType& type);
 
 /// Where an instruction or a buffer came from.
@@ -65,6 +98,22 @@ enum class Storage : unsigned char {
   Iota,
 };
 
+/// An index into `Program::buffers`.
+using BufferId = int;
+
+/// Makes a buffer another name for a block of `whole`, which moves on by its own length in each round of a `Repeat`.
+struct Part {
+  BufferId whole = 0;
+  int dim = 0;
+  int64_t first = 0;
+  /// The number of `Repeat`s around it, of which it follows the innermost. With none it stays at `first`.
+  int depth = 0;
+};
+
+/// The round that each enclosing `Repeat` has reached, from the outermost.
+using Rounds = std::vector<int64_t>;
+using Offsets = std::array<int64_t, kMaxRank>;
+
 struct Buffer {
   Storage storage = Storage::Sram;
   BufferType type;
@@ -73,25 +122,14 @@ struct Buffer {
   /// The same in every PE of the rectangle. Absent until SRAM has been planned.
   std::optional<int64_t> address;
   Origin origin;
+  /// A part has no memory of its own. Its layout is that of the whole, and so are the extents that this deals out.
+  std::optional<Part> part;
 
+  bool hasTiles() const { return type.layout && !part; }
   bool isPersistent() const { return storage == Storage::External && !name.empty(); }
 };
 /// "'fc.weight' (10x784xf32)", or "the result of aten::mm (4x10xf32)".
 std::string describe(const Buffer& buffer);
-
-/// An index into `Program::buffers`.
-using BufferId = int;
-
-/// Limits an instruction to slice number `iteration + ahead` of dimension `dim`. Outside a loop, `iteration` is 0.
-struct Slice {
-  int dim = 0;
-  int64_t size = 1;
-  int64_t ahead = 0;
-
-  /// Empty past the last slice.
-  Interval range(const Shape& extents, int64_t iteration) const;
-  auto operator<=>(const Slice&) const = default;
-};
 
 /// What a fused kernel does at each point, in a form that any host can compile.
 struct Routine {
@@ -136,6 +174,10 @@ struct Computation {
   int indexedDim = 0;
   /// For a map.
   OpCounts ops;
+  /// For a product: whether both sides have 16 bits.
+  bool isHalf = false;
+  /// For a product: the share of its points that is worked on. The rest have a factor that is known to be zero.
+  double density = 1;
 
   /// Whether each element of an output is written once, at its own point. Any other is combined from an identity.
   bool isPointwise(size_t output) const { return kind == KernelKind::Map && !einsum.combines(output); }
@@ -154,10 +196,10 @@ struct Kernel {
 
   /// The inputs, then the outputs.
   std::vector<BufferId> operands() const;
-  /// The slice as it falls on a tensor with these subscripts; absent if the tensor is not cut by it.
-  std::optional<Slice> sliceOf(const Dims& subscripts) const;
-  /// The iteration space, with the sliced dimension as long as it is in this iteration.
-  Shape extentsOfSlice(int64_t iteration) const;
+  std::optional<Slice> sliceOf(const Dims& subscripts) const { return slice ? slice->under(subscripts) : std::nullopt; }
+  Shape extentsOfSlice(int64_t iteration) const {
+    return slice ? slice->extentsIn(computation.extents, iteration) : computation.extents;
+  }
 };
 
 enum class MovementKind : unsigned char { Stream, Spill, Broadcast, Gather, Reduce, Reshard };
@@ -171,11 +213,17 @@ struct Movement {
   bool async = false;
   /// Adds to the destination instead of replacing it.
   bool add = false;
+  /// An asynchronous stream that is not needed for a while, and lets other streams pass.
+  bool background = false;
+  /// The share of the elements that travels. The rest are zero weights, or tokens that did not choose an expert.
+  double density = 1;
 };
 
 /// Completes the oldest asynchronous movement into `buffer`.
 struct Wait {
   BufferId buffer = 0;
+  /// Completes instead all but so many of the latest, however many there are.
+  std::optional<int64_t> leaving;
 };
 
 struct Instruction;
@@ -186,16 +234,27 @@ struct Loop {
   Sequence body;
 };
 
+/// Runs its body once for each block of some larger tensors, which the body sees as parts.
+struct Repeat {
+  int64_t count = 1;
+  Sequence body;
+  /// Set where the blocks are micro-batches, to the samples in each.
+  std::optional<int64_t> samples;
+};
+
 struct Parallel {
   std::vector<Sequence> regions;
 };
 
 struct Instruction {
-  std::variant<Kernel, Movement, Wait, Loop, Parallel> action;
+  std::variant<Kernel, Movement, Wait, Loop, Parallel, Repeat> action;
   Origin origin;
 };
 
-/// Visits every instruction in program order, a loop or parallel before its contents.
+/// The body of a loop or of a repeat; null for any other instruction.
+const Sequence* bodyOf(const Instruction& instruction);
+
+/// Visits every instruction in program order, one that holds others before those.
 void walk(const Sequence& sequence, const std::function<void(const Instruction&)>& visit);
 
 /// The buffers that a kernel, movement or wait names.
@@ -216,16 +275,45 @@ struct Program {
   /// The addresses below this hold code.
   int64_t codeBytes = 0;
 
+  /// The buffer that holds `id`'s elements: itself, unless it is a part.
+  BufferId wholeOf(BufferId id) const;
+  /// Where `id` begins in that buffer.
+  Offsets offsetsOf(BufferId id, const Rounds& rounds) const;
+
   /// The highest planned address in use, code included.
   int64_t peakSramBytes() const;
+  /// Absent if the batch is not split.
+  std::optional<int64_t> microBatchSize() const;
   /// The smallest rectangle around all its buffers; absent if it runs wholly off the wafer.
   std::optional<Rectangle> footprint() const;
+};
+
+/// One size of micro-batch that a compile has tried.
+struct MicroBatchTrial {
+  int64_t size = 1;
+  /// Beyond what a PE has, if it does not fit.
+  int64_t peakSramBytes = 0;
+  /// Of the whole batch on the wafer. Absent if it does not fit.
+  std::optional<double> estimatedCycles;
+};
+
+/// The products of one batch as the model has them: without known zeros, and before anything is recomputed.
+struct ModelWork {
+  double halfMultiplyAdds = 0;
+  double wideMultiplyAdds = 0;
+
+  double multiplyAdds() const { return halfMultiplyAdds + wideMultiplyAdds; }
 };
 
 struct Executable {
   std::vector<Program> programs;
   /// A digest of all that went into the compile, by which a later run knows that it may use this result.
   std::string sourceDigest;
+  /// From the smallest.
+  std::vector<MicroBatchTrial> trials;
+  /// Why the batch had to stay whole, if a split was considered.
+  std::string whyUnsplit;
+  ModelWork work;
 };
 
 }  // namespace waferloom

@@ -34,56 +34,86 @@ struct adl_serializer<std::variant<Values...>> {
 
 namespace waferloom {
 
+namespace {
+
+template <typename... Fields>
+void pack(nlohmann::json& out, const Fields&... fields) {
+  out = nlohmann::json::array();
+  out.get_ref<nlohmann::json::array_t&>().reserve(sizeof...(fields));
+  (out.emplace_back(fields), ...);
+}
+
+template <typename... Fields>
+void unpack(const nlohmann::json& in, Fields&... fields) {
+  size_t index = 0;
+  (in.at(index++).get_to(fields), ...);
+}
+
+}  // namespace
+
+// A structure is stored as its fields in order, since their names would be most of a large model's file. Naming too
+// few or too many of them does not compile.
+#define WAFERLOOM_STORE(Type, ...)                                \
+  static void to_json(nlohmann::json& out, const Type& value) {   \
+    const auto& [__VA_ARGS__] = value;                            \
+    pack(out, __VA_ARGS__);                                       \
+  }                                                               \
+  static void from_json(const nlohmann::json& in, Type& value) {  \
+    auto& [__VA_ARGS__] = value;                                  \
+    unpack(in, __VA_ARGS__);                                      \
+  }
+
 // Declared ahead because instructions nest.
-static void to_json(nlohmann::json& out, const Instruction& instruction);
-static void from_json(const nlohmann::json& in, Instruction& instruction);
+static void to_json(nlohmann::json& out, const Instruction& value);
+static void from_json(const nlohmann::json& in, Instruction& value);
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Rectangle, origin, size)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AxisLayout, dims, spread, partial)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Layout, rectangle, axes)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Window, dim, size, slots)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BufferType, shape, element, layout, window)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Origin, module, op, index)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Buffer, storage, type, name, address, origin)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Slice, dim, size, ahead)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Routine::Operand, role, element, varies)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Routine, source, operands, combine)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Einsum, inputs, outputs)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OpCounts, simple, special)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Computation, kind, einsum, extents, combine, indexedDim, ops)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Kernel, computation, inputs, outputs, placement, slice, routine)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Movement, kind, source, destination, slice, async, add)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Wait, buffer)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Loop, count, body)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Parallel, regions)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Program, name, buffers, routines, body, sramBytes, codeBytes)
+WAFERLOOM_STORE(FloatFormat, exponentBits, mantissaBits)
+WAFERLOOM_STORE(Rectangle, origin, size)
+WAFERLOOM_STORE(AxisLayout, dims, spread, partial)
+WAFERLOOM_STORE(Layout, rectangle, axes)
+WAFERLOOM_STORE(Window, dim, size, slots, within)
+WAFERLOOM_STORE(BufferType, shape, element, layout, window, half)
+WAFERLOOM_STORE(Origin, module, op, index)
+WAFERLOOM_STORE(Part, whole, dim, first, depth)
+WAFERLOOM_STORE(Buffer, storage, type, name, address, origin, part)
+WAFERLOOM_STORE(Slice, dim, size, ahead, within)
+WAFERLOOM_STORE(Routine::Operand, role, element, varies)
+WAFERLOOM_STORE(Routine, source, operands, combine)
+WAFERLOOM_STORE(Einsum, inputs, outputs)
+WAFERLOOM_STORE(OpCounts, simple, special)
+WAFERLOOM_STORE(Computation, kind, einsum, extents, combine, indexedDim, ops, isHalf, density)
+WAFERLOOM_STORE(Kernel, computation, inputs, outputs, placement, slice, routine)
+WAFERLOOM_STORE(Movement, kind, source, destination, slice, async, add, background, density)
+WAFERLOOM_STORE(Wait, buffer, leaving)
+WAFERLOOM_STORE(Loop, count, body)
+WAFERLOOM_STORE(Parallel, regions)
+WAFERLOOM_STORE(Repeat, count, body, samples)
+WAFERLOOM_STORE(Instruction, action, origin)
+WAFERLOOM_STORE(Program, name, buffers, routines, body, sramBytes, codeBytes)
 
-static void to_json(nlohmann::json& out, const Instruction& instruction) {
-  out = {{"action", instruction.action}, {"origin", instruction.origin}};
-}
+WAFERLOOM_STORE(MicroBatchTrial, size, peakSramBytes, estimatedCycles)
+WAFERLOOM_STORE(ModelWork, halfMultiplyAdds, wideMultiplyAdds)
+WAFERLOOM_STORE(Executable, programs, sourceDigest, trials, whyUnsplit, work)
 
-static void from_json(const nlohmann::json& in, Instruction& instruction) {
-  in.at("action").get_to(instruction.action);
-  in.at("origin").get_to(instruction.origin);
-}
+#undef WAFERLOOM_STORE
 
 namespace {
 
 constexpr std::string_view kExecutableFormat = "waferloom executable";
-constexpr int kExecutableVersion = 1;
+constexpr int kExecutableVersion = 2;
 
 uint64_t checksumOf(const std::vector<uint8_t>& bytes) { return crc32_z(0, bytes.data(), bytes.size()); }
 
 }  // namespace
 
 void saveExecutable(const Executable& executable, const std::filesystem::path& path) {
-  const std::vector<uint8_t> programs = nlohmann::json::to_cbor(executable.programs);
+  const std::vector<uint8_t> contents = nlohmann::json::to_cbor(executable);
   std::string bytes;
   nlohmann::json::to_cbor({{"format", kExecutableFormat},
                            {"version", kExecutableVersion},
-                           {"source_digest", executable.sourceDigest},
-                           {"crc32", checksumOf(programs)},
-                           {"programs", nlohmann::json::binary(programs)}},
+                           
+                           {"crc32", checksumOf(contents)},
+                           {"contents", nlohmann::json::binary(contents)}},
                           bytes);
   writeFile(path, bytes);
 }
@@ -98,10 +128,10 @@ Executable loadExecutable(const std::filesystem::path& path) {
     if (file.at("format").get<std::string>() != kExecutableFormat) refuse("is not a waferloom executable");
     if (const int version = file.at("version"); version != kExecutableVersion)
       refuse(fmt::format("has format version {}, and this build reads {}", version, kExecutableVersion));
-    const std::vector<uint8_t>& programs = file.at("programs").get_binary();
-    if (file.at("crc32") != checksumOf(programs)) refuse("is damaged");
-    executable.sourceDigest = file.value("source_digest", "");
-    nlohmann::json::from_cbor(programs).get_to(executable.programs);
+    const std::vector<uint8_t>& contents = file.at("contents").get_binary();
+    if (file.at("crc32") != checksumOf(contents)) refuse("is damaged");
+    
+    nlohmann::json::from_cbor(contents).get_to(executable);
   } catch (const nlohmann::json::exception&) {
     refuse("is damaged or not a waferloom executable");
   }

@@ -19,7 +19,7 @@ using Dims = std::vector<int>;
 /// The most dimensions that a placed tensor or an iteration space may have.
 inline constexpr int kMaxRank = 8;
 /// Far above any real tensor, and low enough that no count of bytes overflows.
-inline constexpr int64_t kMostElements = int64_t{1} << 40;
+inline constexpr int64_t kMostElements = int64_t{1} << 48;
 
 int64_t elementCount(const Shape& shape);
 /// For a shape that nothing has checked yet: it cannot overflow, and a negative extent counts as 0.
@@ -117,6 +117,11 @@ struct Layout {
 
   auto operator<=>(const Layout&) const = default;
 };
+
+/// Whether a copy from one layout to the other travels along a single axis. Turning a corner would take a core.
+inline bool keepsOneAxis(const Layout& from, const Layout& to) {
+  return from.rectangle == to.rectangle && (from.axes[kX] == to.axes[kX] || from.axes[kY] == to.axes[kY]);
+}
 
 /// "7x5 at (0, 0), x [2], y [0] spread 13 partial sum", as the grid dialect writes it.
 std::string toString(const Layout& layout);

@@ -77,10 +77,17 @@ size_t sourceCount(Opcode opcode) {
   return kCounts.at(static_cast<size_t>(opcode));
 }
 
+std::string_view toString(Scalar scalar) {
+  constexpr std::array kNames = {"f32", "f16", "i8", "bf16x2", "f16x2", "cb16x2"};
+  return kNames.at(static_cast<size_t>(scalar));
+}
+
 int64_t byteSize(Scalar scalar) {
-  constexpr std::array<int64_t, 3> kBytes = {4, 2, 1};
+  constexpr std::array<int64_t, kScalars.size()> kBytes = {4, 2, 1, 4, 4, 4};
   return kBytes.at(static_cast<size_t>(scalar));
 }
+
+Scalar pairOf(const FloatFormat& half) { return *std::ranges::find(kScalars, std::optional(half), halvesOf); }
 
 bool Vector::usesFabric() const {
   const auto isColor = [](const Operand& operand) { return std::holds_alternative<Color>(operand); };
@@ -97,9 +104,9 @@ std::vector<Memory*> Vector::memories() {
 }
 
 int64_t Vector::impliedLength() const {
-  const auto lengthOf = [](const Operand& operand) {
+  const auto lengthOf = [&](const Operand& operand) {
     const auto* memory = std::get_if<Memory>(&operand);
-    return memory != nullptr && std::ranges::all_of(memory->runs, &Span::isPossible) ? memory->size() : 0;
+    return memory != nullptr && std::ranges::all_of(memory->runs, &Span::isPossible) ? memory->size() / positionsPerElement(scalar) : 0;
   };
   int64_t longest = std::holds_alternative<Register>(destination) ? 1 : lengthOf(destination);
   for (const Operand& source : sources) longest = std::max(longest, lengthOf(source));

@@ -129,8 +129,18 @@ enum class Opcode : unsigned char { Copy, Add, Multiply, Max, MultiplyAdd };
 std::string_view toString(Opcode opcode);
 size_t sourceCount(Opcode opcode);
 
-enum class Scalar : unsigned char { F32, F16, I8 };
+/// A pair is two positions of a 16-bit buffer in one wavelet. It can only be copied to or from a colour.
+enum class Scalar : unsigned char { F32, F16, I8, Bfloat16Pair, Float16Pair, Cbfloat16Pair };
+inline constexpr std::array kScalars = {Scalar::F32, Scalar::F16, Scalar::I8, Scalar::Bfloat16Pair, Scalar::Float16Pair, Scalar::Cbfloat16Pair};
+std::string_view toString(Scalar scalar);
 int64_t byteSize(Scalar scalar);
+Scalar pairOf(const FloatFormat& half);
+/// Absent unless `scalar` is a pair.
+inline std::optional<FloatFormat> halvesOf(Scalar scalar) {
+  const int index = static_cast<int>(scalar) - static_cast<int>(Scalar::Bfloat16Pair);
+  return index >= 0 ? std::optional(kHalfFormats[index]) : std::nullopt;
+}
+inline int64_t positionsPerElement(Scalar scalar) { return halvesOf(scalar) ? 2 : 1; }
 
 struct Vector {
   Opcode opcode = Opcode::Copy;

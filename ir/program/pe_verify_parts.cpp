@@ -44,8 +44,8 @@ class PartChecker {
     const Shape& extents = kernel.computation.extents;
     const std::optional<Slice>& slice = kernel.slice;
     const bool isSliced =
-        slice && slice->size > 0 && slice->size <= kMostElements && contains(allDims(extents.size()), slice->dim);
-    return isSliced ? ceilDiv(extents[slice->dim], slice->size) : 1;
+        slice && slice->size > 0 && slice->size <= kMostElements && contains(allDims(extents.size()), slice->dim) && without(slice->within, allDims(extents.size())).empty();
+    return isSliced ? slice->count(extents) : 1;
   }
 
   /// As the grid's verifier does, which wants a sliced kernel in its loop.
@@ -66,7 +66,7 @@ class PartChecker {
         buffer.storage == Storage::External && bytes > wafer_.externalCapacityBytes)
       refuse("{} takes {}, and {} has {} of external memory", describe(buffer), formatBytes(bytes), wafer_.name,
              formatBytes(wafer_.externalCapacityBytes));
-    if (!buffer.type.layout) return;
+    if (!buffer.hasTiles()) return;
     if (!Rectangle{.size = program_.size}.encloses(buffer.type.layout->rectangle))
       refuse("{} lies outside the program's {} PEs", describe(buffer), waferloom::toString(program_.size));
     if (!buffer.address) refuse("{} needs an address, as in `at 0`", describe(buffer));
@@ -181,6 +181,8 @@ class PartChecker {
     if (vector.sources.size() != sourceCount(vector.opcode))
       refuse("{} takes {} sources, not {}", toString(vector.opcode), sourceCount(vector.opcode), vector.sources.size());
     if (vector.scalar == Scalar::I8 && vector.opcode != Opcode::Copy) refuse("i8 can only be copied");
+    if (halvesOf(vector.scalar) && (vector.opcode != Opcode::Copy || !vector.usesFabric()))
+      refuse("pairs can only be copied to or from a colour");
     if (vector.microthread) requireBelow("microthread", *vector.microthread, kMicrothreads);
     if (vector.microthread && !vector.usesFabric()) refuse("only an instruction with a colour can be async");
     if (vector.then && !vector.microthread) refuse("`then` needs `async`; otherwise use pe.activate");
@@ -205,11 +207,12 @@ class PartChecker {
   void checkOperand(const Color& color, const Vector& /*vector*/) const {
     requireBelow("colour", color.number, wafer_.colors);
   }
-  void checkOperand(const Register& held, const Vector& /*vector*/) const {
+  void checkOperand(const Register& held, const Vector& vector) const {
+    if (halvesOf(vector.scalar)) refuse("a register holds no pairs");
     requireBelow("register", held.number, kRegisters);
   }
   void checkOperand(const Constant& /*constant*/, const Vector& vector) const {
-    if (vector.scalar == Scalar::I8) refuse("i8 has no constants");
+    if (vector.scalar == Scalar::I8 || halvesOf(vector.scalar)) refuse("{} has no constants", toString(vector.scalar));
   }
 
   void checkOperand(const Memory& memory, const Vector& vector) const {
@@ -218,11 +221,14 @@ class PartChecker {
     const Buffer& buffer = program_.local.buffers[memory.buffer];
     const std::optional<Layout>& layout = buffer.type.layout;
     if (buffer.storage == Storage::Iota) refuse("an iota has no memory; only kernels can read it");
+    if (buffer.part) refuse("a part has no memory of its own; name its whole");
+    if (buffer.type.half ? halvesOf(vector.scalar) != buffer.type.half && vector.scalar != Scalar::F32 : halvesOf(vector.scalar).has_value())
+      refuse("{} cannot be moved as {}", describe(buffer), toString(vector.scalar));
     if (!layout && !isOnPorts()) refuse("{} is in external memory, which only ports reach", describe(buffer));
     if (layout && !layout->rectangle.encloses(bounds_))
       refuse("{} is on <{}>, and some of the PEs that run this code are not", describe(buffer),
              waferloom::toString(*layout));
-    const int64_t elements = buffer.type.bytesPerPe() / byteSize(vector.scalar);
+    const int64_t elements = buffer.type.hostBytesPerPe() / byteSize(vector.scalar);
     for (const Span& run : memory.runs) {
       check(run);
       if (run.step > kLargestCount / byteSize(vector.scalar)) refuse("a step of {} is too long", run.step);
@@ -230,7 +236,7 @@ class PartChecker {
         refuse("element {} lies outside {}, which has {} here", run.begin < 0 ? run.begin : run.last(),
                describe(buffer), elements);
     }
-    if (memory.size() != 1 && memory.size() != vector.length)
+    if (const int64_t positions = positionsPerElement(vector.scalar); (memory.size() != 1 || positions > 1) && memory.size() != vector.length * positions)
       refuse("operands differ in length: one has {} elements, and another {}", memory.size(), vector.length);
   }
 

@@ -49,10 +49,13 @@ View Tiling::view(const BlockIndex& block, int64_t address, int64_t elementBytes
                   int64_t slice) const {
   View view{.origin = address};
   int64_t stride = elementBytes;
+  Box held = Box::sliced(shape_, window ? std::optional(window->slice()) : std::nullopt, slice);
+  // A short last slice is laid out like the others.
+  if (window) held.ranges[window->dim].end = held.ranges[window->dim].begin + window->size;
   for (const int dim : storageOrder_) {
-    Interval run = {0, shape_[dim]};
+    Interval run = held.ranges[dim];
     view.strides[dim] = stride;
-    if (window && window->dim == dim) run = {slice * window->size, (slice + 1) * window->size};
+    
     for (const int axis : kAxes) {
       const Dims& split = layout_.axes[axis].dims;
       if (split.empty() || split.back() != dim) continue;

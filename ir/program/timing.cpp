@@ -17,11 +17,23 @@ int64_t contiguousExtent(const Einsum& einsum, const Shape& extents, const Dims&
   return extent;
 }
 
+int simpleOpsOf(const Computation& work) {
+  int combinations = 0;
+  for (size_t output = 0; output < work.einsum.outputs.size(); ++output) combinations += work.einsum.combines(output);
+  return std::max(1, work.ops.simple + combinations);
+}
+
 }  // namespace
+
+double pointCycles(const Wafer& wafer, const Computation& work) {
+  if (work.kind == KernelKind::Product)
+    return work.density / (work.isHalf ? wafer.streamedMultiplyAddsPerCycle : wafer.multiplyAddsPerCycle);
+  return simpleOpsOf(work) / wafer.simpleOpsPerCycle + work.ops.special / wafer.specialOpsPerCycle;
+}
 
 double elementCycles(const Wafer& wafer, pe::Opcode opcode, pe::Scalar scalar) {
   const bool multiplies = opcode == pe::Opcode::MultiplyAdd;
-  if (scalar == pe::Scalar::F32) return 1 / (multiplies ? wafer.multiplyAddsPerCycle : wafer.simpleOpsPerCycle);
+  if (byteSize(scalar) == kWaveletBytes) return 1 / (multiplies ? wafer.multiplyAddsPerCycle : wafer.simpleOpsPerCycle);
   return 1 / (multiplies ? wafer.halfMultiplyAddsPerCycle : wafer.halfSimpleOpsPerCycle);
 }
 
@@ -39,14 +51,12 @@ double callCycles(const Wafer& wafer, const Computation& work, const Layout& pla
   }
   for (const int axis : kAxes)
     tile[axis] = std::min(tile[axis], contiguousExtent(work.einsum, work.extents, placement.axes[axis].dims));
-  const double setupPerOp = visited / static_cast<double>(std::ranges::max(tile)) * wafer.vectorSetupCycles;
-  if (work.kind == KernelKind::Product) return setupPerOp + visited / wafer.multiplyAddsPerCycle;
-
-  int combinations = 0;
-  for (size_t output = 0; output < work.einsum.outputs.size(); ++output) combinations += work.einsum.combines(output);
-  const int simpleOps = std::max(1, work.ops.simple + combinations);
-  return simpleOps * (setupPerOp + visited / wafer.simpleOpsPerCycle) +
-         work.ops.special * (setupPerOp + visited / wafer.specialOpsPerCycle);
+  const double vectors = visited / static_cast<double>(std::ranges::max(tile));
+  if (work.kind == KernelKind::Product) {
+    const double setup = work.isHalf ? wafer.streamedSetupCycles : wafer.vectorSetupCycles;
+    return vectors * setup * work.density + visited * pointCycles(wafer, work);
+  }
+  return vectors * wafer.vectorSetupCycles * (simpleOpsOf(work) + work.ops.special) + visited * pointCycles(wafer, work);
 }
 
 double externalCycles(const Wafer& wafer, int64_t bytes) {
@@ -60,13 +70,17 @@ double offWaferCycles(const Wafer& wafer, const Program& program, const Kernel& 
   int64_t bytes = 0;
   for (size_t i = 0; i < operands.size(); ++i)
     if (const Buffer& buffer = program.buffers[operands[i]]; buffer.storage != Storage::Iota)
-      bytes += elementCount(extentsOf(extents, subscripts[i])) * byteSize(buffer.type.element);
+      bytes += elementCount(extentsOf(extents, subscripts[i])) * buffer.type.elementBytes();
   return externalCycles(wafer, bytes);
 }
 
 double portCyclesPerWavelet(const Wafer& wafer, int64_t ports) {
   const double shared = static_cast<double>(ports * kWaveletBytes) / wafer.externalLinkBytesPerSecond * wafer.clockHz;
   return std::max({wafer.cyclesPerWavelet, shared, externalCycles(wafer, ports * kWaveletBytes)});
+}
+
+double linkCycles(const Wafer& wafer, int64_t ports, double bytes) {
+  return bytes / static_cast<double>(ports * kWaveletBytes) * portCyclesPerWavelet(wafer, ports);
 }
 
 }  // namespace waferloom

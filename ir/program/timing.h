@@ -11,6 +11,9 @@ inline constexpr int64_t kWaveletBytes = 4;
 /// The datapath's time for each element of a vector instruction.
 double elementCycles(const Wafer& wafer, pe::Opcode opcode, pe::Scalar scalar = pe::Scalar::F32);
 
+/// The datapath's time for each point of a kernel's iteration space, without any set-up.
+double pointCycles(const Wafer& wafer, const Computation& work);
+
 /// A kernel call is the vector instructions that cover `points` of its iteration space, one for each op along the
 /// longest side of `tile`. `tile` is ordered as `Layout::tileExtents`.
 double callCycles(const Wafer& wafer, const Computation& work, const Layout& placement, Shape tile, int64_t points);
@@ -23,5 +26,8 @@ double offWaferCycles(const Wafer& wafer, const Program& program, const Kernel& 
 
 /// External memory and the links to it are shared evenly among the ports of a program's columns.
 double portCyclesPerWavelet(const Wafer& wafer, int64_t ports);
+
+/// For so many bytes to pass through all those ports, in one direction.
+double linkCycles(const Wafer& wafer, int64_t ports, double bytes);
 
 }  // namespace waferloom

@@ -1,36 +1,45 @@
 // Steps through the program without data, following which slices of each buffer are valid or in flight.
 //
 // What passes has no dependence between one slice and the next, other than summing. That is what lets an engine join
-// a loop's iterations into one.
+// a loop's iterations into one. The rounds of a repeat all use the same buffers, so one stands for them all.
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <deque>
+
 #include <map>
 #include <set>
 #include <utility>
 
 #include "ir/program/verify.h"
-#include "support/arithmetic.h"
+
 
 namespace waferloom {
 namespace {
 
 /// One slice of a buffer, numbered from the first. Where a `Piece` is optional, absent means the whole buffer.
 struct Piece {
-  int dim;
-  int64_t size;
+  const Slice* cut;
   int64_t number;
-  auto operator<=>(const Piece&) const = default;
 };
 
 std::optional<Piece> pieceAt(const std::optional<Slice>& slice, int64_t iteration) {
   if (!slice) return std::nullopt;
-  return Piece{slice->dim, slice->size, iteration + slice->ahead};
+  return Piece{&*slice, iteration + slice->ahead};
 }
 
 bool areCutAlike(const std::optional<Piece>& first, const std::optional<Piece>& second) {
-  return first && second && first->dim == second->dim && first->size == second->size;
+  return first && second && first->cut->cutsLike(*second->cut);
+}
+
+/// With at most two slots and one slice ahead, a loop soon repeats itself every two iterations.
+bool loopsArePeriodic(const Program& program) {
+  bool arePeriodic = std::ranges::all_of(program.buffers, [](const Buffer& buffer) { return buffer.type.slotCount() <= 2; });
+  walk(program.body, [&](const Instruction& instruction) {
+    if (const auto* movement = std::get_if<Movement>(&instruction.action))
+      arePeriodic &= !movement->slice || movement->slice->ahead <= 1;
+    if (const auto* wait = std::get_if<Wait>(&instruction.action)) arePeriodic &= wait->leaving.value_or(0) <= 1;
+  });
+  return arePeriodic;
 }
 
 /// The PEs and external tensors that one concurrent region uses.
@@ -42,7 +51,7 @@ struct Claims {
 
 class DataflowChecker {
  public:
-  explicit DataflowChecker(const Program& program) : program_(program), states_(program.buffers.size()) {
+  explicit DataflowChecker(const Program& program) : program_(program), shortensLoops_(loopsArePeriodic(program)), states_(program.buffers.size()) {
     std::map<std::string, BufferId> firstWithName;
     for (BufferId id = 0; id < std::ssize(program.buffers); ++id) {
       const Buffer& buffer = program.buffers[id];
@@ -61,6 +70,7 @@ class DataflowChecker {
     std::optional<Piece> piece;
     BufferId source;
     const Origin* origin;
+    const Repeat* repeat;
   };
   struct Write {
     const Loop* loop = nullptr;
@@ -69,9 +79,13 @@ class DataflowChecker {
   };
   struct State {
     bool whole = false;
-    std::set<Piece> valid;
-    std::deque<Transfer> arriving;
-    int departing = 0;
+    std::vector<Piece> valid;
+    /// Oldest first.
+    std::vector<Transfer> arriving;
+    std::vector<std::optional<Piece>> departing;
+    int arrivingInParts = 0;
+    /// Its parts have filled one dimension from the start to here.
+    std::pair<int, int64_t> filled;
     /// The last loop in which it was read whole, or in slices that the loop had not written.
     const Loop* readDuring = nullptr;
     Write lastWrite;
@@ -81,6 +95,20 @@ class DataflowChecker {
   };
 
   State& stateOf(BufferId id) { return states_[memoryOf_[id]]; }
+
+  /// The iterations, and so the slices, that stand for `count` of them.
+  int64_t steppedThrough(int64_t count) const {
+    constexpr int64_t kEnough = 4;
+    return shortensLoops_ && count > kEnough ? kEnough + count % 2 : count;
+  }
+
+  static bool holds(const State& state, const Piece& piece) {
+    return std::ranges::any_of(state.valid, [&](const Piece& held) { return held.number == piece.number && areCutAlike(held, piece); });
+  }
+
+  bool isDeparting(BufferId id, const std::optional<Piece>& piece) {
+    return std::ranges::any_of(stateOf(id).departing, [&](const auto& leaving) { return collide(id, leaving, piece); });
+  }
 
   void complain(std::string_view before, BufferId id, std::string_view after) {
     if (!fault_) fault_ = Fault{*origin_, fmt::format("{} {} {}", before, describe(program_.buffers[id]), after), {}};
@@ -94,21 +122,29 @@ class DataflowChecker {
   }
 
   bool isArriving(BufferId id, const std::optional<Piece>& piece) {
-    return std::ranges::any_of(stateOf(id).arriving,
+    return stateOf(id).arrivingInParts > 0 || std::ranges::any_of(stateOf(id).arriving,
                                [&](const Transfer& transfer) { return collide(id, transfer.piece, piece); });
   }
 
   void read(BufferId id, const std::optional<Piece>& piece) {
     State& state = stateOf(id);
     if (isArriving(id, piece)) complain("reads", id, "while it is still arriving; wait for it first");
-    if (piece && state.valid.contains(*piece)) return;
+    if (const std::optional<Part>& part = program_.buffers[id].part) return read(part->whole, std::nullopt);
+    if (piece && holds(state, *piece)) return;
     if (!state.whole) complain("reads", id, "where nothing has put the values it needs");
     state.readDuring = loop_;
   }
 
   void beginWrite(BufferId id, const std::optional<Piece>& piece) {
     State& state = stateOf(id);
-    if (isArriving(id, piece) || state.departing > 0) complain("overwrites", id, "while it is in flight; wait first");
+    if (isArriving(id, piece) || isDeparting(id, piece)) complain("overwrites", id, "while it is in flight; wait first");
+    if (const BufferId whole = program_.wholeOf(id); whole != id) {
+      if (!stateOf(whole).arriving.empty() || !stateOf(whole).departing.empty())
+        complain("overwrites a part of", whole, "while it is in flight; wait first");
+      if (loop_ != nullptr && stateOf(whole).readDuring == loop_)
+        complain("overwrites a part of", whole, "which its loop has already read");
+      ++stateOf(whole).writeCount;
+    }
     if (loop_ != nullptr && state.readDuring == loop_) complain("overwrites", id, "which its loop has already read");
     const Write earlier = std::exchange(state.lastWrite, {loop_, origin_, piece});
     if (loop_ != nullptr && earlier.loop == loop_ && earlier.origin != origin_ && !areCutAlike(earlier.piece, piece))
@@ -123,65 +159,109 @@ class DataflowChecker {
   void endWrite(BufferId id, const std::optional<Piece>& piece) {
     State& state = stateOf(id);
     const BufferType& type = program_.buffers[id].type;
-    if (piece) state.valid.insert(*piece);
-    state.whole = !piece || std::ssize(state.valid) == ceilDiv(type.shape[piece->dim], piece->size);
+    if (piece && !holds(state, *piece)) state.valid.push_back(*piece);
+    state.whole = !piece || std::ssize(state.valid) == steppedThrough(piece->cut->count(type.shape));
+    if (state.whole) fillWhole(id);
   }
+
+  /// Counts a part as written in every round.
+  void fillWhole(BufferId id) {
+    const std::optional<Part>& part = program_.buffers[id].part;
+    if (!part) return;
+    State& whole = stateOf(part->whole);
+    if (part->first != 0 && whole.filled != std::pair(part->dim, part->first)) return;
+    const int64_t rounds = part->depth > 0 ? repeats_[part->depth - 1]->count : 1;
+    whole.filled = {part->dim, part->first + rounds * program_.buffers[id].type.shape[part->dim]};
+    if (whole.filled.second < program_.buffers[part->whole].type.shape[part->dim]) return;
+    whole.whole = true;
+    fillWhole(part->whole);
+  }
+
+  std::optional<Piece> pieceOf(const Kernel& kernel, const Dims& subscripts) {
+    const std::optional<Slice> slice = kernel.sliceOf(subscripts);
+    return slice ? std::optional(Piece{&*kernelSlices_.insert(*slice).first, iteration_}) : std::nullopt;
+  }
+
+  const Repeat* innermostRepeat() const { return repeats_.empty() ? nullptr : repeats_.back(); }
 
   void run(const Kernel& kernel) {
     const Einsum& einsum = kernel.computation.einsum;
     for (size_t i = 0; i < kernel.inputs.size(); ++i)
-      read(kernel.inputs[i], pieceAt(kernel.sliceOf(einsum.inputs[i]), iteration_));
+      read(kernel.inputs[i], pieceOf(kernel, einsum.inputs[i]));
     for (size_t i = 0; i < kernel.outputs.size(); ++i) {
-      const std::optional<Piece> piece = pieceAt(kernel.sliceOf(einsum.outputs[i]), iteration_);
+      const std::optional<Piece> piece = pieceOf(kernel, einsum.outputs[i]);
       beginWrite(kernel.outputs[i], piece);
-      const bool stillSumming = loop_ != nullptr && !piece && iteration_ + 1 < loop_->count;
+      const bool stillSumming = loop_ != nullptr && !piece && iteration_ + 1 < steppedThrough(loop_->count);
       if (!stillSumming) endWrite(kernel.outputs[i], piece);
     }
   }
 
   void run(const Movement& movement) {
     const Shape& shape = program_.buffers[movement.source].type.shape;
-    if (movement.slice && movement.slice->range(shape, iteration_).empty()) return;
     const std::optional<Piece> piece = pieceAt(movement.slice, iteration_);
+    if (piece && piece->number >= steppedThrough(piece->cut->count(shape))) return;
     read(movement.source, piece);
-    const std::pair contents(memoryOf_[movement.source], stateOf(movement.source).writeCount);
+    const std::pair contents(memoryOf_[movement.source], stateOf(program_.wholeOf(movement.source)).writeCount);
     std::pair<BufferId, int64_t>& streamedFrom = stateOf(movement.destination).streamedFrom;
     if (!piece || movement.slice->ahead == 0) {
       streamedFrom = contents;
     } else if (streamedFrom != contents) {
       complain("runs ahead into", movement.destination, "with other contents than its first slice came from");
     }
-    if (movement.add && !program_.buffers[movement.destination].isPersistent())
-      complain("adds to", movement.destination, "which has no name, and so no value to start from");
+    const BufferId whole = program_.wholeOf(movement.destination);
+    if (movement.add && !program_.buffers[whole].isPersistent() && iteration_ == 0 && !stateOf(whole).whole)
+      complain("adds to", movement.destination, "which has no value to start from");
     beginWrite(movement.destination, piece);
     if (!movement.async) {
       endWrite(movement.destination, piece);
       return;
     }
-    stateOf(movement.destination).arriving.push_back({piece, movement.source, origin_});
-    ++stateOf(movement.source).departing;
+    stateOf(movement.destination).arriving.push_back({piece, movement.source, origin_, innermostRepeat()});
+    if (whole != movement.destination) ++stateOf(whole).arrivingInParts;
+    const bool isPart = program_.buffers[movement.source].part.has_value();
+    stateOf(program_.wholeOf(movement.source)).departing.push_back(isPart ? std::nullopt : piece);
+    ++inFlight_;
   }
 
   void run(const Wait& wait) {
-    std::deque<Transfer>& arriving = stateOf(wait.buffer).arriving;
-    if (arriving.empty()) {
-      complain("waits for", wait.buffer, "but nothing is on its way there");
-      return;
-    }
-    endWrite(wait.buffer, arriving.front().piece);
-    --stateOf(arriving.front().source).departing;
-    arriving.pop_front();
+    const std::vector<Transfer>& arriving = stateOf(wait.buffer).arriving;
+    if (!wait.leaving && arriving.empty()) return complain("waits for", wait.buffer, "but nothing is on its way there");
+    if (wait.leaving.value_or(0) < 0) return complain("waits for", wait.buffer, "to have fewer than no movements left");
+    const int64_t left = wait.leaving.value_or(std::ssize(arriving) - 1);
+    while (std::ssize(arriving) > left) completeOldest(wait.buffer);
+  }
+
+  void completeOldest(BufferId id) {
+    std::vector<Transfer>& arriving = stateOf(id).arriving;
+    const Transfer transfer = arriving.front();
+    arriving.erase(arriving.begin());
+    if (transfer.repeat != innermostRepeat()) complain("waits in every round for", id, "which arrives only once");
+    endWrite(id, transfer.piece);
+    if (const BufferId whole = program_.wholeOf(id); whole != id) --stateOf(whole).arrivingInParts;
+    // Where several have left, any that is not known to be this one stays.
+    auto& departing = stateOf(program_.wholeOf(transfer.source)).departing;
+    const bool isWhole = !transfer.piece || program_.buffers[transfer.source].part;
+    departing.erase(std::ranges::find_if(departing, [&](const std::optional<Piece>& leaving) {
+      return isWhole ? !leaving : leaving && leaving->cut == transfer.piece->cut && leaving->number == transfer.piece->number;
+    }));
+    --inFlight_;
   }
 
   void run(const Loop& loop) {
     loop_ = &loop;
-    for (iteration_ = 0; iteration_ < loop.count && !fault_; ++iteration_) run(loop.body);
+    for (iteration_ = 0; iteration_ < steppedThrough(loop.count) && !fault_; ++iteration_) run(loop.body);
     loop_ = nullptr;
     iteration_ = 0;
   }
 
+  void run(const Repeat& repeat) {
+    repeats_.push_back(&repeat);
+    runToCompletion(repeat.body);
+    repeats_.pop_back();
+  }
+
   void run(const Parallel& parallel) {
-    if (std::ranges::any_of(states_, [](const State& state) { return !state.arriving.empty(); }))
+    if (inFlight_ > 0)
       fault_ = Fault{*origin_, "starts while a movement is in flight; wait for it first", {}};
     std::vector<Claims> earlier;
     for (const Sequence& region : parallel.regions) {
@@ -201,9 +281,12 @@ class DataflowChecker {
   }
 
   void runToCompletion(const Sequence& sequence) {
+    const int64_t inFlightBefore = inFlight_;
     run(sequence);
+    if (inFlight_ == inFlightBefore) return;
     for (const State& state : states_)
-      if (!fault_ && !state.arriving.empty()) fault_ = Fault{*state.arriving.front().origin, "is never waited for", {}};
+      for (const Transfer& transfer : state.arriving)
+        if (!fault_ && transfer.repeat == innermostRepeat()) fault_ = Fault{*transfer.origin, "is never waited for", {}};
   }
 
   Claims claimsOf(const Sequence& region) const {
@@ -211,7 +294,7 @@ class DataflowChecker {
     const auto claim = [&](BufferId id, std::set<BufferId>& tensors) {
       if (const std::optional<Layout>& layout = program_.buffers[id].type.layout)
         claims.rectangles.insert(layout->rectangle);
-      tensors.insert(memoryOf_[id]);
+      tensors.insert(memoryOf_[program_.wholeOf(id)]);
     };
     walk(region, [&](const Instruction& instruction) {
       const Accesses accesses = accessesOf(instruction);
@@ -232,7 +315,12 @@ class DataflowChecker {
   }
 
   const Program& program_;
+  bool shortensLoops_;
   std::vector<State> states_;
+  /// Gives the slices of kernels' operands somewhere to be.
+  std::set<Slice> kernelSlices_;
+  std::vector<const Repeat*> repeats_;
+  int64_t inFlight_ = 0;
   /// External buffers with one name are one memory, tracked under the first of them.
   std::vector<BufferId> memoryOf_;
   const Loop* loop_ = nullptr;

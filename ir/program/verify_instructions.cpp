@@ -37,35 +37,62 @@ std::string checkLayout(const Layout& layout, const Shape& shape) {
   return {};
 }
 
+bool isPossible(const Slice& slice, const Shape& extents) {
+  std::set<int> dims = {slice.dim};
+  return isDimOf(extents, slice.dim) && slice.size >= 1 && slice.size <= kMostElements && slice.ahead >= 0 &&
+         std::ranges::all_of(slice.within, [&](int dim) { return isDimOf(extents, dim) && dims.insert(dim).second; });
+}
+
 /// `loopCount` is absent outside loops.
 std::string checkSlice(const std::optional<Slice>& slice, const Shape& extents, std::optional<int64_t> loopCount) {
   if (!slice) return loopCount ? "is in a loop, so it needs a slice" : "";
-  if (!isDimOf(extents, slice->dim) || slice->size < 1 || slice->size > kMostElements || slice->ahead < 0)
+  if (!isPossible(*slice, extents))
     return fmt::format("has an impossible slice: it needs a dimension below {} and a size of at least 1",
                        extents.size());
-  const int64_t slices = ceilDiv(extents[slice->dim], slice->size);
-  if (loopCount && slices != *loopCount)
-    return fmt::format("has {} slices, but its loop counts {}", slices, *loopCount);
+  if (loopCount && slice->count(extents) != *loopCount)
+    return fmt::format("has {} slices, but its loop counts {}", slice->count(extents), *loopCount);
   return {};
 }
 
 std::string checkWindow(const Buffer& buffer, const std::optional<Slice>& slice) {
   const std::optional<Window>& window = buffer.type.window;
-  if (!window || (slice && slice->dim == window->dim && slice->size == window->size)) return {};
+  if (!window || (slice && slice->cutsLike(window->slice()))) return {};
   return fmt::format("must take {} in the slices of its window, {} of dimension {}", describe(buffer), window->size,
                      window->dim);
+}
+
+std::string checkPart(const Program& program, BufferId id) {
+  const Buffer& buffer = program.buffers[id];
+  if (!buffer.part) return {};
+  const Part& part = *buffer.part;
+  if (part.whole < 0 || part.whole >= id) return "must be a part of a buffer that is declared before it";
+  const Buffer& whole = program.buffers[part.whole];
+  BufferType expected = whole.type;
+  if (!isDimOf(expected.shape, part.dim) || !isDimOf(buffer.type.shape, part.dim) || part.depth < 0)
+    return "is cut along a dimension that its whole does not have";
+  expected.shape[part.dim] = buffer.type.shape[part.dim];
+  if (buffer.type != expected || buffer.storage != whole.storage || expected.window || buffer.address)
+    return fmt::format("must be like {} but for dimension {}, and have no window", describe(whole), part.dim);
+  if (part.first < 0 || part.first > whole.type.shape[part.dim] - expected.shape[part.dim])
+    return fmt::format("lies outside {}", describe(whole));
+  return {};
 }
 
 class InstructionChecker {
  public:
   explicit InstructionChecker(const Program& program) : program_(program) {}
 
-  std::optional<Fault> check(const Sequence& sequence, std::optional<int64_t> loopCount) const {
+  std::optional<Fault> check(const Sequence& sequence, std::optional<int64_t> loopCount) {
     for (const Instruction& instruction : sequence) {
       if (std::string complaint = check(instruction, loopCount); !complaint.empty())
         return Fault{instruction.origin, std::move(complaint), {}};
       if (const auto* loop = std::get_if<Loop>(&instruction.action))
         if (std::optional<Fault> fault = check(loop->body, loop->count)) return fault;
+      if (const auto* repeat = std::get_if<Repeat>(&instruction.action)) {
+        roundCounts_.push_back(repeat->count);
+        if (std::optional<Fault> fault = check(repeat->body, std::nullopt)) return fault;
+        roundCounts_.pop_back();
+      }
       if (const auto* parallel = std::get_if<Parallel>(&instruction.action))
         for (const Sequence& region : parallel->regions)
           if (std::optional<Fault> fault = check(region, std::nullopt)) return fault;
@@ -77,8 +104,10 @@ class InstructionChecker {
   std::string check(const Instruction& instruction, std::optional<int64_t> loopCount) const {
     const Accesses accesses = accessesOf(instruction);
     for (const auto* ids : {&accesses.reads, &accesses.writes})
-      for (const BufferId id : *ids)
+      for (const BufferId id : *ids) {
         if (id < 0 || id >= std::ssize(program_.buffers)) return fmt::format("names buffer {}, which is unknown", id);
+        if (std::string complaint = checkReach(id); !complaint.empty()) return complaint;
+      }
     for (const BufferId id : accesses.writes)
       if (program_.buffers[id].storage == Storage::Iota) return "writes to an iota";
     return std::visit(
@@ -89,8 +118,31 @@ class InstructionChecker {
                      if (loopCount) return "cannot be inside a loop";
                      return loop.count < 1 ? "must count at least 1" : "";
                    },
-                   [&](const Parallel&) -> std::string { return loopCount ? "cannot be inside a loop" : ""; }},
+                   [&](const Repeat& repeat) -> std::string {
+                     if (loopCount) return "cannot be inside a loop";
+                     return repeat.count < 1 || repeat.count > kMostElements ? "must count at least 1" : "";
+                   },
+                   [&](const Parallel& parallel) -> std::string {
+                     if (loopCount) return "cannot be inside a loop";
+                     bool repeats = false;
+                     for (const Sequence& region : parallel.regions)
+                       walk(region, [&](const Instruction& inner) { repeats |= std::holds_alternative<Repeat>(inner.action); });
+                     return repeats ? "cannot hold a repeat" : "";
+                   }},
         instruction.action);
+  }
+
+  /// A part stays within its whole to the last round.
+  std::string checkReach(BufferId id) const {
+    const Buffer& buffer = program_.buffers[id];
+    if (!buffer.part) return {};
+    const Part& part = *buffer.part;
+    if (part.depth > std::ssize(roundCounts_)) return fmt::format("uses {} outside its repeat", describe(buffer));
+    const int64_t rounds = part.depth > 0 ? roundCounts_[part.depth - 1] : 1;
+    const Buffer& whole = program_.buffers[part.whole];
+    if (rounds > (whole.type.shape[part.dim] - part.first) / buffer.type.shape[part.dim])
+      return fmt::format("uses a part that runs beyond {} in {} rounds", describe(whole), rounds);
+    return checkReach(part.whole);
   }
 
   std::string checkKernel(const Kernel& kernel, std::optional<int64_t> loopCount) const {
@@ -99,6 +151,11 @@ class InstructionChecker {
     if (complaint.empty()) complaint = checkSlice(kernel.slice, work.extents, loopCount);
     if (complaint.empty() && kernel.slice && (!loopCount || kernel.slice->ahead != 0))
       complaint = "can take only the current slice of a loop";
+    if (complaint.empty() && kernel.slice)
+      for (const Dims& subscripts : work.einsum.subscripts())
+        for (const int dim : kernel.slice->within)
+          if (contains(subscripts, dim) != contains(subscripts, kernel.slice->dim))
+            complaint = "must be sliced along dimensions that each operand has all or none of";
     if (complaint.empty() && kernel.placement) complaint = checkLayout(*kernel.placement, work.extents);
     if (complaint.empty() && kernel.placement)
       for (const AxisLayout& axis : kernel.placement->axes)
@@ -115,6 +172,8 @@ class InstructionChecker {
     for (const BufferId id : kernel.operands()) {
       shapes.push_back(program_.buffers[id].type.shape);
       elements.push_back(program_.buffers[id].type.element);
+      if (program_.buffers[id].part && program_.buffers[id].storage != Storage::Iota)
+        return "cannot work on a part; move it first";
     }
     if (std::string mismatch = work.einsum.mismatch(shapes); !mismatch.empty()) return mismatch;
     if (work.einsum.inputs.size() != kernel.inputs.size() || work.extents != work.einsum.extents(shapes))
@@ -157,7 +216,7 @@ class InstructionChecker {
     const Buffer& buffer = program_.buffers[kernel.outputs[output]];
     const Dims& subscripts = work.einsum.outputs[output];
     const bool isPointwise = work.isPointwise(output);
-    if (!isPointwise && buffer.type.element != ElementType::Float32) return "can combine only f32";
+    if (!isPointwise && (buffer.type.element != ElementType::Float32 || buffer.type.half)) return "can combine only f32";
     const auto isSameMemory = [&](BufferId id) {
       const Buffer& other = program_.buffers[id];
       return &other == &buffer || (buffer.isPersistent() && other.isPersistent() && other.name == buffer.name);
@@ -179,18 +238,23 @@ class InstructionChecker {
   std::string checkMovement(const Movement& movement, std::optional<int64_t> loopCount) const {
     const Buffer& source = program_.buffers[movement.source];
     const Buffer& destination = program_.buffers[movement.destination];
-    if (&source == &destination || source.storage == Storage::Iota) return "needs two distinct, stored buffers";
-    if (source.type.shape != destination.type.shape || source.type.element != destination.type.element)
+    if (program_.wholeOf(movement.source) == program_.wholeOf(movement.destination) || source.storage == Storage::Iota) return "needs two distinct, stored buffers";
+    if (source.type.shape != destination.type.shape || source.type.element != destination.type.element || (source.type.half != destination.type.half && (movement.kind != MovementKind::Spill || destination.type.half)))
       return fmt::format("cannot turn {} into {}", describeTensor(source.type), describeTensor(destination.type));
-    if (movement.add && (movement.kind != MovementKind::Spill || source.type.element != ElementType::Float32))
+    if (movement.add && (movement.kind != MovementKind::Spill || source.type.element != ElementType::Float32 || destination.type.half))
       return "can add only when spilling f32";
     if (movement.add && source.type.layout && source.type.layout->partial() == Combine::Max)
       return "cannot add a partial maximum";
+    if (movement.background && (movement.kind != MovementKind::Stream || !movement.async))
+      return "can be in the background only as an asynchronous stream";
+    const auto isTiledPart = [](const Buffer& buffer) { return buffer.part && buffer.type.layout; };
+    if ((isTiledPart(source) || isTiledPart(destination)) && movement.kind != MovementKind::Reshard)
+      return "cannot move a part of a buffer in SRAM; only a reshard can";
     std::string complaint = checkRoute(movement.kind, source.type, destination.type);
     if (complaint.empty()) complaint = checkSlice(movement.slice, source.type.shape, loopCount);
     if (complaint.empty() && movement.slice && (!loopCount || movement.slice->ahead != 0) &&
-        (movement.kind != MovementKind::Stream || !destination.type.window))
-      complaint = "can run ahead of its loop only when streaming into a window";
+        (movement.kind == MovementKind::Reduce || !destination.type.window))
+      complaint = "can run ahead of its loop only when copying into a window";
     if (complaint.empty()) complaint = checkWindow(source, movement.slice);
     if (complaint.empty()) complaint = checkWindow(destination, movement.slice);
     return complaint;
@@ -226,6 +290,8 @@ class InstructionChecker {
   }
 
   const Program& program_;
+  /// Of the repeats around the instruction in hand.
+  std::vector<int64_t> roundCounts_;
 };
 
 }  // namespace
@@ -234,24 +300,29 @@ std::string checkBuffer(const Buffer& buffer) {
   const BufferType& type = buffer.type;
   if (type.shape.size() > kMaxRank) return fmt::format("has more than {} dimensions", kMaxRank);
   const double elements = uncheckedElementCount(type.shape);
-  if (elements < 1 || elements > kMostElements) return "must have between 1 and 2^40 elements";
+  if (elements < 1 || elements > kMostElements) return "must have between 1 and 2^48 elements";
+  if (type.half && (type.element != ElementType::Float32 || std::ranges::count(kHalfFormats, *type.half) == 0))
+    return "has an impossible 16-bit format";
   if (buffer.storage == Storage::Iota && type.element != ElementType::Int64) return "must count in i64";
   if (buffer.storage != Storage::Sram) return type.layout || type.window ? "is off the wafer, but has a layout" : "";
   if (!type.layout) return "is in SRAM, but has no layout";
-  if (type.layout->partial() && type.element != ElementType::Float32) return "is partial, which only f32 can be";
+  if (type.layout->partial() && (type.element != ElementType::Float32 || type.half)) return "is partial, which only f32 can be";
   if (const std::optional<Window>& window = type.window) {
-    if (!isDimOf(type.shape, window->dim) || window->size < 1 || window->size > type.shape[window->dim] ||
+    if (!isPossible(window->slice(), type.shape) || window->size > type.shape[window->dim] ||
         window->slots < 1 || window->slots > kMostSlots)
       return "has an impossible window";
-    if (type.layout->splits(window->dim)) return "has a window on a dimension that is split";
+    const auto isSplit = [&](int dim) { return type.layout->splits(dim); };
+    if (isSplit(window->dim) || std::ranges::any_of(window->within, isSplit)) return "has a window on a dimension that is split";
   }
   return checkLayout(*type.layout, type.shape);
 }
 
 std::optional<Fault> verifyInstructions(const Program& program) {
-  for (const Buffer& buffer : program.buffers)
-    if (std::string complaint = checkBuffer(buffer); !complaint.empty())
-      return Fault{buffer.origin, std::move(complaint), {}};
+  for (BufferId id = 0; id < std::ssize(program.buffers); ++id) {
+    std::string complaint = checkBuffer(program.buffers[id]);
+    if (complaint.empty()) complaint = checkPart(program, id);
+    if (!complaint.empty()) return Fault{program.buffers[id].origin, std::move(complaint), {}};
+  }
   return InstructionChecker(program).check(program.body, std::nullopt);
 }
 

@@ -21,7 +21,7 @@ std::string checkBounds(const Occupant& occupant, const Program& program) {
     return fmt::format("starts at byte {}, but code takes the first {}", begin, program.codeBytes);
   if (end > program.sramBytes)
     return fmt::format("overflows SRAM: it ends at byte {}, but a PE has {}", end, program.sramBytes);
-  if (const int64_t alignment = byteSize(occupant.buffer->type.element); begin % alignment != 0)
+  if (const int64_t alignment = occupant.buffer->type.elementBytes(); begin % alignment != 0)
     return fmt::format("starts at byte {}, which is no multiple of {}", begin, alignment);
   return {};
 }

@@ -48,7 +48,10 @@ class WaferReader {
   }
 
  private:
-  std::optional<YamlValue> find(const std::string& key) { return hasBase_ ? file_.find(key) : file_.require(key); }
+  std::optional<YamlValue> find(const std::string& key) {
+    const bool hasDefault = hasBase_ || key.starts_with("streamed_") || key == "tree_fan_out";
+    return hasDefault ? file_.find(key) : file_.require(key);
+  }
 
   YamlMap& file_;
   bool hasBase_;
@@ -79,10 +82,13 @@ void forEachValue(Wafer& wafer, const Visit& visit) {
   visit("fp32_special_ops_per_cycle", wafer.specialOpsPerCycle);
   visit("fp16_multiply_adds_per_cycle", wafer.halfMultiplyAddsPerCycle);
   visit("fp16_simple_ops_per_cycle", wafer.halfSimpleOpsPerCycle);
+  visit("streamed_multiply_adds_per_cycle", wafer.streamedMultiplyAddsPerCycle);
+  visit("streamed_setup_cycles", wafer.streamedSetupCycles, Bounds::nonNegative());
   visit("external_capacity_bytes", wafer.externalCapacityBytes);
   visit("external_link_bytes_per_second", wafer.externalLinkBytesPerSecond);
   visit("external_memory_bytes_per_second", wafer.externalMemoryBytesPerSecond);
   visit("step_overhead_seconds", wafer.stepOverheadSeconds, Bounds::nonNegative());
+  visit("tree_fan_out", wafer.treeFanOut, 2);
 }
 
 Wafer readWafer(const YamlValue& root) {
@@ -94,8 +100,21 @@ Wafer readWafer(const YamlValue& root) {
   wafer.name = file.require("name").text();
   if (const std::optional<YamlValue> flag = file.find("unvalidated")) wafer.unvalidated = flag->boolean();
 
+  const std::string inherited = describeValues(wafer);
   WaferReader reader(file, base.has_value());
   forEachValue(wafer, [&](auto&&... value) { reader.read(value...); });
+  if (!base && !file.find("streamed_multiply_adds_per_cycle"))
+    wafer.streamedMultiplyAddsPerCycle = wafer.halfMultiplyAddsPerCycle;
+  if (!base && !file.find("streamed_setup_cycles")) wafer.streamedSetupCycles = wafer.vectorSetupCycles;
+
+  if (describeValues(wafer) != inherited) {
+    wafer.estimateError.reset();
+    wafer.calibration.clear();
+  }
+  if (const std::optional<YamlValue> error = file.find("estimate_error")) {
+    wafer.estimateError = error->number(Bounds::positive());
+    wafer.calibration = file.require("calibration").text();
+  }
   file.finish();
   if (wafer.usableSramBytes() <= 0)
     root.invalid(fmt::format("reserved_sram_bytes ({}) must be less than sram_bytes ({})", wafer.reservedSramBytes,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -40,14 +41,29 @@ struct Wafer {
   double specialOpsPerCycle = 0;
   double halfMultiplyAddsPerCycle = 0;
   double halfSimpleOpsPerCycle = 0;
+  /// Of a product of two 16-bit tensors, for which the hardware has kernels far faster than its generic instruction.
+  double streamedMultiplyAddsPerCycle = 0;
+  double streamedSetupCycles = 0;
 
   double externalCapacityBytes = 0;
   double externalLinkBytesPerSecond = 0;
   double externalMemoryBytesPerSecond = 0;
   double stepOverheadSeconds = 0;
+  /// The systems below each node of the tree that broadcasts weights and sums gradients.
+  int64_t treeFanOut = 4;
+
+  /// The largest relative error of a step's estimate against published runs, and which runs those were. Only a
+  /// shipped wafer, with all its values as they are, has them.
+  std::optional<double> estimateError;
+  std::string calibration;
 
   /// What a program has for its code and buffers on each PE.
   int64_t usableSramBytes() const { return sramBytes - reservedSramBytes; }
+  int64_t peCount() const { return size[kX] * size[kY]; }
+  /// Of the whole wafer, in products of 16-bit or of 32-bit tensors.
+  double peakMultiplyAddsPerSecond(bool isHalf) const {
+    return static_cast<double>(peCount()) * clockHz * (isHalf ? streamedMultiplyAddsPerCycle : multiplyAddsPerCycle);
+  }
   /// The simulated time of a step whose programs take `cycles`.
   double stepSeconds(double cycles) const { return cycles / clockHz + stepOverheadSeconds; }
 };

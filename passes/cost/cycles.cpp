@@ -132,7 +132,9 @@ void addCollectiveCost(MovementCost& cost, const Wafer& wafer, const Shape& shap
   cost.flightCycles = std::max(x.hops, y.hops) * wafer.hopCycles;
 }
 
-int64_t waveletsPerElement(ElementType element) { return ceilDiv(byteSize(element), kWaveletBytes); }
+double waveletsPerElement(const BufferType& type) {
+  return type.half ? 0.5 : static_cast<double>(ceilDiv(byteSize(type.element), kWaveletBytes));
+}
 
 }  // namespace
 
@@ -142,13 +144,13 @@ double kernelCycles(const Wafer& wafer, const Computation& work, const Layout& p
 }
 
 int64_t tileWavelets(const BufferType& type) {
-  return type.slotBytes() / byteSize(type.element) * waveletsPerElement(type.element);
+  return static_cast<int64_t>(std::ceil(static_cast<double>(type.slotElements()) * waveletsPerElement(type)));
 }
 
 MovementCost movementCost(const Wafer& wafer, const BufferType& source, const BufferType& destination,
-                          std::optional<ReduceAlgorithm> algorithm) {
+                          std::optional<ReduceAlgorithm> algorithm, double density) {
   const Shape& shape = source.shape;
-  const auto wavelets = static_cast<double>(elementCount(shape) * waveletsPerElement(source.element));
+  const double wavelets = static_cast<double>(elementCount(shape)) * waveletsPerElement(destination) * density;
   const Layout& from = source.layout ? *source.layout : destination.layout.value();
   const std::array ends = {AxisEnd(from, shape, kX), AxisEnd(from, shape, kY)};
   MovementCost cost;

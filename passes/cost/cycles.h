@@ -24,9 +24,9 @@ struct MovementCost {
 /// Streams, spills and collectives alike; the layouts of the two ends say which it is. By default each reduce takes
 /// the cheapest algorithm.
 MovementCost movementCost(const Wafer& wafer, const BufferType& source, const BufferType& destination,
-                          std::optional<ReduceAlgorithm> algorithm = {});
+                          std::optional<ReduceAlgorithm> algorithm = {}, double density = 1);
 
-/// The wavelets in the fullest PE's tile. A narrow element still takes a whole one.
+/// The wavelets in the fullest PE's tile. 16-bit floats go two to a wavelet; a flag takes a whole one.
 int64_t tileWavelets(const BufferType& type);
 
 }  // namespace waferloom

@@ -1,44 +1,22 @@
 #include "passes/cost/estimate.h"
 
 #include <algorithm>
-#include <deque>
+#include <utility>
 
 #include "ir/program/timing.h"
 #include "passes/cost/cycles.h"
+#include "passes/cost/sliced_movement.h"
 
 namespace waferloom {
 namespace {
 
-/// If a layout deals out just this dimension along an axis, keeps only the PEs that hold `range`, and returns it.
-std::optional<int> narrowToOwners(Layout& layout, int dim, int64_t extent, Interval range) {
-  for (const int axis : kAxes) {
-    if (layout.axes[axis] != AxisLayout{{dim}}) continue;
-    const int64_t pes = layout.rectangle.size[axis];
-    const auto ownerOf = [&](int64_t index) { return ((index + 1) * pes - 1) / extent; };
-    layout.rectangle.origin[axis] += ownerOf(range.begin);
-    layout.rectangle.size[axis] = ownerOf(range.end - 1) - ownerOf(range.begin) + 1;
-    return axis;
-  }
-  return std::nullopt;
-}
-
-/// The part of the PEs along an axis that have the longest run of a loop's kernel.
-double fullestPart(const Loop& loop, int axis) {
-  for (const Instruction& instruction : loop.body) {
-    const auto* kernel = std::get_if<Kernel>(&instruction.action);
-    if (kernel == nullptr || !kernel->placement || !kernel->placement->axes[axis].isSplit()) continue;
-    const int64_t pes = kernel->placement->rectangle.size[axis];
-    const int64_t extent = kernel->placement->axes[axis].extent(kernel->computation.extents);
-    return static_cast<double>((extent - 1) % pes + 1) / static_cast<double>(pes);
-  }
-  return 1;
-}
-
-/// Two clocks: the PEs run instructions in order, and asynchronous movements run in order beside them.
+/// The PEs run instructions in order. Beside them, asynchronous movements run in order on each of four channels.
+///
+/// Of a long loop or a repeat, one round is priced and stands for many.
 class Timeline {
  public:
-  Timeline(const Program& program, const Wafer& wafer, std::optional<ReduceAlgorithm> algorithm)
-      : program_(program), wafer_(wafer), algorithm_(algorithm) {}
+  Timeline(const Program& program, const Wafer& wafer, const EstimateOptions& options)
+      : program_(program), wafer_(wafer), options_(options) {}
 
   Estimate finish() && {
     advance(program_.body, 0);
@@ -46,19 +24,46 @@ class Timeline {
   }
 
  private:
+  enum Channel : unsigned char { Streams, Background, Spills, Collectives };
+  struct Transfer {
+    const Movement* movement;
+    double arrival;
+  };
+
+  double now() const { return estimate_.cycles; }
+
   void advance(const Sequence& sequence, int64_t iteration) {
     for (const Instruction& instruction : sequence)
       std::visit([&](const auto& action) { this->advance(action, instruction.origin, iteration); }, instruction.action);
   }
 
-  void spend(double cycles, double& category) {
-    estimate_.cycles += cycles;
-    category += cycles;
+  void advanceTimes(const Sequence& sequence, int64_t iteration, int64_t times) {
+    const double start = now();
+    const std::array endsBefore = ends_;
+    const std::vector<Transfer> before = inFlight_;
+    const double outerWeight = std::exchange(weight_, weight_ * static_cast<double>(times));
+    
+    advance(sequence, iteration);
+    
+    weight_ = outerWeight;
+
+    const double further = (now() - start) * static_cast<double>(times - 1);
+    estimate_.cycles += further;
+    for (const Channel channel : {Streams, Spills, Collectives})
+      if (ends_[channel] != endsBefore[channel]) ends_[channel] += further;
+    for (Transfer& transfer : inFlight_) {
+      const auto isSame = [&](const Transfer& old) { return old.movement == transfer.movement && old.arrival == transfer.arrival; };
+      if (!transfer.movement->background && std::ranges::none_of(before, isSame)) transfer.arrival += further;
+    }
   }
 
-  double& categoryOf(const Movement& movement) {
+  void spend(double cycles, double& category) {
+    estimate_.cycles += cycles;
+    category += cycles * weight_;
+  }
+  void waitUntil(double cycle, const Movement& movement) {
     const bool usesPorts = movement.kind == MovementKind::Stream || movement.kind == MovementKind::Spill;
-    return usesPorts ? estimate_.portCycles : estimate_.collectiveCycles;
+    spend(std::max(0.0, cycle - now()), usesPorts ? estimate_.portCycles : estimate_.collectiveCycles);
   }
 
   void advance(const Kernel& kernel, const Origin& origin, int64_t iteration) {
@@ -66,76 +71,103 @@ class Timeline {
     work.extents = kernel.extentsOfSlice(iteration);
     const double cycles = kernel.placement ? kernelCycles(wafer_, work, *kernel.placement)
                                            : offWaferCycles(wafer_, program_, kernel, iteration);
-    estimate_.instructionCycles[origin.index] += cycles;
+    estimate_.instructionCycles[origin.index] += cycles * weight_;
     spend(cycles, kernel.placement ? estimate_.computeCycles : estimate_.offWaferCycles);
   }
 
-  double sliceCycles(BufferType source, BufferType destination, int dim, Interval range) const {
-    const int64_t extent = source.shape[dim];
-    const std::optional<int> ownersAxis =
-        source.layout && destination.layout ? narrowToOwners(*source.layout, dim, extent, range) : std::nullopt;
-    source.shape[dim] = destination.shape[dim] = range.size();
-    source.window = destination.window = std::nullopt;
-    const MovementCost cost = movementCost(wafer_, source, destination, algorithm_);
-    if (!ownersAxis || loop_ == nullptr || range.begin == 0 || range.end == extent) return cost.total();
-    // The next owner is a neighbour, and starts while this slice is still on its way to the far end. An owner with less
-    // work than the fullest PE starts early enough to hide the ramps too.
-    return cost.total() - cost.flightCycles - stageCycles(wafer_) * (1 - fullestPart(*loop_, *ownersAxis));
+  static Channel channelOf(const Movement& movement) {
+    if (movement.background) return Background;
+    if (movement.kind == MovementKind::Spill && movement.async) return Spills;
+    // A port that waits for a spill sends nothing meanwhile.
+    return movement.kind == MovementKind::Stream || movement.kind == MovementKind::Spill ? Streams : Collectives;
   }
 
   void advance(const Movement& movement, const Origin& origin, int64_t iteration) {
-    const BufferType& source = program_.buffers[movement.source].type;
-    const BufferType& destination = program_.buffers[movement.destination].type;
-    const Interval range = movement.slice ? movement.slice->range(source.shape, iteration) : Interval{0, 1};
-    if (range.empty()) return;
-    const double cycles = movement.slice ? sliceCycles(source, destination, movement.slice->dim, range)
-                                         : movementCost(wafer_, source, destination, algorithm_).total();
-    estimate_.instructionCycles[origin.index] += cycles;
-    // Streams and spills share the ports. Contention between them and collectives is not modelled.
-    const bool queues = movement.async || !source.layout || !destination.layout;
-    if (!queues) {
-      spend(cycles, categoryOf(movement));
-      return;
-    }
-    transfersEnd_ = std::max(transfersEnd_, estimate_.cycles) + cycles;
-    if (!movement.async) {
-      spend(transfersEnd_ - estimate_.cycles, categoryOf(movement));
-      return;
-    }
-    arrivals_[movement.destination].emplace_back(transfersEnd_, &movement);
+    const std::optional<SliceCost> cost = sliceCost(wafer_, program_, movement, loop_, iteration, options_.algorithm);
+    if (!cost) return;
+    estimate_.instructionCycles[origin.index] += cost->total() * weight_;
+    spend(cost->blockingCycles, estimate_.collectiveCycles);
+    const Channel channel = channelOf(movement);
+    if (channel == Collectives && !movement.async) return spend(cost->busyCycles + cost->flightCycles, estimate_.collectiveCycles);
+    // Streams have several microthreads. On any other channel, a PE waits for the one that there is.
+    if (channel != Streams) waitUntil(ends_[channel], movement);
+    if (channel == Streams && movement.kind == MovementKind::Stream) delayBackground(cost->busyCycles);
+    ends_[channel] = std::max(ends_[channel], now()) + cost->busyCycles;
+    const double arrival = ends_[channel] + cost->flightCycles;
+    if (!movement.async) return waitUntil(arrival, movement);
+    inFlight_.push_back({&movement, arrival});
+    if (channel == Background) backgroundWeight_ = weight_;
+    if (channel == Collectives) spend(cost->datapathCycles, estimate_.collectiveCycles);
+  }
+
+  /// Weights come first on the link that they share with a stream in the background.
+  void delayBackground(double cycles) {
+    if (ends_[Background] <= now()) return;
+    const double delay = cycles * weight_ / backgroundWeight_;
+    for (Transfer& transfer : inFlight_)
+      if (transfer.movement->background && transfer.arrival > now()) transfer.arrival += delay;
+    ends_[Background] += delay;
   }
 
   void advance(const Wait& wait, const Origin& /*origin*/, int64_t /*iteration*/) {
-    const auto [arrival, movement] = arrivals_[wait.buffer].front();
-    arrivals_[wait.buffer].pop_front();
-    spend(std::max(0.0, arrival - estimate_.cycles), categoryOf(*movement));
+    const auto isAwaited = [&](const Transfer& transfer) { return transfer.movement->destination == wait.buffer; };
+    const int64_t count = wait.leaving ? std::ranges::count_if(inFlight_, isAwaited) - *wait.leaving : 1;
+    for (int64_t done = 0; done < count; ++done) {
+      const auto oldest = std::ranges::find_if(inFlight_, isAwaited);
+      waitUntil(oldest->arrival, *oldest->movement);
+      inFlight_.erase(oldest);
+    }
   }
 
+  /// A loop settles within a few iterations, and only its last slices differ.
   void advance(const Loop& loop, const Origin& /*origin*/, int64_t /*iteration*/) {
+    constexpr int64_t kFirst = 2;
+    constexpr int64_t kLast = 2;
     loop_ = &loop;
-    for (int64_t iteration = 0; iteration < loop.count; ++iteration) advance(loop.body, iteration);
+    for (int64_t iteration = 0; iteration < loop.count;) {
+      const int64_t times = iteration == kFirst ? std::max<int64_t>(1, loop.count - kFirst - kLast) : 1;
+      times > 1 ? advanceTimes(loop.body, iteration, times) : advance(loop.body, iteration);
+      iteration += times;
+    }
     loop_ = nullptr;
+  }
+
+  /// Of several wafers, the one with the most micro-batches sets the time.
+  void advance(const Repeat& repeat, const Origin& /*origin*/, int64_t /*iteration*/) {
+    int64_t rounds = repeat.count;
+    if (repeat.samples) {
+      rounds = ceilDiv(std::max<int64_t>(0, repeat.count - idleWafers_), options_.wafers);
+      idleWafers_ += rounds * options_.wafers - repeat.count;
+    }
+    if (rounds > 0) advanceTimes(repeat.body, 0, rounds);
   }
 
   /// The slowest region sets the time.
   void advance(const Parallel& parallel, const Origin& /*origin*/, int64_t /*iteration*/) {
     Estimate slowest;
     for (const Sequence& region : parallel.regions) {
-      Timeline timeline(program_, wafer_, algorithm_);
+      Timeline timeline(program_, wafer_, options_);
       timeline.advance(region, 0);
-      estimate_.instructionCycles.merge(timeline.estimate_.instructionCycles);
+      for (const auto& [index, cycles] : timeline.estimate_.instructionCycles) estimate_.instructionCycles[index] = cycles * weight_;
       if (timeline.estimate_.cycles > slowest.cycles) slowest = timeline.estimate_;
     }
-    estimate_.append(slowest);
+    const double start = now();
+    estimate_.append(slowest, static_cast<int64_t>(weight_));
+    estimate_.cycles = start + slowest.cycles;
   }
 
   const Program& program_;
   const Wafer& wafer_;
-  std::optional<ReduceAlgorithm> algorithm_;
+  EstimateOptions options_;
   Estimate estimate_;
   const Loop* loop_ = nullptr;
-  double transfersEnd_ = 0;
-  std::unordered_map<BufferId, std::deque<std::pair<double, const Movement*>>> arrivals_;
+  /// How many runs the instruction in hand stands for, and likewise the latest stream in the background.
+  double weight_ = 1;
+  double backgroundWeight_ = 1;
+  int64_t idleWafers_ = 0;
+  std::array<double, Collectives + 1> ends_ = {};
+  /// Oldest first.
+  std::vector<Transfer> inFlight_;
 };
 
 }  // namespace
@@ -146,8 +178,8 @@ void Estimate::append(const Estimate& later, int64_t runs) {
     this->*part += static_cast<double>(runs) * later.*part;
 }
 
-Estimate estimate(const Program& program, const Wafer& wafer, std::optional<ReduceAlgorithm> algorithm) {
-  return Timeline(program, wafer, algorithm).finish();
+Estimate estimate(const Program& program, const Wafer& wafer, const EstimateOptions& options) {
+  return Timeline(program, wafer, options).finish();
 }
 
 }  // namespace waferloom

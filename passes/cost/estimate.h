@@ -26,7 +26,13 @@ struct Estimate {
   void append(const Estimate& later, int64_t runs = 1);
 };
 
-/// By default each reduce takes the cheapest algorithm.
-Estimate estimate(const Program& program, const Wafer& wafer, std::optional<ReduceAlgorithm> algorithm = {});
+struct EstimateOptions {
+  /// By default each reduce takes the cheapest.
+  std::optional<ReduceAlgorithm> algorithm;
+  /// Among which the micro-batches are dealt out. The estimate is that of the busiest.
+  int64_t wafers = 1;
+};
+
+Estimate estimate(const Program& program, const Wafer& wafer, const EstimateOptions& options = {});
 
 }  // namespace waferloom

@@ -1,7 +1,8 @@
 // Joins maps into fewer kernels.
 //
 // Transposes, broadcasts, constants and masks made from positions cost nothing to repeat, so they are folded into all
-// their users. Any other map joins its first user, if that runs over the same points and needs no finished reduction.
+// their users. So are large tables made from small ones, such as rotary angles, of which PEs would need many copies.
+// Any other map joins its first user, if that runs over the same points and needs no finished reduction.
 //
 // Needs:  the ops that wl-refine-dims leaves.
 // Leaves: the same kinds of op, one for each kernel. Every result of an entry point comes from one of them.
@@ -32,8 +33,18 @@ bool isView(MapOp map) {
 
 bool isTranspose(MapOp map) { return isView(map) && einsumOf(map).inputs[0].size() == einsumOf(map).outputs[0].size(); }
 
+bool expandsGreatly(MapOp map) {
+  constexpr double kSmallestTable = 1 << 16;
+  constexpr double kLeastGrowth = 32;
+  double stored = 0;
+  for (const mlir::Value input : map.getInputs())
+    if (const Shape shape = graph::shapeOf(input); !isIota(input) && !shape.empty()) stored += uncheckedElementCount(shape);
+  // Random numbers come from a scalar key, and are dear.
+  return stored > 0 && uncheckedElementCount(graph::shapeOf(map.getResult(0))) >= std::max(kSmallestTable, kLeastGrowth * stored);
+}
+
 bool isFreeToRepeat(MapOp map) {
-  return isView(map) || (llvm::all_of(map.getInputs(), isIota) && !einsumOf(map).combinesAny());
+  return isView(map) || ((llvm::all_of(map.getInputs(), isIota) || expandsGreatly(map)) && !einsumOf(map).combinesAny());
 }
 
 /// Two ops see one tensor as `from` and `to`. Gives the first op's `subscripts` in the second one's letters.
@@ -194,6 +205,46 @@ void readThroughTransposes(StructuredOp op) {
   op.setRelation(einsum);
 }
 
+/// Whether a kernel still has all its dimensions if it reads `tensor` without those at the positions `dropped`.
+bool canReadNarrowed(mlir::Operation* user, mlir::Value tensor, const Dims& dropped) {
+  if (!mlir::isa<MapOp, graph::ProductOp>(user)) return false;
+  const Einsum einsum = mlir::cast<StructuredOp>(user).relation();
+  Dims lost = allDims(einsum.rank());
+  for (const auto [input, subscripts] : llvm::zip(user->getOperands(), einsum.inputs))
+    for (const auto [position, dim] : llvm::enumerate(subscripts))
+      if (input != tensor || !contains(dropped, static_cast<int>(position))) std::erase(lost, dim);
+  if (mlir::isa<MapOp>(user))
+    for (const Dims& subscripts : einsum.outputs) lost = without(lost, subscripts);
+  return lost.empty();
+}
+
+/// Takes from a map the dimensions along which it only repeats, as when heads share their keys. Its users repeat instead.
+void leaveBroadcastToUsers(MapOp map) {
+  Einsum einsum = einsumOf(map);
+  if (map.getNumResults() != 1 || einsum.combinesAny() || map.getNumOperands() == 0) return;
+  Dims repeated = einsum.outputs[0];
+  for (const Dims& subscripts : einsum.inputs) repeated = without(repeated, subscripts);
+  const Dims dims = allDims(einsum.rank());
+  const Dims dropped = translate(repeated, einsum.outputs[0], dims);
+  mlir::Value result = map.getResult(0);
+  if (repeated.empty() || !llvm::all_of(result.getUsers(), [&](mlir::Operation* user) { return canReadNarrowed(user, result, dropped); }))
+    return;
+
+  const Dims kept = without(dims, dropped);
+  for (mlir::OpOperand& use : result.getUses()) {
+    auto user = mlir::cast<StructuredOp>(use.getOwner());
+    Einsum relation = user.relation();
+    Dims& subscripts = relation.inputs[use.getOperandNumber()];
+    subscripts = translate(kept, dims, subscripts);
+    user.setRelation(relation);
+  }
+  result.setType(mlir::cast<mlir::RankedTensorType>(result.getType()).clone(extentsOf(graph::shapeOf(result), kept)));
+  const Dims letters = without(einsum.outputs[0], repeated);
+  einsum.outputs[0] = letters;
+  for (Dims& subscripts : llvm::concat<Dims>(einsum.inputs, einsum.outputs)) subscripts = translate(subscripts, letters, dims);
+  StructuredOp(map).setRelation(einsum);
+}
+
 /// A transpose that is left feeds a result of the entry point. Its producer can write that order itself.
 void writeThroughTranspose(MapOp transpose) {
   if (!isTranspose(transpose)) return;
@@ -233,6 +284,8 @@ void copyReturnedArguments(mlir::func::FuncOp function) {
 void fuse(mlir::ModuleOp module, const CompileOptions& /*options*/) {
   for (mlir::func::FuncOp function : module.getOps<mlir::func::FuncOp>()) {
     absorbProducers(function, /*repeat=*/true);
+    eraseUnused(function);
+    for (const MapOp map : function.getOps<MapOp>()) leaveBroadcastToUsers(map);
     for (const StructuredOp op : function.getOps<StructuredOp>()) readThroughTransposes(op);
     eraseUnused(function);
     for (const MapOp map : llvm::make_early_inc_range(function.getOps<MapOp>())) writeThroughTranspose(map);

@@ -1,15 +1,12 @@
-// Decides where each kernel runs, under the weight-streaming strategy.
+// Decides where each kernel runs, under the weight-streaming strategy. Those on the wafer (passes/graph/residence.h)
+// have one rectangle, which they use one after another.
 //
-// An entry point that reads the batch has one rectangle, which its kernels use one after another. Any other, such as
-// the optimizer, stays beside the weights in external memory. So does the rounding of master weights to 16 bits.
-//
-// Needs:  the ops that wl-fuse leaves.
+// Needs:  the ops that wl-cut-blocks leaves.
 // Leaves: `grid.placement` on every kernel that runs on the wafer.
-#include <mlir/Dialect/Func/IR/FuncOps.h>
-
 #include <bit>
 
 #include "ir/grid/ops.h"
+#include "passes/graph/residence.h"
 #include "passes/grid/layout_search.h"
 #include "passes/passes.h"
 
@@ -19,74 +16,64 @@ namespace {
 /// A smaller rectangle is preferred while its step is at most this much slower than the fastest.
 constexpr double kTolerableSlowdown = 1.01;
 
-bool isBatch(mlir::BlockArgument argument) {
-  auto function = mlir::cast<mlir::func::FuncOp>(argument.getOwner()->getParentOp());
-  return function.getArgAttr(argument.getArgNumber(), graph::kBatchAttr) != nullptr;
-}
-
-bool roundsAWeight(mlir::Operation* op) {
-  auto map = mlir::dyn_cast_if_present<graph::MapOp>(op);
-  if (!map || map.getNumOperands() != 1 || map.getNumResults() != 1) return false;
-  const auto weight = mlir::dyn_cast<mlir::BlockArgument>(map.getOperand(0));
-  const auto body = map.getBody()->without_terminator();
-  return weight && !isBatch(weight) && map.getResult(0).getType() == weight.getType() && llvm::hasSingleElement(body) &&
-         mlir::isa<graph::RoundOp>(*body.begin());
-}
-
-std::vector<graph::StructuredOp> kernelsOnWafer(mlir::func::FuncOp function) {
-  std::vector<graph::StructuredOp> kernels;
-  llvm::copy_if(function.getOps<graph::StructuredOp>(), std::back_inserter(kernels), std::not_fn(roundsAWeight));
-  return kernels;
-}
-
-/// Follows the first dimension of the batch through the graph.
-class SampleDims {
+class DataflowBuilder {
  public:
-  explicit SampleDims(mlir::func::FuncOp function) {
-    for (const mlir::BlockArgument argument : function.getArguments())
-      if (isBatch(argument) && !graph::shapeOf(argument).empty()) ofTensor_[argument] = {0};
+  explicit DataflowBuilder(mlir::func::FuncOp function) : samples_(function) {
+    for (mlir::Block* body : bodiesOnWafer(function)) {
+      body_ = body;
+      auto microBatches = mlir::dyn_cast<graph::BlocksOp>(body->getParentOp());
+      add(*body, microBatches ? microBatches.roundsOf(*body->getParent()) : 1);
+    }
   }
 
-  /// For ops in program order. Returns dimensions of the op's iteration space.
-  Dims passThrough(graph::StructuredOp op, const Einsum& einsum) {
-    Dims samples;
-    for (const auto [input, subscripts] : llvm::zip(op->getOperands(), einsum.inputs))
-      for (const int dim : ofTensor_.lookup(input))
-        if (!contains(samples, subscripts[dim])) samples.push_back(subscripts[dim]);
-    for (const auto [result, subscripts] : llvm::zip(op->getResults(), einsum.outputs))
-      for (const int sample : samples)
-        if (const std::optional<int> dim = positionOf(subscripts, sample)) ofTensor_[result].push_back(*dim);
-    return samples;
-  }
+  Dataflow dataflow;
+  /// One for each node.
+  std::vector<mlir::Operation*> kernels;
 
  private:
-  llvm::DenseMap<mlir::Value, Dims> ofTensor_;
-};
-
-Dataflow dataflowOf(mlir::func::FuncOp function) {
-  Dataflow dataflow;
-  llvm::DenseMap<mlir::Value, int> ids;
-  const auto idOf = [&](mlir::Value value) {
-    const auto [entry, isNew] = ids.try_emplace(value, dataflow.tensors.size());
-    if (isNew) {
-      Dataflow::Tensor& tensor = dataflow.tensors.emplace_back();
-      tensor.type = {graph::shapeOf(value), graph::elementTypeOf(value)};
-      tensor.isSpilled = llvm::any_of(value.getUsers(), llvm::IsaPred<mlir::func::ReturnOp>);
-      if (mlir::isa<mlir::BlockArgument>(value) || roundsAWeight(value.getDefiningOp()))
-        tensor.storage = Storage::External;
-      if (value.getDefiningOp<graph::IotaOp>()) tensor.storage = Storage::Iota;
+  void add(mlir::Block& block, int64_t rounds) {
+    for (mlir::Operation& op : block) {
+      if (auto blocks = mlir::dyn_cast<graph::BlocksOp>(op))
+        for (mlir::Region& body : blocks.getBodies()) add(body.front(), rounds * blocks.roundsOf(body));
+      auto kernel = mlir::dyn_cast<graph::StructuredOp>(op);
+      if (!kernel || roundsAWeight(kernel)) continue;
+      Dataflow::Node node = {.work = kernel.computation(), .rounds = rounds};
+      node.sampleDims = samples_.ofKernel(kernel, node.work.einsum);
+      for (const mlir::Value tensor : llvm::concat<mlir::Value>(op.getOperands(), op.getResults()))
+        node.operands.push_back(idOf(tensor));
+      dataflow.nodes.push_back(std::move(node));
+      kernels.push_back(kernel);
     }
-    return entry->second;
-  };
-  SampleDims samples(function);
-  for (graph::StructuredOp op : kernelsOnWafer(function)) {
-    Dataflow::Node& node = dataflow.nodes.emplace_back(op.computation());
-    node.sampleDims = samples.passThrough(op, node.work.einsum);
-    for (const mlir::Value operand : op->getOperands()) node.operands.push_back(idOf(operand));
-    for (const mlir::Value result : op->getResults()) node.operands.push_back(idOf(result));
   }
-  return dataflow;
-}
+
+  int idOf(mlir::Value value) {
+    // A total lies as each of its terms does.
+    auto blocks = value.getDefiningOp<graph::BlocksOp>();
+    const Storage storage = storageOf(value, *body_);
+    if (blocks && storage == Storage::Sram)
+      if (const unsigned number = mlir::cast<mlir::OpResult>(value).getResultNumber(); blocks.combineOf(number))
+        return idOf(blocks.getBodies().front().front().getTerminator()->getOperand(number));
+
+    const auto [entry, isNew] = ids_.try_emplace(value, dataflow.tensors.size());
+    if (isNew)
+      dataflow.tensors.push_back({.storage = storage, .type = bufferTypeOf(value), .isSpilled = isReturned(value),
+                                  .isCutOrJoined = blocks || value.getDefiningOp<graph::TakeOp>()});
+    return entry->second;
+  }
+
+  bool isReturned(mlir::Value value) const {
+    return llvm::any_of(value.getUses(), [&](mlir::OpOperand& use) {
+      mlir::Operation* user = use.getOwner();
+      if (!user->hasTrait<mlir::OpTrait::IsTerminator>()) return false;
+      return user->getBlock() == body_ || !body_->findAncestorOpInBlock(*user) ||
+             !hasReaders(user->getParentOp()->getResult(use.getOperandNumber()));
+    });
+  }
+
+  SampleDims samples_;
+  mlir::Block* body_ = nullptr;
+  llvm::DenseMap<mlir::Value, int> ids_;
+};
 
 /// The next size to try: each side at the power of two below it, since those divide most models evenly.
 GridSize shrink(GridSize size) {
@@ -94,10 +81,10 @@ GridSize shrink(GridSize size) {
   return size;
 }
 
-LayoutChoice searchRectangles(const Dataflow& dataflow, const CompileOptions& options) {
-  GridSize size = options.grid.value_or(options.wafer.size);
+LayoutChoice searchRectangles(const Dataflow& dataflow, const CompileOptions& options, bool isShortOfSram) {
+  GridSize size = options.widestGrid();
   LayoutChoice chosen = searchLayouts(dataflow, {.size = size}, options);
-  if (options.grid || options.sramPressure > 0) return chosen;
+  if (options.grid || isShortOfSram) return chosen;
   const double overheadCycles = options.wafer.stepOverheadSeconds * options.wafer.clockHz;
   for (double lowest = chosen.cost; size != shrink(size);) {
     size = shrink(size);
@@ -113,14 +100,14 @@ LayoutChoice searchRectangles(const Dataflow& dataflow, const CompileOptions& op
 
 void chooseLayouts(mlir::ModuleOp module, const CompileOptions& options) {
   requireGridOnWafer(options);
-  for (mlir::func::FuncOp function : module.getOps<mlir::func::FuncOp>()) {
-    if (llvm::none_of(function.getArguments(), isBatch)) continue;
-    // All at the start, so that no stream has to wait for one later.
-    for (mlir::Operation& op : llvm::make_early_inc_range(function.getOps()))
-      if (roundsAWeight(&op)) op.moveBefore(&function.front(), function.front().begin());
-    const LayoutChoice choice = searchRectangles(dataflowOf(function), options);
-    for (const auto [op, placement] : llvm::zip(kernelsOnWafer(function), choice.placements))
-      op->setAttr(grid::kPlacementAttr, grid::LayoutAttr::get(module.getContext(), placement));
+  for (mlir::func::FuncOp function : llvm::make_filter_range(module.getOps<mlir::func::FuncOp>(), readsBatch)) {
+    hoistPreparations(function);
+    const DataflowBuilder built(function);
+    mlir::Block& body = *bodiesOnWafer(function).front();
+    const bool isShortOfSram = options.sramPressure > 0 || !body.getOps<graph::BlocksOp>().empty() || !fitsWithRoomToSpare(body, options);
+    const LayoutChoice choice = searchRectangles(built.dataflow, options, isShortOfSram);
+    for (const auto [kernel, placement] : llvm::zip(built.kernels, choice.placements))
+      kernel->setAttr(grid::kPlacementAttr, grid::LayoutAttr::get(module.getContext(), placement));
   }
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "passes/cost/cycles.h"
+
 namespace waferloom {
 namespace {
 
@@ -43,6 +45,17 @@ Layout restingLayout(const BufferType& produced, const std::optional<Layout>& fi
 
 bool worthKeeping(const BufferType& copy, int64_t kernelsApart, const CompileOptions& options) {
   return kernelsApart <= kKernelsToKeepACopy && copy.slotBytes() <= options.stagingBudgetBytes();
+}
+
+std::optional<Layout> stopoverFor(const BufferType& needed, const CompileOptions& options) {
+  const Layout& wanted = needed.layout.value();
+  if (wanted.axes[kX].isSplit() || needed.shape.empty()) return std::nullopt;
+  const BufferType external = {.shape = needed.shape, .element = needed.element, .half = needed.half};
+  BufferType stopover = external;
+  stopover.layout = Layout{wanted.rectangle, {{{allDims(needed.shape.size())}, {}}}};
+  const auto cycles = [&](const BufferType& from, const BufferType& to) { return movementCost(options.wafer, from, to).total(); };
+  const bool pays = 2 * (cycles(external, stopover) + cycles(stopover, needed)) < cycles(external, needed);
+  return pays && stopover.slotBytes() <= options.stagingBudgetBytes() ? stopover.layout : std::nullopt;
 }
 
 MovementKind conversionKind(const Shape& shape, const Layout& from, const Layout& to) {

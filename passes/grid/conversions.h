@@ -14,6 +14,10 @@ Layout restingLayout(const BufferType& produced, const std::optional<Layout>& fi
 /// Whether a converted copy should wait for a second reader, `kernelsApart` after the first, or be made again.
 bool worthKeeping(const BufferType& copy, int64_t kernelsApart, const CompileOptions& options);
 
+/// A tensor that every column wants would pass whole through each port. Where that is much slower, it is streamed to
+/// this layout instead, a share to each column, and copied on the wafer.
+std::optional<Layout> stopoverFor(const BufferType& needed, const CompileOptions& options);
+
 /// A gather if every PE keeps what it has, or else a reshard.
 MovementKind conversionKind(const Shape& shape, const Layout& from, const Layout& to);
 

@@ -2,140 +2,198 @@
 //
 // A kernel on the wafer gets its weights and batch by a stream, and other inputs by a gather or reshard unless its PEs
 // hold them already. Partial results are reduced, and results of the entry point are spilled as soon as they exist.
+// Blocks become repeats, in which what is taken or joined is a part of its whole.
 //
 // Needs:  the placements from wl-choose-layouts.
-// Leaves: grid programs whose movements are whole and synchronous, and whose buffers have no addresses.
-#include <mlir/Dialect/Arith/IR/Arith.h>
+// Leaves: grid programs whose movements are whole, and whose buffers have no addresses. Only the movements of
+//         `graph.spill` and `graph.fetch` are asynchronous.
+#include <llvm/ADT/TypeSwitch.h>
 
 #include "ir/grid/ops.h"
 #include "passes/graph/maps.h"
+#include "passes/graph/residence.h"
 #include "passes/grid/conversions.h"
+#include "passes/grid/emitter.h"
+#include "passes/grid/resting.h"
 #include "passes/passes.h"
 
 namespace waferloom {
 namespace {
 
-BufferType bufferTypeOf(mlir::Value tensor, const std::optional<Layout>& layout = std::nullopt) {
-  return {graph::shapeOf(tensor), graph::elementTypeOf(tensor), layout};
-}
-
-std::optional<Layout> placementOf(mlir::Operation* op) {
-  const auto placement = op->getAttrOfType<grid::LayoutAttr>(grid::kPlacementAttr);
-  return placement ? std::optional(placement.getValue()) : std::nullopt;
-}
-
-/// Absent if the reader is not a kernel on the wafer.
-std::optional<Layout> neededBy(mlir::OpOperand& use) {
-  const std::optional<Layout> placement = placementOf(use.getOwner());
-  if (!placement) return std::nullopt;
-  const Computation work = mlir::cast<graph::StructuredOp>(use.getOwner()).computation();
-  return operandLayout(*placement, work.extents, work.einsum.inputs[use.getOperandNumber()]);
+/// The share of a product's operand that travels. A sparse weight goes without its zeros, but with a 16-bit index.
+double densityOf(mlir::Operation* product, const BufferType& type, bool isWeight) {
+  if (!isWeight) return graph::shareOf(product, graph::kRoutedAttr);
+  const auto bytes = static_cast<double>(type.elementBytes());
+  return std::min(1.0, graph::shareOf(product, graph::kNonzeroAttr) * (bytes + 2) / bytes);
 }
 
 class ProgramBuilder {
  public:
   ProgramBuilder(mlir::func::FuncOp function, const CompileOptions& options)
-      : function_(function), options_(options), builder_(function.getLoc(), function) {}
+      : function_(function), options_(options), emit_(function.getLoc(), function) {}
 
   void build() {
-    auto program = grid::ProgramOp::create(builder_, function_.getName(), options_.wafer.usableSramBytes());
-    builder_.createBlock(&program.getRegion());
+    auto program = grid::ProgramOp::create(emit_, function_.getName(), options_.wafer.usableSramBytes());
+    emit_.createBlock(&program.getRegion());
     declareExternals();
-    for (mlir::Operation& op : function_.front().without_terminator()) {
-      builder_.setLoc(op.getLoc());
-      if (mlir::isa<graph::IotaOp>(op)) {
-        buffers_[op.getResult(0)] = declare<grid::IotaOp>(bufferTypeOf(op.getResult(0)));
-      } else if (auto kernel = mlir::dyn_cast<graph::StructuredOp>(op)) {
-        lower(kernel);
-      } else {
-        refuse(&op, "is not a kernel; run the graph passes first");
-      }
-    }
+    lower(function_.front());
     for (const auto& [buffer, target] : lateStores_) store(buffer, target);
+    // Until now they were needed in the graph, to tell which tensors have 16 bits.
+    for (const auto [from, to] : bodies_) to->takeBody(*from);
   }
 
  private:
-  /// A tensor in external memory to which a result of the entry point goes.
+  /// Where a tensor goes that a terminator names.
   struct Target {
     mlir::Value buffer;
-    bool add = false;
+    /// Absent if it replaces what is there.
+    std::optional<Combine> combine;
     /// The argument that holds its old value, if the entry point reads that.
     mlir::Value argument;
+
+    bool isInSram() const { return grid::typeOf(buffer).layout.has_value(); }
   };
   struct Copy {
     mlir::Value buffer;
     int64_t lastReader = 0;
   };
 
-  template <typename Op, typename... Attrs>
-  mlir::Value declare(const BufferType& type, Attrs... attrs) {
-    mlir::MLIRContext* context = builder_.getContext();
-    return Op::create(builder_, grid::HandleType::get(context), grid::TensorAttr::get(context, type), attrs...);
-  }
-
-  mlir::Value allocate(const BufferType& type, mlir::StringAttr name = {}) {
-    return type.layout ? declare<grid::AllocOp>(type, name, mlir::IntegerAttr())
-                       : declare<grid::ExternalOp>(type, name);
-  }
-
   void declareExternals() {
-    const auto requireName = [&](mlir::StringAttr name) {
+    const auto declare = [&](mlir::Value tensor, mlir::StringAttr name) {
       if (!name) refuse(function_, "needs a graph.name on every argument and result");
-      return name;
+      return emit_.allocate({graph::shapeOf(tensor), graph::elementTypeOf(tensor)}, name);
     };
     llvm::DenseMap<mlir::StringAttr, mlir::Value> arguments;
     for (const mlir::BlockArgument argument : function_.getArguments()) {
       const auto name = function_.getArgAttrOfType<mlir::StringAttr>(argument.getArgNumber(), graph::kNameAttr);
-      buffers_[argument] = allocate(bufferTypeOf(argument), requireName(name));
+      buffers_[argument] = declare(argument, name);
       arguments[name] = argument;
     }
     for (mlir::OpOperand& result : function_.front().getTerminator()->getOpOperands()) {
       const auto name = function_.getResultAttrOfType<mlir::StringAttr>(result.getOperandNumber(), graph::kNameAttr);
       const mlir::Value argument = arguments.lookup(name);
       const bool sameShape = argument && argument.getType() == result.get().getType();
-      targets_[result.get()].push_back(
-          {sameShape ? buffers_[argument] : allocate(bufferTypeOf(result.get()), requireName(name)),
-           function_.getResultAttr(result.getOperandNumber(), graph::kAddAttr) != nullptr, argument});
+      const bool adds = function_.getResultAttr(result.getOperandNumber(), graph::kAddAttr) != nullptr;
+      targets_[result.get()].push_back({sameShape ? buffers_[argument] : declare(result.get(), name),
+                                        adds ? std::optional(Combine::Sum) : std::nullopt, argument});
     }
+  }
+
+  void lower(mlir::Block& block) {
+    for (mlir::Operation& op : block.without_terminator()) {
+      emit_.setLoc(op.getLoc());
+      awaitInputs(op);
+      llvm::TypeSwitch<mlir::Operation*>(&op)
+          .Case<graph::StructuredOp, graph::BlocksOp, graph::IotaOp, graph::TakeOp, graph::SpillOp, graph::FetchOp>(
+              [&](auto known) { this->lower(known); })
+          .Default([](mlir::Operation* other) { refuse(other, "is not a kernel; run the graph passes first"); });
+    }
+  }
+
+  void awaitInputs(mlir::Operation& op) {
+    if (arriving_.empty()) return;
+    for (const mlir::Value input : op.getOperands())
+      if (arriving_.erase(input)) grid::WaitOp::create(emit_, buffers_[input], nullptr);
+    if (auto blocks = mlir::dyn_cast<graph::BlocksOp>(op))
+      for (mlir::Region& body : blocks.getBodies())
+        for (mlir::Operation& inner : body.front()) awaitInputs(inner);
+  }
+
+  void lower(graph::IotaOp iota) { buffers_[iota] = emit_.iota(bufferTypeOf(iota)); }
+
+  void lower(graph::TakeOp take) {
+    const int64_t first = take->getParentOfType<graph::BlocksOp>().firstOf(*take->getParentRegion());
+    buffers_[take] = emit_.part(buffers_[take.getInput()], graph::shapeOf(take), static_cast<int>(take.getDim()), first);
+  }
+
+  void lower(graph::SpillOp spill) {
+    if (spill.getBlockwise()) {
+      buffers_[spill] = buffers_[spill.getInput()];
+    } else {
+      grid::WaitOp::create(emit_, buffers_[spill], nullptr);
+    }
+  }
+
+  void lower(graph::FetchOp fetch) {
+    buffers_[fetch] = emit_.allocate(bufferTypeOf(fetch, placementOf(fetch)));
+    emit_.move(MovementKind::Stream, buffers_[fetch.getInput()], buffers_[fetch], {.async = true, .background = true});
+    arriving_.insert(fetch);
   }
 
   void lower(graph::StructuredOp op) {
     const Computation work = op.computation();
     const std::optional<Layout> placement = placementOf(op);
-    const auto inputs = llvm::map_to_vector(op->getOpOperands(), [&](mlir::OpOperand& use) { return fetch(use); });
+    const auto inputs = llvm::map_to_vector(op->getOpOperands(), [&](mlir::OpOperand& use) {
+      if (!placement) return buffers_[use.get()];
+      return fetch(use, operandLayout(*placement, work.extents, work.einsum.inputs[use.getOperandNumber()]));
+    });
     const auto outputs = llvm::map_to_vector(op->getResults(), [&](mlir::OpResult result) {
       if (!placement) return externalOutput(result, work);
       const Dims& subscripts = work.einsum.outputs[result.getResultNumber()];
-      return allocate(bufferTypeOf(result, resultLayout(*placement, work.extents, subscripts, work.combine)));
+      return emit_.allocate(bufferTypeOf(result, resultLayout(*placement, work.extents, subscripts, work.combine)));
     });
-    mlir::Operation* kernel =
-        grid::createKernel(builder_, op.getLoc(), {.computation = work, .placement = placement}, inputs, outputs);
-    if (work.kind == KernelKind::Map) kernel->getRegion(0).takeBody(op->getRegion(0));
-    ++kernelCount_;
+    mlir::Operation* kernel = grid::createKernel(emit_, op.getLoc(), {.computation = work, .placement = placement}, inputs, outputs);
+    if (work.kind == KernelKind::Map) bodies_.emplace_back(&op->getRegion(0), &kernel->getRegion(0));
+++kernelCount_;
     for (const auto [result, buffer] : llvm::zip(op->getResults(), outputs)) settle(result, buffer);
   }
 
-  /// A buffer from which the reader's PEs can take this input.
-  mlir::Value fetch(mlir::OpOperand& use) {
-    const mlir::Value source = buffers_[use.get()];
-    const BufferType held = grid::typeOf(source);
-    const BufferType needed = bufferTypeOf(use.get(), neededBy(use));
-    if (!needed.layout || source.getDefiningOp<grid::IotaOp>()) return source;
-    if (!held.layout) {
-      const mlir::Value streamed = allocate(needed, source.getDefiningOp<grid::ExternalOp>().getNameAttr());
-      grid::createMovement(builder_, builder_.getLoc(), MovementKind::Stream, source, streamed);
-      return streamed;
+  void lower(graph::BlocksOp blocks) {
+    std::vector<std::vector<Target>> destinations;
+    for (const mlir::OpResult result : blocks.getResults()) destinations.push_back(destinationsOf(blocks, result));
+    for (mlir::Region& body : blocks.getBodies()) {
+      const mlir::OpBuilder::InsertionGuard afterTheRepeat(emit_);
+      const int64_t first = blocks.firstOf(body);
+      auto repeat = grid::RepeatOp::create(emit_, blocks.getLoc(), blocks.roundsOf(body), nullptr);
+      if (blocks.getSamples()) repeat.setSamples(samplesOf(blocks, body));
+      emit_.createBlock(&repeat.getRegion());
+      for (mlir::OpOperand& yielded : body.front().getTerminator()->getOpOperands()) {
+        const unsigned number = yielded.getOperandNumber();
+        for (Target target : destinations[number]) {
+          if (!blocks.combineOf(number))
+            target.buffer = emit_.part(target.buffer, graph::shapeOf(yielded.get()), blocks.joinedDimOf(number), first);
+          targets_[yielded.get()].push_back(target);
+        }
+      }
+      copies_.clear();
+      lower(body.front());
+      copies_.clear();
     }
-    if (held.layout->covers(*needed.layout, held.shape)) return source;
+    for (const mlir::OpResult result : blocks.getResults())
+      if (const mlir::Value buffer = buffers_.lookup(result)) settle(result, buffer);
+  }
+
+  static int64_t samplesOf(graph::BlocksOp blocks, mlir::Region& body) {
+    const auto takes = body.getOps<graph::TakeOp>();
+    return takes.empty() ? static_cast<int64_t>(blocks.getSize()) : graph::shapeOf(*takes.begin())[(*takes.begin()).getDim()];
+  }
+
+  /// The result's own targets, if the blocks can go straight there. Else a new buffer.
+  std::vector<Target> destinationsOf(graph::BlocksOp blocks, mlir::OpResult result) {
+    const std::optional<Combine> combine = blocks.combineOf(result.getResultNumber());
+    const bool leaves = leavesBlockwise(result);
+    const auto takesBlocks = [&](const Target& target) { return !target.argument && (!combine || target.combine == combine); };
+    if (leaves && !hasReaders(result) && llvm::all_of(targets_[result], takesBlocks)) return targets_[result];
+    buffers_[result] = emit_.allocate(bufferTypeOf(result, leaves ? std::nullopt : std::optional(restingLayoutOf(result))));
+    if (combine) emit_.fillWithIdentity(buffers_[result], *combine);
+    return {{buffers_[result], combine}};
+  }
+
+  /// A buffer from which the reader's PEs can take this input.
+  mlir::Value fetch(mlir::OpOperand& use, const Layout& layout) {
+    const mlir::Value source = buffers_[use.get()];
+    if (grid::wholeOf(source).getDefiningOp<grid::IotaOp>()) return source;
+    const BufferType held = grid::typeOf(source);
+    const double density = densityOf(use.getOwner(), held, /*isWeight=*/!held.layout);
+    if (const std::optional<Layout> stopover = held.layout ? std::nullopt : stopoverFor(bufferTypeOf(use.get(), layout), options_))
+      return emit_.bring(emit_.bring(source, *stopover, density), layout, density);
+    if (!held.layout || density < 1) return emit_.bring(source, layout, density);
+    if (GridEmitter::holds(source, layout)) return source;
 
     Copy& copy = copies_[use.get()];
-    if (!copy.buffer || grid::typeOf(copy.buffer) != needed ||
-        !worthKeeping(needed, kernelCount_ - copy.lastReader, options_)) {
-      copy.buffer = allocate(needed);
-      copy.buffer.setLoc(source.getLoc());
-      grid::createMovement(builder_, builder_.getLoc(), conversionKind(held.shape, *held.layout, *needed.layout),
-                           source, copy.buffer);
-    }
+    if (!copy.buffer || grid::typeOf(copy.buffer).layout != layout ||
+        !worthKeeping(grid::typeOf(copy.buffer), kernelCount_ - copy.lastReader, options_))
+      copy.buffer = emit_.bring(source, layout);
     copy.lastReader = kernelCount_;
     return copy.buffer;
   }
@@ -145,7 +203,8 @@ class ProgramBuilder {
   static bool isStillRead(const Target& target, mlir::OpResult written, const std::optional<Einsum>& inPlace) {
     if (!target.argument) return false;
     return llvm::any_of(target.argument.getUses(), [&](mlir::OpOperand& use) {
-      if (use.getOwner() != written.getOwner()) return written.getOwner()->isBeforeInBlock(use.getOwner());
+      if (use.getOwner() != written.getOwner())
+        return written.getOwner()->isBeforeInBlock(written.getParentBlock()->findAncestorOpInBlock(*use.getOwner()));
       return !inPlace || inPlace->inputs[use.getOperandNumber()] != inPlace->outputs[written.getResultNumber()];
     });
   }
@@ -154,61 +213,66 @@ class ProgramBuilder {
   mlir::Value externalOutput(mlir::OpResult result, const Computation& work) {
     const bool isPointwise = work.isPointwise(result.getResultNumber());
     for (const Target& target : targets_[result])
-      if (!target.add && !isStillRead(target, result, isPointwise ? std::optional(work.einsum) : std::nullopt))
+      if (!target.combine && !isStillRead(target, result, isPointwise ? std::optional(work.einsum) : std::nullopt))
         return target.buffer;
-    return allocate(bufferTypeOf(result));
+    return emit_.allocate(bufferTypeOf(result));
   }
 
   /// Stores a new result where it is wanted, and completes it for the kernels that read it.
   void settle(mlir::OpResult result, mlir::Value buffer) {
-    for (const Target& target : targets_[result]) {
-      if (target.buffer == buffer) continue;
+    const std::vector<Target> targets = targets_.lookup(result);
+    const BufferType produced = grid::typeOf(buffer);
+    for (const Target& target : targets) {
+      if (target.buffer == buffer || target.isInSram()) continue;
       if (isStillRead(target, result, std::nullopt)) {
         lateStores_.emplace_back(buffer, target);
       } else {
-        store(buffer, target);
+        store(buffer, target, densityOf(result.getOwner(), produced, /*isWeight=*/true));
       }
     }
     buffers_[result] = buffer;
+    if (!produced.layout) return;
 
-    mlir::OpOperand* firstUse = nullptr;
-    for (mlir::OpOperand& use : result.getUses())
-      if (firstUse == nullptr || use.getOwner()->isBeforeInBlock(firstUse->getOwner())) firstUse = &use;
-    const std::optional<Layout> wanted = firstUse != nullptr ? neededBy(*firstUse) : std::nullopt;
-    const BufferType produced = grid::typeOf(buffer);
-    if (!wanted || !produced.layout || !produced.layout->partial()) return;
-    buffers_[result] = allocate(bufferTypeOf(result, restingLayout(produced, wanted)));
-    grid::createMovement(builder_, builder_.getLoc(), MovementKind::Reduce, buffer, buffers_[result]);
+    if (produced.layout->partial() && rests(result)) {
+      buffers_[result] = emit_.allocate(bufferTypeOf(result, restingLayoutOf(result)));
+      emit_.move(MovementKind::Reduce, buffer, buffers_[result], {.density = densityOf(result.getOwner(), produced, /*isWeight=*/false)});
+    }
+    const mlir::Value complete = buffers_[result];
+    for (const Target& target : llvm::make_filter_range(targets, std::mem_fn(&Target::isInSram))) store(complete, target);
+    for (mlir::Operation* user : result.getUsers())
+      if (auto spill = mlir::dyn_cast<graph::SpillOp>(user)) {
+        buffers_[spill] = emit_.allocate(bufferTypeOf(result));
+        emit_.move(MovementKind::Spill, complete, buffers_[spill], {.async = true});
+      }
   }
 
-  void store(mlir::Value buffer, const Target& target) {
-    const BufferType type = grid::typeOf(buffer);
-    if (type.layout) {
-      grid::createMovement(builder_, buffer.getLoc(), MovementKind::Spill, buffer, target.buffer, {.add = target.add});
-      return;
+  void store(mlir::Value buffer, const Target& target, double density = 1) {
+    const std::optional<Layout> destination = grid::typeOf(target.buffer).layout;
+    if (!grid::typeOf(buffer).layout) {
+      emit_.combineInto(target.buffer, buffer, target.combine);
+    } else if (!destination) {
+      emit_.move(MovementKind::Spill, buffer, target.buffer, {.add = target.combine.has_value(), .density = density});
+    } else if (target.buffer.getDefiningOp<grid::PartOp>()) {
+      emit_.move(MovementKind::Reshard, buffer, target.buffer);
+    } else {
+      emit_.combineInto(target.buffer, emit_.bring(buffer, *destination), target.combine);
     }
-    llvm::SmallVector<mlir::Value> inputs = {buffer};
-    if (target.add) inputs.push_back(target.buffer);
-    const Dims dims = allDims(type.shape.size());
-    const Einsum einsum = {std::vector(inputs.size(), dims), {dims}};
-    auto copy = grid::MapOp::create(builder_, einsum.toString(), inputs, target.buffer, nullptr, nullptr, false);
-    const std::vector scalars(inputs.size(), graph::toScalarType(builder_.getContext(), type.element));
-    graph::buildScalarBody(copy.getRegion(), scalars, [&](mlir::OpBuilder& body, mlir::ValueRange values) {
-      return llvm::SmallVector<mlir::Value>{
-          target.add ? mlir::arith::AddFOp::create(body, copy.getLoc(), values[0], values[1]).getResult() : values[0]};
-    });
   }
 
   mlir::func::FuncOp function_;
   const CompileOptions& options_;
-  graph::Builder builder_;
+  GridEmitter emit_;
   int64_t kernelCount_ = 0;
   /// Where each tensor rests.
   llvm::DenseMap<mlir::Value, mlir::Value> buffers_;
   /// The latest converted copy of each tensor.
   llvm::DenseMap<mlir::Value, Copy> copies_;
+  /// Fetched, and not yet waited for.
+  llvm::DenseSet<mlir::Value> arriving_;
   llvm::DenseMap<mlir::Value, std::vector<Target>> targets_;
   std::vector<std::pair<mlir::Value, Target>> lateStores_;
+  /// Of each map, and of its grid op.
+  std::vector<std::pair<mlir::Region*, mlir::Region*>> bodies_;
 };
 
 }  // namespace

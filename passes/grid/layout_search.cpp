@@ -9,8 +9,10 @@
 #include <set>
 #include <unordered_map>
 
+#include "ir/program/timing.h"
 #include "passes/cost/cycles.h"
 #include "passes/grid/conversions.h"
+#include "passes/grid/slicing.h"
 
 namespace waferloom {
 namespace {
@@ -32,22 +34,28 @@ std::vector<Dims> runsOf(const Dims& dims) {
   return runs;
 }
 
-/// Only splits that are contiguous in some tensor are tried: others make every operand awkward.
+/// Only splits that are contiguous in some tensor are tried, and the samples with one more dimension: others make every
+/// operand awkward.
 ///
 /// Under weight streaming a sample keeps to its own rows of PEs, so that only weights and their gradients travel the
-/// length of a column. The y split therefore starts with the samples.
-std::set<Layout> placementsOf(const Dataflow::Node& node, const Rectangle& rectangle) {
-  const auto keepsSamplesInRows = [&](const Dims& y) {
-    return node.sampleDims.empty() || rectangle.size[kY] == 1 || (!y.empty() && contains(node.sampleDims, y.front()));
-  };
-  const auto splitsAlong = [&](int axis, const Dims& dims) { return runsOf(rectangle.size[axis] > 1 ? dims : Dims()); };
-  const std::vector<Dims> tensors = node.work.einsum.subscripts();
+/// length of a column. The y split therefore starts with one of `sampleDims`, if there are any.
+std::set<Layout> placementsOf(const Computation& work, Dims sampleDims, const Rectangle& rectangle) {
+  Dims single = allDims(work.extents.size());
+  std::erase_if(single, [&](int dim) { return work.extents[dim] > 1; });
+  sampleDims = rectangle.size[kY] > 1 ? without(sampleDims, single) : Dims();
+  const auto splitsAlong = [&](int axis, const Dims& dims) { return runsOf(rectangle.size[axis] > 1 ? without(dims, single) : Dims()); };
+  const std::vector<Dims> tensors = work.einsum.subscripts();
+  std::set<Dims> rows;
+  for (const Dims& tensor : tensors)
+    for (const Dims& y : splitsAlong(kY, tensor))
+      if (sampleDims.empty() || (!y.empty() && contains(sampleDims, y.front()))) rows.insert(y);
+  for (const int sample : sampleDims)
+    for (const int other : without(without(allDims(work.extents.size()), single), {sample})) rows.insert({sample, other});
+
   std::set<Layout> placements;
-  for (const Dims& yTensor : tensors)
-    for (const Dims& y : splitsAlong(kY, yTensor))
-      for (const Dims& xTensor : tensors)
-        for (const Dims& x : splitsAlong(kX, without(xTensor, y)))
-          if (keepsSamplesInRows(y)) placements.insert({rectangle, {{{x}, {y}}}});
+  for (const Dims& y : rows)
+    for (const Dims& tensor : tensors)
+      for (const Dims& x : splitsAlong(kX, without(tensor, y))) placements.insert({rectangle, {{{x}, {y}}}});
   return placements;
 }
 
@@ -67,12 +75,25 @@ class PriceList {
   const BufferType& type(TypeId id) const { return *types_[id].first; }
   int64_t bytes(TypeId id) const { return types_[id].second; }
 
-  double cycles(TypeId source, TypeId destination) {
-    const auto [entry, isNew] = cycles_.try_emplace(pairOf(source, destination));
-    if (isNew && !holdsAlready(type(source), type(destination)))
-      entry->second = movementCost(wafer_, type(source), type(destination)).total();
-    return entry->second;
+  struct Price {
+    double cycles = 0;
+    /// The part of those that every slice would pay again.
+    double latencyCycles = 0;
+    bool canRunAhead = false;
+  };
+
+  const Price& price(TypeId source, TypeId destination) {
+    const auto [entry, isNew] = prices_.try_emplace(pairOf(source, destination));
+    const BufferType& from = type(source);
+    const BufferType& to = type(destination);
+    if (!isNew || holdsAlready(from, to)) return entry->second;
+    const MovementCost cost = movementCost(wafer_, from, to);
+    const bool reduces = from.layout && from.layout->partial();
+    // A reduce goes to the end of its line and back.
+    return entry->second = {cost.total(), cost.flightCycles * (reduces ? 2 : 1),
+                            !reduces && from.layout && to.layout && keepsOneAxis(*from.layout, *to.layout)};
   }
+  double cycles(TypeId source, TypeId destination) { return price(source, destination).cycles; }
 
   TypeId resting(TypeId produced, TypeId firstUse) {
     if (!type(produced).layout.value().partial()) return produced;
@@ -94,7 +115,7 @@ class PriceList {
   const Wafer& wafer_;
   std::map<BufferType, TypeId> ids_;
   std::vector<std::pair<const BufferType*, int64_t>> types_;
-  std::unordered_map<uint64_t, double> cycles_;
+  std::unordered_map<uint64_t, Price> prices_;
   std::unordered_map<uint64_t, TypeId> resting_;
 };
 
@@ -104,7 +125,7 @@ class LayoutSearch {
       : dataflow_(dataflow), rectangle_(rectangle), options_(options), prices_(options.wafer) {
     for (const Dataflow::Tensor& tensor : dataflow.tensors) edges_.push_back({.external = prices_.idOf(tensor.type)});
     for (size_t node = 0; node < dataflow.nodes.size(); ++node) {
-      const auto& [work, operands, sampleDims] = dataflow.nodes[node];
+      const auto& [work, operands, sampleDims, rounds] = dataflow.nodes[node];
       for (size_t i = 0; i < operands.size(); ++i) {
         Edge& edge = edges_[operands[i]];
         (i < work.einsum.inputs.size() ? edge.readers.emplace_back() : edge.writer) = {node, i};
@@ -125,6 +146,8 @@ class LayoutSearch {
  private:
   using TypeId = PriceList::TypeId;
 
+  using OperandKey = std::tuple<Storage, bool, TypeId>;
+
   struct Candidate {
     Layout placement;
     std::vector<TypeId> operands;
@@ -132,6 +155,10 @@ class LayoutSearch {
     double cost = 0;
     /// The same if no neighbour suited it, so that every tile had to be moved.
     double costAlone = 0;
+    double computeCycles = 0;
+    bool fits = true;
+    /// For each operand, if it were the one that had to be moved.
+    std::vector<int64_t> sliceCounts;
   };
   struct Use {
     size_t node = 0;
@@ -145,37 +172,71 @@ class LayoutSearch {
 
   /// Repeated layers have equal kernels, which share their candidates.
   const std::vector<Candidate>& candidatesFor(const Dataflow::Node& node) {
-    std::vector<std::pair<Storage, TypeId>> operands;
+    std::vector<OperandKey> operands;
     operands.reserve(node.operands.size());
-    for (const int tensor : node.operands)
-      operands.emplace_back(dataflow_.tensors[tensor].storage, edges_[tensor].external);
+    for (const int id : node.operands)
+      operands.emplace_back(dataflow_.tensors[id].storage, dataflow_.tensors[id].isCutOrJoined, edges_[id].external);
     const auto [entry, isNew] = candidatesByKernel_.try_emplace({node.work, node.sampleDims, operands});
-    if (isNew)
-      for (const Layout& placement : placementsOf(node, rectangle_)) entry->second.push_back(price(node, placement));
-    return entry->second;
+    std::vector<Candidate>& candidates = entry->second;
+    if (!isNew) return candidates;
+    // A tensor that all samples share, such as a table of positions, may fit only if the samples leave their rows.
+    for (const Dims& sampleDims : {node.sampleDims, Dims()}) {
+      for (const Layout& placement : placementsOf(node.work, sampleDims, rectangle_)) candidates.push_back(price(node, placement));
+      std::ranges::stable_sort(candidates, {}, &Candidate::cost);
+      if (sampleDims.empty() || candidates.front().fits) break;
+    }
+    return candidates;
   }
 
   Candidate price(const Dataflow::Node& node, const Layout& placement) {
     const Computation& work = node.work;
     const std::vector<Dims> subscripts = work.einsum.subscripts();
-    Candidate candidate{.placement = placement, .cost = kernelCycles(options_.wafer, work, placement)};
-    // What the tiles take beyond an even share, in the thinnest slices of each dimension in turn, or (last) unsliced.
-    std::vector<int64_t> surplusBytes(work.extents.size() + 1);
+    const int64_t budgetBytes = options_.stagingBudgetBytes();
+    Candidate candidate{.placement = placement, .computeCycles = kernelCycles(options_.wafer, work, placement)};
+    candidate.cost = candidate.computeCycles;
+    // What the tiles take beyond an even share.
+    std::vector<StagedShape> surpluses;
+    int64_t surplusBytes = 0;
     for (size_t i = 0; i < subscripts.size(); ++i) {
       const Dataflow::Tensor& tensor = dataflow_.tensors[node.operands[i]];
       BufferType type = tensor.type;
       type.layout = i < work.einsum.inputs.size() ? operandLayout(placement, work.extents, subscripts[i])
                                                   : resultLayout(placement, work.extents, subscripts[i], work.combine);
       const TypeId id = candidate.operands.emplace_back(prices_.idOf(type));
+      const int64_t wholeExtent = elementCount(extentsOf(work.extents, without(without(subscripts[i], placement.axes[kX].dims), placement.axes[kY].dims)));
+      candidate.sliceCounts.push_back(std::clamp<int64_t>(prices_.bytes(id) / budgetBytes, 1, wholeExtent));
       if (tensor.storage == Storage::Iota) continue;
-      if (tensor.storage == Storage::External) candidate.cost += prices_.cycles(edges_[node.operands[i]].external, id);
-      const int64_t surplus = prices_.bytes(id) - type.tensorBytes() / rectangle_.peCount();
-      for (const int dim : allDims(surplusBytes.size()))
-        surplusBytes[dim] += surplus / (contains(subscripts[i], dim) && !placement.splits(dim) ? work.extents[dim] : 1);
+      if (tensor.storage == Storage::External) {
+        candidate.cost += streamCycles(edges_[node.operands[i]].external, id);
+      } else if (tensor.isCutOrJoined) {
+        candidate.cost += static_cast<double>(tileWavelets(type)) * options_.wafer.cyclesPerWavelet;
+      }
+      surplusBytes += surpluses.emplace_back(subscripts[i], prices_.bytes(id) - type.tensorBytes() / rectangle_.peCount()).bytes;
     }
-    candidate.cost += excessCost(std::ranges::min(surplusBytes), options_.stagingBudgetBytes());
-    candidate.costAlone = candidate.cost + static_cast<double>(surplusBytes.back()) * kCyclesPerMovedByte;
+    const int64_t thinnestBytes = chooseSlicing(work, placement, surpluses, budgetBytes / 4).stagedBytes;
+    candidate.fits = thinnestBytes <= budgetBytes;
+    candidate.cost += excessCost(thinnestBytes, budgetBytes);
+    candidate.costAlone = candidate.cost + static_cast<double>(surplusBytes) * kCyclesPerMovedByte;
     return candidate;
+  }
+
+  double streamCycles(TypeId external, TypeId needed) {
+    BufferType stopover = prices_.type(needed);
+    stopover.layout = stopoverFor(stopover, options_);
+    const TypeId first = stopover.layout ? prices_.idOf(stopover) : needed;
+    return prices_.cycles(external, first) + prices_.cycles(first, needed);
+  }
+
+  double roundsOf(size_t node) const { return static_cast<double>(dataflow_.nodes[node].rounds); }
+
+  /// Of a movement to or from a kernel, in as many slices as it takes. In a long loop a gather hides behind the kernel.
+  double stagingCost(const PriceList::Price& price, const Use& use) const {
+    constexpr double kShareOfDatapath = 0.3;
+    const Candidate& kernel = *chosen_[use.node];
+    const int64_t slices = kernel.sliceCounts[use.operand];
+    const bool hides = price.canRunAhead && makesALongLoop(slices, 1);
+    return roundsOf(use.node) * (hides ? std::max(kShareOfDatapath * price.cycles, price.cycles - kernel.computeCycles)
+                                       : price.cycles + static_cast<double>(slices - 1) * price.latencyCycles);
   }
 
   double restingCost(int64_t bytes, const Edge& edge) const {
@@ -191,14 +252,14 @@ class LayoutSearch {
 
   /// The collectives and the room that a tensor takes between its writer and those readers that are placed.
   double tensorCost(int tensor) {
-    if (dataflow_.tensors[tensor].storage != Storage::Sram) return 0;
+    if (dataflow_.tensors[tensor].storage != Storage::Sram || dataflow_.tensors[tensor].isCutOrJoined) return 0;
     const Edge& edge = edges_[tensor];
     const TypeId produced = typeAt(edge.writer);
-    double cost = dataflow_.tensors[tensor].isSpilled ? prices_.cycles(produced, edge.external) : 0;
+    double cost = dataflow_.tensors[tensor].isSpilled ? roundsOf(edge.writer.node) * prices_.cycles(produced, edge.external) : 0;
     if (edge.readers.empty()) return cost;
 
     const TypeId resting = prices_.resting(produced, typeAt(edge.readers.front()));
-    cost += prices_.cycles(produced, resting) + restingCost(prices_.bytes(resting), edge);
+    cost += stagingCost(prices_.price(produced, resting), edge.writer) + roundsOf(edge.readers.back().node) * restingCost(prices_.bytes(resting), edge);
     const Use* previous = nullptr;
     for (const Use& reader : edge.readers) {
       const TypeId needed = typeAt(reader);
@@ -206,7 +267,7 @@ class LayoutSearch {
       const bool shares =
           previous != nullptr && typeAt(*previous) == needed &&
           worthKeeping(prices_.type(needed), static_cast<int64_t>(reader.node - previous->node), options_);
-      if (!shares) cost += prices_.cycles(resting, needed);
+      if (!shares) cost += stagingCost(prices_.price(resting, needed), reader);
       previous = &reader;
     }
     return cost;
@@ -216,7 +277,7 @@ class LayoutSearch {
   bool improve(size_t node) {
     const auto costWith = [&](const Candidate* candidate) {
       chosen_[node] = candidate;
-      double cost = candidate->cost;
+      double cost = roundsOf(node) * candidate->cost;
       for (const int tensor : dataflow_.nodes[node].operands) cost += tensorCost(tensor);
       return cost;
     };
@@ -224,7 +285,7 @@ class LayoutSearch {
     const Candidate* best = before;
     double lowest = before != nullptr ? costWith(before) : std::numeric_limits<double>::infinity();
     for (const Candidate& candidate : *candidates_[node]) {
-      if (candidate.cost >= lowest) continue;
+      if (roundsOf(node) * candidate.cost >= lowest) break;
       if (const double cost = costWith(&candidate); cost < lowest) {
         lowest = cost;
         best = &candidate;
@@ -235,16 +296,23 @@ class LayoutSearch {
   }
 
   LayoutChoice descend() {
-    bool moved = true;
-    for (int sweep = 0; moved && sweep < kMostSweeps; ++sweep) {
-      moved = false;
-      for (size_t node = 0; node < chosen_.size(); ++node)
-        moved |= improve(sweep % 2 == 0 ? node : chosen_.size() - 1 - node);
-    }
+    // A kernel needs another look only once a neighbour has moved.
+    std::vector isStale(chosen_.size(), true);
+    for (int sweep = 0; sweep < kMostSweeps; ++sweep)
+      for (size_t step = 0; step < chosen_.size(); ++step) {
+        const size_t node = sweep % 2 == 0 ? step : chosen_.size() - 1 - step;
+        if (isStale[node] && improve(node))
+          for (const int tensor : dataflow_.nodes[node].operands) {
+            if (dataflow_.tensors[tensor].storage != Storage::Sram) continue;
+            isStale[edges_[tensor].writer.node] = true;
+            for (const Use& reader : edges_[tensor].readers) isStale[reader.node] = true;
+          }
+        isStale[node] = false;
+      }
     LayoutChoice choice;
-    for (const Candidate* candidate : chosen_) {
-      choice.placements.push_back(candidate->placement);
-      choice.cost += candidate->cost;
+    for (size_t node = 0; node < chosen_.size(); ++node) {
+      choice.placements.push_back(chosen_[node]->placement);
+      choice.cost += roundsOf(node) * chosen_[node]->cost;
     }
     for (int tensor = 0; tensor < std::ssize(edges_); ++tensor) choice.cost += tensorCost(tensor);
     return choice;
@@ -255,7 +323,7 @@ class LayoutSearch {
   const CompileOptions& options_;
   PriceList prices_;
   std::vector<Edge> edges_;
-  std::map<std::tuple<Computation, Dims, std::vector<std::pair<Storage, TypeId>>>, std::vector<Candidate>>
+  std::map<std::tuple<Computation, Dims, std::vector<OperandKey>>, std::vector<Candidate>>
       candidatesByKernel_;
   std::vector<const std::vector<Candidate>*> candidates_;
   std::vector<const Candidate*> chosen_;

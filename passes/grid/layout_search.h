@@ -16,6 +16,8 @@ struct Dataflow {
     /// Without a layout.
     BufferType type;
     bool isSpilled = false;
+    /// A block of a larger tensor, or one joined from blocks. It moves whatever the layouts are, so it ties none together.
+    bool isCutOrJoined = false;
   };
   struct Node {
     Computation work;
@@ -23,6 +25,8 @@ struct Dataflow {
     std::vector<int> operands;
     /// The dimensions of the iteration space that run over the samples of the batch.
     Dims sampleDims;
+    /// How often it runs.
+    int64_t rounds = 1;
   };
 
   std::vector<Tensor> tensors;

@@ -44,24 +44,36 @@ struct Tenant {
 std::vector<Tenant> tenantsOf(Program& program) {
   std::vector<Tenant> tenants;
   for (auto [buffer, life] : llvm::zip(program.buffers, liveRanges(program)))
-    if (const std::optional<Layout>& layout = buffer.type.layout)
-      tenants.push_back({&buffer, layout->rectangle, life, roundUp(buffer.type.bytesPerPe(), kAddressAlignment)});
+    if (buffer.hasTiles())
+      tenants.push_back({&buffer, buffer.type.layout.value().rectangle, life, roundUp(buffer.type.bytesPerPe(), kAddressAlignment)});
   std::ranges::stable_sort(tenants, std::greater(), &Tenant::bytes);
   return tenants;
 }
 
 /// Returns the end of the highest.
 int64_t placeInOrder(std::vector<Tenant>& tenants, int64_t firstAddress) {
+  // A large model has too many buffers to compare each with all, so they are listed by the periods in which they live.
+  constexpr int64_t kInstructionsPerPeriod = 64;
+  std::vector<std::vector<const Tenant*>> byPeriod;
+  std::vector<Interval> taken;
   int64_t end = firstAddress;
-  std::vector<const Tenant*> byAddress;
   for (Tenant& tenant : tenants) {
-    tenant.address = firstAddress;
-    for (const Tenant* other : byAddress) {
-      if (other->address >= tenant.address + tenant.bytes) break;
-      if (overlap(other->life, tenant.life) && other->rectangle.overlaps(tenant.rectangle))
-        tenant.address = std::max(tenant.address, other->address + other->bytes);
+    const Interval periods = {tenant.life.begin / kInstructionsPerPeriod, ceilDiv(tenant.life.end, kInstructionsPerPeriod)};
+    byPeriod.resize(std::max<size_t>(byPeriod.size(), periods.end));
+    taken.clear();
+    for (int64_t period = periods.begin; period < periods.end; ++period) {
+      for (const Tenant* other : byPeriod[period])
+        if (std::max(other->life.begin / kInstructionsPerPeriod, periods.begin) == period && overlap(other->life, tenant.life) &&
+            other->rectangle.overlaps(tenant.rectangle))
+          taken.push_back({other->address, other->address + other->bytes});
+      byPeriod[period].push_back(&tenant);
     }
-    byAddress.insert(std::ranges::upper_bound(byAddress, tenant.address, {}, &Tenant::address), &tenant);
+    std::ranges::sort(taken, {}, &Interval::begin);
+    tenant.address = firstAddress;
+    for (const Interval& other : taken) {
+      if (other.begin >= tenant.address + tenant.bytes) break;
+      tenant.address = std::max(tenant.address, other.end);
+    }
     end = std::max(end, tenant.address + tenant.bytes);
   }
   return end;
@@ -97,16 +109,13 @@ void assignAddresses(const std::vector<Tenant>& tenants, int64_t firstAddress) {
   const auto alive = std::ranges::find_if(tenants, isAlive);
   const Tenant& largest = alive != tenants.end() ? *alive : tenants.front();
   const GridSize& size = largest.rectangle.size;
-  std::string advice = "a smaller batch, sequence or model";
-  if (size != wafer.size) advice = "a larger grid, or " + advice;
-  if (program.codeBytes >= program.sramBytes) advice = "a wafer with more SRAM";
   throw SramOverflow(
       fmt::format("the model does not fit on a {} grid of {}: '{}' needs {} bytes per PE, and {} are available. The "
-                  "largest of the {} tensors alive at that point is {}{}, with {} bytes per PE; code takes {}. Try {}",
+                  "largest of the {} tensors alive at that point is {}{}, with {} bytes per PE; code takes {}",
                   toString(size), wafer.name, program.name, withCommas(program.peakSramBytes()),
                   withCommas(program.sramBytes), std::ranges::count_if(tenants, isAlive), describe(*largest.buffer),
                   inModule(largest.buffer->origin), withCommas(largest.buffer->type.bytesPerPe()),
-                  withCommas(program.codeBytes), advice),
+                  withCommas(program.codeBytes)),
       program.peakSramBytes());
 }
 

@@ -1,38 +1,42 @@
 // Keeps weights from ever lying whole on the wafer, and hides their transfer behind compute.
 //
-// A kernel's staged tiles are those that exist only for it: streamed weights, gathered inputs, and results on their
-// way to a reduce or spill. If they take too much SRAM, the kernel becomes a loop over slices of one dimension:
+// If a kernel's staged tiles (passes/grid/slicing.h) take too much SRAM, the kernel becomes a loop over slices:
 //
 //   stream async slice 0
 //   loop { wait;  stream async the next slice, into the other slot;  kernel;  reduce or spill }
 //
-// Each kernel's first stream then starts before the kernel that precedes it.
+// In a long loop, the largest gather runs ahead in the same way, and a spill lags behind. Each kernel's first stream
+// then starts before the kernel that precedes it.
 //
 // Needs:  the programs that wl-insert-collectives leaves.
 // Leaves: asynchronous streams, each with its wait.
 #include <llvm/ADT/StringSet.h>
 
 #include "ir/grid/export.h"
+#include "passes/grid/slicing.h"
 #include "passes/passes.h"
-#include "support/arithmetic.h"
 
 namespace waferloom {
 namespace {
 
-constexpr int64_t kStreamSlots = 2;
+constexpr int64_t kOverlappedSlots = 2;
 
 /// A buffer that only one kernel and one movement use.
 struct StagedTile {
   mlir::Value buffer;
   mlir::Operation* movement;
-  Dims subscripts;
+  StagedShape shape;
 
+  mlir::Value source() const { return movement->getOperand(0); }
+  mlir::Value destination() const { return movement->getOperand(1); }
   bool isStreamed() const { return mlir::isa<grid::StreamOp>(movement); }
-  bool isInput() const { return movement->getOperand(1) == buffer; }
+  bool isInput() const { return destination() == buffer; }
+  bool isOverlapped() const { return shape.slots > 1; }
 };
 
+/// Empty for a temporary.
 llvm::StringRef externalName(mlir::Value buffer) {
-  auto external = buffer.getDefiningOp<grid::ExternalOp>();
+  auto external = grid::wholeOf(buffer).getDefiningOp<grid::ExternalOp>();
   return external ? external.getName().value_or("") : "";
 }
 
@@ -52,117 +56,139 @@ std::vector<StagedTile> stagedTilesOf(mlir::Operation* kernel, const Einsum& ein
           index < einsum.inputs.size()
               ? mlir::isa<grid::StreamOp, grid::GatherOp, grid::ReshardOp>(user) && user->getOperand(1) == buffer
               : mlir::isa<grid::ReduceOp, grid::SpillOp>(user) && followsDirectly(user, kernel);
-      if (stages) tiles.push_back({buffer, user, subscripts});
+      if (stages && !user->hasAttr("async"))
+        tiles.push_back({buffer, user, {subscripts, grid::typeOf(buffer).slotBytes(), mlir::isa<grid::StreamOp>(user) ? kOverlappedSlots : 1}});
     }
   }
-  // A tensor that is streaming in cannot be spilled over until the loop has ended.
-  llvm::StringSet<> streamed;
+  // A tensor that is streaming in cannot be spilled over until the loop has ended, nor can two spills share one.
+  llvm::StringSet<> busy;
   for (const StagedTile& tile : tiles)
-    if (tile.isStreamed()) streamed.insert(externalName(tile.movement->getOperand(0)));
+    if (tile.isStreamed()) busy.insert(externalName(tile.source()));
   std::erase_if(tiles, [&](const StagedTile& tile) {
-    return mlir::isa<grid::SpillOp>(tile.movement) && streamed.contains(externalName(tile.movement->getOperand(1)));
+    const llvm::StringRef name = mlir::isa<grid::SpillOp>(tile.movement) ? externalName(tile.destination()) : "";
+    return !name.empty() && !busy.insert(name).second;
   });
   return tiles;
 }
 
-/// The slices that bring the staged tiles within the budget in the fewest steps, or else nearest to it.
-std::optional<Slice> chooseSlice(const Kernel& kernel, const std::vector<StagedTile>& tiles, int64_t budgetBytes) {
-  const Shape& extents = kernel.computation.extents;
-  int64_t wholeBytes = 0;
-  for (const StagedTile& tile : tiles) wholeBytes += grid::typeOf(tile.buffer).slotBytes();
-  std::pair<int64_t, int64_t> best = {std::max(wholeBytes, budgetBytes), 1};
-  std::optional<Slice> chosen;
-  for (const int dim : allDims(extents.size())) {
-    int64_t uncutBytes = wholeBytes;
-    int64_t bytesPerIndex = 0;
-    for (const StagedTile& tile : tiles) {
-      if (!contains(tile.subscripts, dim)) continue;
-      const int64_t bytes = grid::typeOf(tile.buffer).slotBytes();
-      uncutBytes -= bytes;
-      bytesPerIndex += ceilDiv(bytes, extents[dim]) * (tile.isStreamed() ? kStreamSlots : 1);
-    }
-    if (bytesPerIndex == 0 || kernel.placement.value().splits(dim)) continue;
-    // Tiles that cannot be cut may exceed the budget by themselves; that is no reason for slices of one.
-    const int64_t allowance = std::max(budgetBytes - uncutBytes, budgetBytes / 4);
-    const int64_t count = ceilDiv(extents[dim], std::max<int64_t>(1, allowance / bytesPerIndex));
-    const int64_t size = ceilDiv(extents[dim], count);
-    if (const std::pair score(std::max(uncutBytes + size * bytesPerIndex, budgetBytes), count); score < best) {
-      best = score;
-      chosen = Slice{dim, size};
-    }
+/// A PE has one microthread for a gather that runs ahead, and one for a spill that lags, so the largest get them.
+void overlapLargest(std::vector<StagedTile>& tiles, int64_t budgetBytes) {
+  const auto gathers = [](const StagedTile& tile) {
+    return tile.isInput() && !tile.isStreamed() && !tile.source().getDefiningOp<grid::PartOp>() &&
+           keepsOneAxis(grid::typeOf(tile.source()).layout.value(), grid::typeOf(tile.buffer).layout.value());
+  };
+  const auto spills = [](const StagedTile& tile) { return mlir::isa<grid::SpillOp>(tile.movement); };
+  int64_t bytes = 0;
+  for (const StagedTile& tile : tiles) bytes += tile.shape.bytes;
+  if (!makesALongLoop(bytes, budgetBytes)) return;
+  for (const auto qualifies : {+gathers, +spills}) {
+    const auto largest = std::ranges::max_element(tiles, {}, [&](const StagedTile& tile) { return qualifies(tile) ? tile.shape.bytes : 0; });
+    if (qualifies(*largest)) largest->shape.slots = kOverlappedSlots;
   }
-  return chosen;
 }
 
 /// Returns the loop that now holds the kernel.
 grid::LoopOp sliceKernel(mlir::Operation* op, const Kernel& kernel, const std::vector<StagedTile>& tiles) {
   mlir::OpBuilder builder(op);
+  mlir::MLIRContext* context = op->getContext();
   const Slice& slice = kernel.slice.value();
-  auto loop = grid::LoopOp::create(builder, op->getLoc(), ceilDiv(kernel.computation.extents[slice.dim], slice.size));
+  auto loop = grid::LoopOp::create(builder, op->getLoc(), slice.count(kernel.computation.extents));
   mlir::Block* body = builder.createBlock(&loop.getRegion());
   op->moveBefore(body, body->end());
-  op->setAttr("slice", grid::SliceAttr::get(op->getContext(), slice));
+  op->setAttr("slice", grid::SliceAttr::get(context, slice));
+  const auto wait = [&](mlir::Value buffer, std::optional<int64_t> leaving = {}) {
+    grid::WaitOp::create(builder, op->getLoc(), buffer, leaving ? builder.getI64IntegerAttr(*leaving) : nullptr);
+  };
 
   for (const StagedTile& tile : tiles) {
-    std::optional<Slice> own = kernel.sliceOf(tile.subscripts);
+    std::optional<Slice> own = kernel.sliceOf(tile.shape.subscripts);
     if (!own) continue;
     BufferType type = grid::typeOf(tile.buffer);
-    type.window = Window{own->dim, own->size, tile.isStreamed() ? kStreamSlots : 1};
-    tile.buffer.getDefiningOp<grid::AllocOp>().setTensorAttr(grid::TensorAttr::get(op->getContext(), type));
-    tile.movement->setAttr("slice", grid::SliceAttr::get(op->getContext(), *own));
-    if (tile.isStreamed()) {
+    type.window = Window{own->dim, own->size, tile.shape.slots, own->within};
+    tile.buffer.getDefiningOp<grid::AllocOp>().setTensorAttr(grid::TensorAttr::get(context, type));
+    tile.movement->setAttr("slice", grid::SliceAttr::get(context, *own));
+    if (tile.isOverlapped()) tile.movement->setAttr("async", builder.getUnitAttr());
+    builder.setInsertionPointToStart(body);
+    if (tile.isInput() && tile.isOverlapped()) {
       own->ahead = 1;
-      builder.setInsertionPointToStart(body);
-      grid::WaitOp::create(builder, op->getLoc(), tile.buffer);
-      grid::createMovement(builder, op->getLoc(), MovementKind::Stream, tile.movement->getOperand(0), tile.buffer,
-                           {.slice = own, .async = true});
+      wait(tile.buffer);
+      builder.clone(*tile.movement)->setAttr("slice", grid::SliceAttr::get(context, *own));
     } else if (tile.isInput()) {
       tile.movement->moveBefore(op);
     } else {
       tile.movement->moveAfter(op);
-      if (auto destination = tile.movement->getOperand(1).getDefiningOp<grid::AllocOp>()) destination->moveBefore(loop);
+      if (auto destination = tile.destination().getDefiningOp<grid::AllocOp>()) destination->moveBefore(loop);
+      if (!tile.isOverlapped()) continue;
+      builder.setInsertionPoint(op);
+      wait(tile.destination(), 1);
+      builder.setInsertionPointAfter(loop);
+      wait(tile.destination(), 0);
     }
   }
   return loop;
 }
 
-void streamProgram(grid::ProgramOp program, int64_t budgetBytes) {
-  // A stream may start early only if nothing changes its source.
-  llvm::StringSet<> changing;
-  for (grid::SpillOp spill : program.getOps<grid::SpillOp>()) changing.insert(externalName(spill.getDestination()));
+class WeightStreamer {
+ public:
+  WeightStreamer(grid::ProgramOp program, int64_t budgetBytes) : budgetBytes_(budgetBytes) {
+    program.walk([&](grid::SpillOp spill) { changing_.insert(externalName(spill.getDestination())); });
+    // A temporary is complete before anything streams it.
+    changing_.erase("");
+  }
 
-  mlir::Operation* previous = nullptr;
-  for (mlir::Operation* op : llvm::to_vector(llvm::make_pointer_range(program.getOps()))) {
-    if (!grid::isKernel(op)) continue;
-    Kernel kernel = grid::describeKernel(op);
-    if (!kernel.placement) {
-      previous = nullptr;
-      continue;
+  void stream(mlir::Block& block) {
+    mlir::Operation* previous = nullptr;
+    for (mlir::Operation* op : llvm::to_vector(llvm::make_pointer_range(block))) {
+      if (auto repeat = mlir::dyn_cast<grid::RepeatOp>(op)) {
+        stream(*repeat.getBody());
+        previous = nullptr;
+      } else if (grid::isKernel(op)) {
+        previous = streamKernel(op, previous);
+      }
     }
-    const std::vector<StagedTile> tiles = stagedTilesOf(op, kernel.computation.einsum);
-    kernel.slice = chooseSlice(kernel, tiles, budgetBytes);
+  }
+
+ private:
+  /// Returns the op before which the next kernel's streams may start, if there is one.
+  mlir::Operation* streamKernel(mlir::Operation* op, mlir::Operation* previous) {
+    Kernel kernel = grid::describeKernel(op);
+    if (!kernel.placement) return nullptr;
+    std::vector<StagedTile> tiles = stagedTilesOf(op, kernel.computation.einsum);
+    if (!worksInPlace(op, kernel.computation.einsum)) {
+      overlapLargest(tiles, budgetBytes_);
+      const auto shapes = llvm::map_range(tiles, std::mem_fn(&StagedTile::shape));
+      kernel.slice = chooseSlicing(kernel.computation, *kernel.placement, {shapes.begin(), shapes.end()}, budgetBytes_).slice;
+    }
     mlir::Operation* step = kernel.slice ? sliceKernel(op, kernel, tiles) : op;
 
     mlir::OpBuilder builder(step);
     for (const StagedTile& tile : llvm::make_filter_range(tiles, std::mem_fn(&StagedTile::isStreamed))) {
       auto stream = mlir::cast<grid::StreamOp>(tile.movement);
       stream.setAsync(true);
-      if (!stream.getSlice()) grid::WaitOp::create(builder, op->getLoc(), tile.buffer);
-      if (previous == nullptr || changing.contains(externalName(stream.getSource())) ||
-          grid::typeOf(tile.buffer).bytesPerPe() > budgetBytes)
+      if (!stream.getSlice()) grid::WaitOp::create(builder, op->getLoc(), tile.buffer, nullptr);
+      if (previous == nullptr || changing_.contains(externalName(stream.getSource())) ||
+          grid::typeOf(tile.buffer).bytesPerPe() > budgetBytes_ / 2)
         continue;
       tile.buffer.getDefiningOp()->moveBefore(previous);
       stream->moveBefore(previous);
     }
-    previous = step;
+    return step;
   }
-}
+
+  static bool worksInPlace(mlir::Operation* kernel, const Einsum& einsum) {
+    return llvm::is_contained(kernel->getOperands().take_front(einsum.inputs.size()), kernel->getOperands().back());
+  }
+
+  int64_t budgetBytes_;
+  /// A stream may start early only if nothing changes its source.
+  llvm::StringSet<> changing_;
+};
 
 }  // namespace
 
 void streamWeights(mlir::ModuleOp module, const CompileOptions& options) {
-  for (const grid::ProgramOp program : module.getOps<grid::ProgramOp>())
-    streamProgram(program, options.stagingBudgetBytes());
+  for (grid::ProgramOp program : module.getOps<grid::ProgramOp>())
+    WeightStreamer(program, options.stagingBudgetBytes()).stream(*program.getBody());
 }
 
 }  // namespace waferloom

@@ -107,8 +107,10 @@ int Builder::intern(Instruction instruction) {
 }
 
 void Builder::append(Draft& draft, Action action) {
-  if (const auto* vector = std::get_if<Vector>(&action); vector != nullptr && vector->microthread)
+  if (const auto* vector = std::get_if<Vector>(&action); vector != nullptr && vector->microthread) {
     draft.busyMicrothreads |= 1U << *vector->microthread;
+    draft.startedAt[*vector->microthread] = moment_;
+  }
   draft.instructions.push_back(intern({std::move(action), place_}));
 }
 
@@ -120,6 +122,11 @@ void Builder::wait(Draft& draft, unsigned microthreads) {
   for (int microthread = 0; microthread < kMicrothreads; ++microthread)
     if ((draft.busyMicrothreads & microthreads) >> microthread & 1U) append(draft, Wait{microthread});
   draft.busyMicrothreads &= ~microthreads;
+}
+
+void Builder::waitForStartsAt(Draft& draft, int64_t moment) {
+  for (int microthread = 0; microthread < kMicrothreads; ++microthread)
+    if (draft.startedAt[microthread] == moment) wait(draft, 1U << microthread);
 }
 
 void Builder::route(const Rectangle& pes, int color, const RouteStep& step) {

@@ -3,6 +3,7 @@
 #include <deque>
 #include <map>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "ir/program/pe_program.h"
@@ -26,6 +27,8 @@ class Builder {
     std::map<int, std::vector<RouteStep>> routes;
     /// One bit for each microthread that has not been waited for.
     unsigned busyMicrothreads = 0;
+    /// For each microthread, the `moment` at which it was last started.
+    std::array<int64_t, kMicrothreads> startedAt = {};
 
     /// Its part in the exchange that is being planned.
     std::vector<Span> sent;
@@ -37,8 +40,15 @@ class Builder {
   explicit Builder(Program program);
 
   const Program& program() const { return program_; }
+  /// To add buffers and kernels to.
+  waferloom::Program& local() { return program_.local; }
   /// For the instructions that follow.
-  void setPlace(int place) { place_ = place; }
+  void setPlace(int place) {
+    place_ = place;
+    ++moment_;
+  }
+  /// Counts the calls of `setPlace`.
+  int64_t moment() const { return moment_; }
 
   /// Calls `change` once for each different draft in the rectangle.
   template <typename Change>
@@ -50,6 +60,8 @@ class Builder {
   void append(const Rectangle& pes, const Action& action);
   /// Waits for those of `microthreads`, a bit for each, that are busy.
   void wait(Draft& draft, unsigned microthreads);
+  /// For those that are still busy with what was started at `moment`. One that has been started again is done with it.
+  void waitForStartsAt(Draft& draft, int64_t moment);
 
   /// Adds a step, which must have a count, to the route of a colour.
   void route(const Rectangle& pes, int color, const RouteStep& step);
@@ -63,6 +75,7 @@ class Builder {
 
   Program program_;
   int place_ = 0;
+  int64_t moment_ = 0;
   std::vector<Instruction> instructions_;
   std::unordered_multimap<uint64_t, int> instructionsByHash_;
 

@@ -148,20 +148,28 @@ class Exchange {
     const Rectangle involved = source_.layout().rectangle.around(destination_.layout().rectangle);
     const int64_t ports = involved.origin[kY] == kPortRow ? 1 : 0;
     const Interval columns = {involved.origin[kX], involved.end(kX)};
-    builder_.edit(strip(kX, columns, {kPortRow, kPortRow + ports}), [&](Builder::Draft& port) { emit(port, false); });
+    builder_.edit(strip(kX, columns, {kPortRow, kPortRow + ports}), [&](Builder::Draft& port) { emit(port, options_.asyncOnPorts); });
     builder_.edit(strip(kX, columns, {involved.origin[kY] + ports, involved.end(kY)}),
                   [&](Builder::Draft& pe) { emit(pe, options_.async); });
   }
 
-  unsigned microthreads() const { return (source_.isExternal() ? 0b1U : 0b111U) << options_.microthread; }
+  
 
  private:
+  Scalar scalar() const { return destination_.half() ? pairOf(*destination_.half()) : source_.scalar(); }
+
+  /// A last element without a partner goes twice.
+  void appendRuns(std::vector<Span>& runs, const PlacedTensor& tensor, const Position& position, const std::vector<Box>& boxes) const {
+    tensor.appendRuns(runs, position, boxes);
+    if (tensor.waveletCount(boxes) % positionsPerElement(scalar()) != 0) runs.push_back({runs.back().last(), runs.back().last() + 1});
+  }
+
   int arrivalColor() const { return options_.colors[isRelayed_ ? 1 : 0]; }
 
   void transfer(const Multicast& row, const Multicast& column, const std::vector<Box>& boxes) {
-    const int64_t wavelets = source_.waveletCount(boxes);
+    const int64_t wavelets = ceilDiv(source_.waveletCount(boxes), positionsPerElement(scalar()));
     const Position from = {row.source(), column.source()};
-    builder_.edit({.origin = from}, [&](Builder::Draft& sender) { source_.appendRuns(sender.sent, from, boxes); });
+    builder_.edit({.origin = from}, [&](Builder::Draft& sender) { appendRuns(sender.sent, source_, from, boxes); });
 
     row.route(builder_, only(from[kY]), options_.colors[0], wavelets, isRelayed_ ? bitOf(Ramp) : column.firstOutputs());
     for (const Interval& xs : row.targets()) {
@@ -174,7 +182,7 @@ class Exchange {
       }
       for (const Interval& ys : column.targets()) {
         std::vector<Span> runs;
-        destination_.appendRuns(runs, {xs.begin, ys.begin}, boxes);
+        appendRuns(runs, destination_, {xs.begin, ys.begin}, boxes);
         builder_.edit(strip(kX, xs, ys), [&](Builder::Draft& receiver) {
           for (const Span& run : runs) append(receiver.received, run);
         });
@@ -188,13 +196,13 @@ class Exchange {
     const auto add = [&](Role role, Operand from, Operand to, int64_t length) {
       if (length > 0)
         vectors.push_back(
-            {Opcode::Copy, source_.scalar(), {std::move(from)}, std::move(to), length, options_.microthread + role});
+            {Opcode::Copy, scalar(), {std::move(from)}, std::move(to), length, options_.microthreads[role]});
     };
     const Memory sent = {source_.buffer(), std::exchange(draft.sent, {})};
     const Memory received = {destination_.buffer(), std::exchange(draft.received, {})};
-    add(Send, sent, Color{options_.colors[0]}, sent.size());
+    add(Send, sent, Color{options_.colors[0]}, sent.size() / positionsPerElement(scalar()));
     add(Relay, Color{options_.colors[0]}, Color{arrivalColor()}, std::exchange(draft.relayedWavelets, 0));
-    add(Receive, Color{arrivalColor()}, received, received.size());
+    add(Receive, Color{arrivalColor()}, received, received.size() / positionsPerElement(scalar()));
     if (vectors.empty()) return;
     if (options_.add && !received.runs.empty()) {
       vectors.back().opcode = Opcode::Add;
@@ -202,7 +210,7 @@ class Exchange {
     }
     if (!async) vectors.back().microthread.reset();
     for (Vector& vector : vectors) builder_.append(draft, std::move(vector));
-    if (!async && vectors.size() > 1) builder_.wait(draft, microthreads() & ~(1U << options_.microthread));
+    if (!async && vectors.size() > 1) builder_.wait(draft, 1U << options_.microthreads[Send] | 1U << options_.microthreads[Relay]);
   }
 
   Builder& builder_;
@@ -214,11 +222,8 @@ class Exchange {
 
 }  // namespace
 
-unsigned exchange(Builder& builder, const PlacedTensor& source, const PlacedTensor& destination,
-                  const ExchangeOptions& options) {
-  Exchange planner(builder, source, destination, options);
-  planner.plan();
-  return planner.microthreads();
+void exchange(Builder& builder, const PlacedTensor& source, const PlacedTensor& destination, const ExchangeOptions& options) {
+  Exchange(builder, source, destination, options).plan();
 }
 
 }  // namespace waferloom::pe

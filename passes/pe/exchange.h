@@ -8,18 +8,18 @@ namespace waferloom::pe {
 struct ExchangeOptions {
   /// The second is used only where wavelets change colour to turn a corner.
   std::array<int, 2> colors = {0, 1};
-  /// The first of three: for receiving, sending and relaying. A stream needs only the first.
-  int microthread = 0;
-  /// Leaves the microthreads running. Ports never do.
+  /// For receiving, sending and relaying. Roles that a PE cannot have in an exchange may share one.
+  std::array<int, 3> microthreads = {0, 1, 2};
+  /// Leaves the microthreads running.
   bool async = false;
+  /// Likewise on the ports, which can then serve others meanwhile.
+  bool asyncOnPorts = false;
   bool add = false;
 };
 
 /// Gives every holder of `destination` its elements from the nearest holder of `source`. This one plan is the point-to-
 /// point transfer, the broadcast, the all-gather, the transpose, the stream and the spill.
-///
-/// Returns the microthreads that it used, a bit for each.
-unsigned exchange(Builder& builder, const PlacedTensor& source, const PlacedTensor& destination,
+void exchange(Builder& builder, const PlacedTensor& source, const PlacedTensor& destination,
                   const ExchangeOptions& options);
 
 }  // namespace waferloom::pe

@@ -1,29 +1,19 @@
 // Every PE runs the grid program's instructions in order, as one task, and waits only for the wavelets that it needs.
-// Loops are unrolled, since their slices start at different PEs.
+// Loops and repeats are unrolled, since their slices start at different PEs.
 #include "passes/pe/lowering.h"
 
+#include "passes/cost/sliced_movement.h"
 #include "support/error.h"
 
 namespace waferloom::pe {
 namespace {
 
-// Collectives follow one another, so they share two colours. Spills and streams have their own, so that they pass a
-// collective, and each other, on the same links. Streams take the remaining colours in turn.
-constexpr std::array kCollectiveColors = {0, 1};
-constexpr int kSpillColor = 2;
-constexpr int kFirstStreamColor = 3;
-constexpr int kFirstStreamMicrothread = 3;
-
-/// How many streams can be on their way to one PE at once.
-int64_t streamColorCount(const Wafer& wafer) {
-  return std::min({wafer.colors - kFirstStreamColor, std::ssize(wafer.inputQueueWords) - 2,
-                   std::ssize(wafer.outputQueueWords), int64_t{kMicrothreads - kFirstStreamMicrothread}});
-}
-
 Program withoutCode(const waferloom::Program& grid) {
   const Rectangle footprint = grid.footprint().value_or(Rectangle());
   Program program = {.size = {footprint.end(kX), footprint.end(kY)}, .local = grid};
   program.local.body.clear();
+  for (Buffer& buffer : program.local.buffers)
+    if (buffer.part) buffer.part->depth = 0;
   const auto name = [&](const Origin& origin) {
     program.places.resize(std::max<size_t>(program.places.size(), origin.index + 1));
     program.places[origin.index] = fmt::format("op {} of '{}'{}", origin.index, grid.name, inModule(origin));
@@ -40,20 +30,12 @@ Program withoutCode(const waferloom::Program& grid) {
 
 }  // namespace
 
-void requireEnoughColors(const Wafer& wafer) {
-  if (streamColorCount(wafer) < 1 || wafer.outputQueueWords.size() < 3)
-    fail(Status::Unsupported,
-         "compiled programs need 4 colours, 3 input queues and 3 output queues, and {} has {}, {} and {}", wafer.name,
-         wafer.colors, wafer.inputQueueWords.size(), wafer.outputQueueWords.size());
-}
-
 Lowering::Lowering(const waferloom::Program& program, const Wafer& wafer, std::optional<ReduceAlgorithm> algorithm)
     : program_(program),
       wafer_(wafer),
       algorithm_(algorithm),
       builder_(withoutCode(program)),
-      readerCounts_(program.buffers.size()) {
-  requireEnoughColors(wafer);
+      readerCounts_(program.buffers.size()), lanes_(program, wafer) {
   waferloom::walk(program.body, [&](const waferloom::Instruction& instruction) {
     if (const auto* kernel = std::get_if<Kernel>(&instruction.action))
       kernelNumbers_.try_emplace(kernel, kernelNumbers_.size());
@@ -70,7 +52,26 @@ void Lowering::lower(const Kernel& kernel, const waferloom::Instruction& instruc
   orderExternalAccesses(instruction);
   const Rectangle firstPort = {.origin = {0, kPortRow}};
   builder_.append(kernel.placement ? kernel.placement->rectangle : firstPort,
-                  Call{kernelNumbers_.at(&kernel), iteration});
+                  Call{numberOf(kernel), iteration});
+}
+
+int Lowering::numberOf(const Kernel& kernel) {
+  const int number = kernelNumbers_.at(&kernel);
+  if (std::ranges::none_of(kernel.inputs, [&](BufferId id) { return program_.buffers[id].part.has_value(); })) return number;
+  waferloom::Instruction copy = builder_.local().body[number];
+  for (BufferId& input : std::get<Kernel>(copy.action).inputs) input = fixedAtThisRound(input);
+  builder_.local().body.push_back(std::move(copy));
+  return static_cast<int>(builder_.local().body.size() - 1);
+}
+
+BufferId Lowering::fixedAtThisRound(BufferId buffer) {
+  Buffer fixed = program_.buffers[buffer];
+  if (!fixed.part) return buffer;
+  Part& part = *fixed.part;
+  part.whole = fixedAtThisRound(part.whole);
+  if (part.depth > 0) part.first += rounds_[std::exchange(part.depth, 0) - 1] * fixed.type.shape[part.dim];
+  builder_.local().buffers.push_back(std::move(fixed));
+  return static_cast<BufferId>(builder_.local().buffers.size() - 1);
 }
 
 void Lowering::lower(const Movement& movement, const waferloom::Instruction& instruction, int64_t iteration) {
@@ -78,26 +79,34 @@ void Lowering::lower(const Movement& movement, const waferloom::Instruction& ins
   if (movement.slice && movement.slice->range(from.shape, iteration).empty()) return;
   orderExternalAccesses(instruction);
   const Rectangle onWafer = (from.layout ? from.layout : program_.buffers[movement.destination].type.layout)->rectangle;
-  PlacedTensor source(program_, movement.source, onWafer, movement.slice, iteration);
-  const PlacedTensor destination(program_, movement.destination, onWafer, movement.slice, iteration);
-  reduce(source);
-  const unsigned microthreads = exchange(builder_, source, destination, assignColors(movement));
-  if (movement.async)
-    arrivals_[movement.destination].push_back(
-        {source.layout().rectangle.around(destination.layout().rectangle), microthreads});
+  PlacedTensor source(program_, movement.source, onWafer, movement.slice, iteration, rounds_);
+  const PlacedTensor destination(program_, movement.destination, onWafer, movement.slice, iteration, rounds_);
+  reduce(source, !algorithm_ && spillsThroughAChain(program_, movement, loop_) ? ReduceAlgorithm::Chain : algorithm_);
+  exchange(builder_, source, destination, lanes_.take(movement));
+  if (movement.async) {
+    // Ports go on to other work, and wait only at a barrier.
+    const Rectangle involved = from.layout && !destination.isExternal() ? onWafer.around(destination.layout().rectangle) : onWafer;
+    arrivals_[movement.destination].push_back({involved, builder_.moment()});
+  }
 }
 
-void Lowering::lower(const waferloom::Wait& wait, const waferloom::Instruction& /*instruction*/,
-                     int64_t /*iteration*/) {
+void Lowering::lower(const waferloom::Wait& wait, const waferloom::Instruction& /*instruction*/, int64_t /*iteration*/) {
   std::deque<Arrival>& arrivals = arrivals_[wait.buffer];
-  builder_.edit(arrivals.front().pes,
-                [&](Builder::Draft& draft) { builder_.wait(draft, arrivals.front().microthreads); });
-  arrivals.pop_front();
+  for (const int64_t left = wait.leaving.value_or(std::ssize(arrivals) - 1); std::ssize(arrivals) > left; arrivals.pop_front())
+    builder_.edit(arrivals.front().pes, [&](Builder::Draft& draft) { builder_.waitForStartsAt(draft, arrivals.front().moment); });
 }
 
 void Lowering::lower(const Loop& loop, const waferloom::Instruction& /*instruction*/, int64_t /*iteration*/) {
+  loop_ = &loop;
   for (int64_t iteration = 0; iteration < loop.count; ++iteration)
     for (const waferloom::Instruction& instruction : loop.body) lower(instruction, iteration);
+  loop_ = nullptr;
+}
+
+void Lowering::lower(const waferloom::Repeat& repeat, const waferloom::Instruction& /*instruction*/, int64_t /*iteration*/) {
+  for (rounds_.push_back(0); rounds_.back() < repeat.count; ++rounds_.back())
+    for (const waferloom::Instruction& instruction : repeat.body) lower(instruction);
+  rounds_.pop_back();
 }
 
 /// The regions have no PE in common, so nothing makes one wait for another, but for a port or a link that they share.
@@ -106,48 +115,43 @@ void Lowering::lower(const Parallel& parallel, const waferloom::Instruction& /*i
     for (const waferloom::Instruction& instruction : region) lower(instruction);
 }
 
-ExchangeOptions Lowering::assignColors(const Movement& movement) {
-  ExchangeOptions options = {.colors = kCollectiveColors, .async = movement.async, .add = movement.add};
-  if (movement.kind == MovementKind::Spill) options.colors.fill(kSpillColor);
-  if (movement.kind == MovementKind::Stream) {
-    const auto turn = static_cast<int>(streamCount_++ % streamColorCount(wafer_));
-    options.colors.fill(kFirstStreamColor + turn);
-    options.microthread = kFirstStreamMicrothread + turn;
-  }
-  return options;
-}
-
 void Lowering::reduce(BufferId partial) {
   PlacedTensor tensor(program_, partial, {});
-  reduce(tensor);
+  reduce(tensor, algorithm_);
 }
 
-void Lowering::reduce(PlacedTensor& partial) {
-  reduceInPlace(builder_, partial, wafer_, {kCollectiveColors, algorithm_, readerCounts_[partial.buffer()] > 1});
+void Lowering::reduce(PlacedTensor& partial, std::optional<ReduceAlgorithm> algorithm) {
+  reduceInPlace(builder_, partial, wafer_, {Lanes::kCollectiveColors, algorithm, readerCounts_[partial.buffer()] > 1});
 }
 
 void Lowering::orderExternalAccesses(const waferloom::Instruction& instruction) {
-  const auto externalNames = [&](const std::vector<BufferId>& buffers) {
-    std::vector<std::string> names;
-    for (const BufferId id : buffers)
-      if (program_.buffers[id].storage == Storage::External) names.push_back(program_.buffers[id].name);
-    return names;
+  const auto externalsAmong = [&](const std::vector<BufferId>& buffers) {
+    std::vector<ExternalTensor> tensors;
+    for (const BufferId id : buffers) {
+      const BufferId whole = program_.wholeOf(id);
+      if (const Buffer& buffer = program_.buffers[whole]; buffer.storage == Storage::External)
+        tensors.push_back(buffer.isPersistent() ? ExternalTensor(buffer.name) : whole);
+    }
+    return tensors;
   };
   const Accesses accesses = accessesOf(instruction);
-  const std::vector<std::string> reads = externalNames(accesses.reads);
-  const std::vector<std::string> writes = externalNames(accesses.writes);
+  const std::vector<ExternalTensor> reads = externalsAmong(accesses.reads);
+  const std::vector<ExternalTensor> writes = externalsAmong(accesses.writes);
   // One instruction's slices do not overlap.
-  const auto isWritten = [&](const std::string& name) {
-    return externalWrites_.contains(name) && externalWrites_.at(name) != &instruction;
+  const auto isWritten = [&](const ExternalTensor& tensor) {
+    return externalWrites_.contains(tensor) && externalWrites_.at(tensor) != &instruction;
   };
-  const auto isUsed = [&](const std::string& name) { return isWritten(name) || externalReads_.contains(name); };
+  const auto isUsed = [&](const ExternalTensor& tensor) { return isWritten(tensor) || externalReads_.contains(tensor); };
   if (std::ranges::any_of(reads, isWritten) || std::ranges::any_of(writes, isUsed)) {
-    builder_.append({{0, kPortRow}, {builder_.program().size[kX], 1}}, Barrier());
+    builder_.edit({{0, kPortRow}, {builder_.program().size[kX], 1}}, [&](Builder::Draft& port) {
+      builder_.wait(port, port.busyMicrothreads);
+      builder_.append(port, Barrier());
+    });
     externalReads_.clear();
     externalWrites_.clear();
   }
   externalReads_.insert(reads.begin(), reads.end());
-  for (const std::string& name : writes) externalWrites_[name] = &instruction;
+  for (const ExternalTensor& tensor : writes) externalWrites_[tensor] = &instruction;
 }
 
 Program lower(const waferloom::Program& program, const Wafer& wafer, std::optional<ReduceAlgorithm> algorithm) {

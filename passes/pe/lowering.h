@@ -4,12 +4,12 @@
 #include <deque>
 #include <set>
 
-#include "passes/pe/exchange.h"
+#include "passes/pe/lanes.h"
 #include "passes/pe/reduce.h"
 
 namespace waferloom::pe {
 
-void requireEnoughColors(const Wafer& wafer);
+
 
 /// Lowers a grid program instruction by instruction. Library kernels add code of their own in between.
 class Lowering {
@@ -28,17 +28,20 @@ class Lowering {
  private:
   struct Arrival {
     Rectangle pes;
-    unsigned microthreads;
+    int64_t moment;
   };
 
   void lower(const Kernel& kernel, const waferloom::Instruction& instruction, int64_t iteration);
   void lower(const Movement& movement, const waferloom::Instruction& instruction, int64_t iteration);
   void lower(const waferloom::Wait& wait, const waferloom::Instruction& instruction, int64_t iteration);
   void lower(const Loop& loop, const waferloom::Instruction& instruction, int64_t iteration);
+  void lower(const waferloom::Repeat& repeat, const waferloom::Instruction& instruction, int64_t iteration);
   void lower(const Parallel& parallel, const waferloom::Instruction& instruction, int64_t iteration);
 
-  ExchangeOptions assignColors(const Movement& movement);
-  void reduce(PlacedTensor& partial);
+  /// The kernel's number among those that code may call. One that reads a part of an iota has a copy for each round.
+  int numberOf(const Kernel& kernel);
+  BufferId fixedAtThisRound(BufferId buffer);
+  void reduce(PlacedTensor& partial, std::optional<ReduceAlgorithm> algorithm);
   /// Ports run side by side. This makes them all finish first if one might still touch what `instruction` will.
   void orderExternalAccesses(const waferloom::Instruction& instruction);
 
@@ -49,11 +52,14 @@ class Lowering {
   std::map<const Kernel*, int> kernelNumbers_;
   std::vector<int> readerCounts_;
 
-  int64_t streamCount_ = 0;
+  Lanes lanes_;
+  const Loop* loop_ = nullptr;
+  Rounds rounds_;
   std::map<BufferId, std::deque<Arrival>> arrivals_;
-  /// Since the last barrier, by name. Unnamed tensors all count as one.
-  std::set<std::string> externalReads_;
-  std::map<std::string, const waferloom::Instruction*> externalWrites_;
+  /// Since the last barrier. A tensor in external memory goes by its name, or else by its number.
+  using ExternalTensor = std::variant<std::string, BufferId>;
+  std::set<ExternalTensor> externalReads_;
+  std::map<ExternalTensor, const waferloom::Instruction*> externalWrites_;
 };
 
 Program lower(const waferloom::Program& program, const Wafer& wafer, std::optional<ReduceAlgorithm> algorithm = {});

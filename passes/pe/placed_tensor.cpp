@@ -29,14 +29,15 @@ std::vector<Box> common(const std::vector<Box>& first, const std::vector<Box>& s
 }
 
 PlacedTensor::PlacedTensor(const waferloom::Program& program, BufferId buffer, const Rectangle& columns,
-                           const std::optional<Slice>& slice, int64_t iteration)
-    : buffer_(buffer),
-      type_(program.buffers[buffer].type),
+                           const std::optional<Slice>& slice, int64_t iteration, const Rounds& rounds)
+    : buffer_(program.wholeOf(buffer)),
+      type_(program.buffers[buffer_].type),
+      offsets_(program.offsetsOf(buffer, rounds)),
       tiling_(type_.shape, type_.layout.value_or(Layout{{{columns.origin[kX], kPortRow}, {columns.size[kX], 1}}}),
               {1, 1}),
       slice_(iteration + (slice ? slice->ahead : 0)) {
-  if (type_.window) slotStart_ = slice_ % type_.window->slots * type_.slotBytes() / byteSize(scalar());
-  for (const int axis : kAxes) shares_[axis] = findShares(axis, Box::sliced(type_.shape, slice, iteration));
+  if (type_.window) slotStart_ = slice_ % type_.window->slots * type_.slotElements() * partsPerElement();
+  for (const int axis : kAxes) shares_[axis] = findShares(axis, Box::sliced(program.buffers[buffer].type.shape, slice, iteration).movedBy(offsets_));
 }
 
 std::vector<PlacedTensor::Share> PlacedTensor::findShares(int axis, const Box& clip) const {
@@ -60,6 +61,7 @@ std::vector<PlacedTensor::Share> PlacedTensor::findShares(int axis, const Box& c
   auto first = groups.begin();
   for (auto cut = cuts.begin(); std::next(cut) != cuts.end(); ++cut) {
     Share share = {common(boxesOf(type_.shape, layout().axes[axis].dims, {*cut, *std::next(cut)}), {clip})};
+    for (Box& box : share.boxes) box = box.movedBy(offsets_, -1);
     while (first->run.end <= *cut) ++first;
     for (auto group = first; group != groups.end() && group->run.begin <= *cut; ++group)
       share.holders.push_back(group->positions);
@@ -84,7 +86,7 @@ int64_t PlacedTensor::waveletCount(const std::vector<Box>& boxes) const {
 void PlacedTensor::appendRuns(std::vector<Span>& runs, const Position& position, const std::vector<Box>& boxes) const {
   const auto [x, y] = layout().rectangle.origin;
   const View view =
-      tiling_.view({position[kX] - x, position[kY] - y}, slotStart_, partsPerElement(), type_.window, slice_);
+      tiling_.view({position[kX] - x, position[kY] - y}, slotStart_, partsPerElement(), type_.window, slice_).from(offsets_);
   for (const Box& box : boxes) appendBox(runs, box, view, 0, view.origin, partsPerElement());
 }
 

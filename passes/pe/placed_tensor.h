@@ -18,11 +18,13 @@ class PlacedTensor {
     std::vector<Interval> holders;
   };
 
-  /// A buffer in external memory is held, whole, by the ports above `columns`.
+  /// A buffer in external memory is held, whole, by the ports above `columns`. A part is found in its whole, but its
+  /// boxes keep their own coordinates.
   PlacedTensor(const waferloom::Program& program, BufferId buffer, const Rectangle& columns,
-               const std::optional<Slice>& slice = {}, int64_t iteration = 0);
+               const std::optional<Slice>& slice = {}, int64_t iteration = 0, const Rounds& rounds = {});
 
   BufferId buffer() const { return buffer_; }
+  const std::optional<FloatFormat>& half() const { return type_.half; }
   const Layout& layout() const { return tiling_.layout(); }
   bool isExternal() const { return !type_.layout; }
   const std::vector<Share>& shares(int axis) const { return shares_[axis]; }
@@ -41,6 +43,7 @@ class PlacedTensor {
 
   BufferId buffer_;
   BufferType type_;
+  Offsets offsets_;
   Tiling tiling_;
   int64_t slice_;
   int64_t slotStart_ = 0;

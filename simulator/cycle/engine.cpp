@@ -112,10 +112,10 @@ class CycleEngine::Simulation {
       memory_.kernels.emplace_back(program.local, kernel, routines, memory_.store);
     for (BufferId id = 0; id < std::ssize(program.local.buffers); ++id) {
       const Buffer& buffer = program.local.buffers[id];
-      const bool isExternal = buffer.storage == Storage::External;
+      const bool isExternal = buffer.storage == Storage::External && !buffer.part;
       memory_.externalAddresses.push_back(isExternal ? memory_.store.write(id, {0, 0}, 0).origin : 0);
       if (isExternal && !buffer.isPersistent())
-        std::memset(at<std::byte>(memory_.externalAddresses.back()), 0, buffer.type.tensorBytes());
+        std::memset(at<std::byte>(memory_.externalAddresses.back()), 0, buffer.type.hostBytes());
     }
   }
 
@@ -140,12 +140,12 @@ class CycleEngine::Simulation {
     // Temporaries beside the wafer all live for the whole run.
     int64_t left = options.memoryBytes() - bytes;
     for (const Buffer& buffer : program_.local.buffers) {
-      if (buffer.storage != Storage::External) continue;
-      if (buffer.type.tensorBytes() > left)
+      if (buffer.storage != Storage::External || buffer.part) continue;
+      if (buffer.type.hostBytes() > left)
         fail(Status::Unsupported, "{}: {} takes {}, and the host has {} left; make it smaller",
              program_.places[buffer.origin.index], describe(buffer),
-             formatBytes(static_cast<double>(buffer.type.tensorBytes())), formatBytes(static_cast<double>(left)));
-      if (!buffer.isPersistent()) left -= buffer.type.tensorBytes();
+             formatBytes(static_cast<double>(buffer.type.hostBytes())), formatBytes(static_cast<double>(left)));
+      if (!buffer.isPersistent()) left -= buffer.type.hostBytes();
     }
     return left;
   }

@@ -75,6 +75,7 @@ struct Microthread {
   pe::Opcode opcode = pe::Opcode::Copy;
   unsigned char elementBytes = 0;
   unsigned char sourceCount = 0;
+  pe::Scalar scalar = pe::Scalar::F32;
   /// It stores whole wavelets, and as fast as a ramp can bring them.
   bool isPlainReceive = false;
   /// The destination, then the sources.

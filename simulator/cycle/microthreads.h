@@ -51,9 +51,27 @@ uint32_t calculate(pe::Opcode opcode, const SourceBits& sources) {
   }
 }
 
+/// Copies two positions of a 16-bit buffer to or from one wavelet.
+template <typename Receive, typename Send>
+void runPair(Microthread& thread, const FloatFormat& format, const Receive& receive, const Send& send) {
+  const auto nextValue = [&](size_t operand) -> float& { return *std::bit_cast<float*>(nextElement(thread, operand)); };
+  uint32_t bits = 0;
+  if (Queue* queue = thread.operands[1].queue) {
+    bits = receive(*queue);
+  } else {
+    bits = format.encode(nextValue(1));
+    bits |= uint32_t{format.encode(nextValue(1))} << 16U;
+  }
+  if (Queue* queue = thread.operands[0].queue) return send(*queue, bits);
+  nextValue(0) = format.decode(static_cast<uint16_t>(bits));
+  nextValue(0) = format.decode(static_cast<uint16_t>(bits >> 16U));
+}
+
 /// Works out the next element. `receive` takes a wavelet from a queue, and `send` puts one into it.
 template <typename Receive, typename Send>
 void runElement(Microthread& thread, const Receive& receive, const Send& send) {
+  if (const std::optional<FloatFormat> halves = halvesOf(thread.scalar)) [[unlikely]]
+    return runPair(thread, *halves, receive, send);
   const auto read = [&](size_t operand) {
     if (Queue* queue = thread.operands[operand].queue) return receive(*queue);
     uint32_t bits = 0;

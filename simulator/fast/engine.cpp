@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <deque>
+#include <map>
 #include <set>
 #include <unordered_map>
 
@@ -28,7 +29,7 @@ std::set<std::string> writtenExternals(const Program& program) {
   std::set<std::string> names;
   walk(program.body, [&](const Instruction& instruction) {
     for (const BufferId id : accessesOf(instruction).writes)
-      if (program.buffers[id].storage == Storage::External) names.insert(program.buffers[id].name);
+      if (program.buffers[id].storage == Storage::External) names.insert(program.buffers[program.wholeOf(id)].name);
   });
   return names;
 }
@@ -56,12 +57,9 @@ class FastEngine::Interpreter {
   }
 
   void run() {
-    threads_.execute([&] {
-      for (size_t i = 0; i < program_.body.size(); ++i) {
-        run(program_.body[i], 0);
-        for (const BufferId buffer : releases_[i]) store_.release(buffer);
-      }
-    });
+    // A run that failed may have stopped anywhere.
+    store_.rounds().clear();
+    threads_.execute([&] { runAndRelease(program_.body); });
   }
 
   GridSize blockSize() const { return blockSize_; }
@@ -76,27 +74,44 @@ class FastEngine::Interpreter {
   void prepare(const Movement& movement) {
     const BufferType& type = program_.buffers[movement.destination].type;
     const Tiling& tasks = type.layout
-                              ? store_.tilingOf(movement.destination)
+                              ? store_.tilingOf(program_.wholeOf(movement.destination))
                               : store_.tilingFor(type.shape, hostSplit(type.shape, allDims(type.shape.size())), {1, 1});
     // A joined tile gets new memory whenever it is written, but external memory changes in place.
     const Buffer& source = program_.buffers[movement.source];
-    const bool mayShare = !store_.isPerPe() && type.layout && (source.type.layout || !changing_.contains(source.name));
+    const bool isSteady = source.type.layout ? !source.part : !changing_.contains(program_.buffers[program_.wholeOf(movement.source)].name);
+    const bool mayShare = !store_.isPerPe() && program_.buffers[movement.destination].hasTiles() && isSteady;
     movementSteps_.try_emplace(&movement, program_, movement, tasks, mayShare);
   }
 
-  /// Each buffer is released after the last top-level instruction in which it is live.
+  /// Each buffer is released after the outermost instruction with which its life ends.
   void scheduleReleases() {
-    std::vector<size_t> topLevelIndex;
-    const Instruction* first = program_.body.data();
-    size_t next = 0;
-    walk(program_.body, [&](const Instruction& instruction) {
-      if (&instruction == first + next) ++next;
-      topLevelIndex.push_back(next - 1);
-    });
-    releases_.resize(program_.body.size());
     const std::vector<Interval> lives = liveRanges(program_);
+    std::multimap<int64_t, BufferId> byEnd;
     for (BufferId id = 0; id < std::ssize(lives); ++id)
-      if (!lives[id].empty()) releases_[topLevelIndex[lives[id].end - 1]].push_back(id);
+      if (!lives[id].empty()) byEnd.emplace(lives[id].end, id);
+    int64_t position = 0;
+    walk(program_.body, [&](const Instruction& instruction) {
+      const int64_t begin = position++;
+      int64_t end = begin + 1;
+      const auto measure = [&](const Sequence& inner) { walk(inner, [&](const Instruction&) { ++end; }); };
+      if (const Sequence* body = bodyOf(instruction)) measure(*body);
+      if (const auto* parallel = std::get_if<Parallel>(&instruction.action)) std::ranges::for_each(parallel->regions, measure);
+      // What lives within one round of a repeat is left to that round.
+      const bool isRepeat = std::holds_alternative<Repeat>(instruction.action);
+      for (auto ending = byEnd.upper_bound(begin); ending != byEnd.end() && ending->first <= end;) {
+        const bool isReleased = !isRepeat || lives[ending->second].begin <= begin;
+        if (isReleased) releases_[&instruction].push_back(ending->second);
+        ending = isReleased ? byEnd.erase(ending) : std::next(ending);
+      }
+    });
+  }
+
+  void runAndRelease(const Sequence& sequence) {
+    for (const Instruction& instruction : sequence) {
+      run(instruction, 0);
+      if (const auto ending = releases_.find(&instruction); ending != releases_.end())
+        for (const BufferId buffer : ending->second) store_.release(buffer);
+    }
   }
 
   void run(const Instruction& instruction, int64_t iteration) {
@@ -130,10 +145,11 @@ class FastEngine::Interpreter {
 
   void run(const Wait& wait, int64_t /*iteration*/) {
     std::deque<Transfer>& arriving = arriving_[wait.buffer];
-    if (arriving.empty()) return;
-    apply(&MovementStep::deliver, arriving.front());
-    arriving.pop_front();
-    --transfersInFlight_;
+    const int64_t left = std::max<int64_t>(0, wait.leaving.value_or(std::ssize(arriving) - 1));
+    for (; std::ssize(arriving) > left; arriving.pop_front()) {
+      apply(&MovementStep::deliver, arriving.front());
+      --transfersInFlight_;
+    }
   }
 
   void apply(decltype(&MovementStep::deliver) action, const Transfer& transfer) {
@@ -151,6 +167,12 @@ class FastEngine::Interpreter {
       for (const Instruction& instruction : loop.body) run(instruction, iteration);
   }
 
+  void run(const Repeat& repeat, int64_t /*iteration*/) {
+    Rounds& rounds = store_.rounds();
+    for (rounds.push_back(0); rounds.back() < repeat.count; ++rounds.back()) runAndRelease(repeat.body);
+    rounds.pop_back();
+  }
+
   void run(const Parallel& parallel, int64_t /*iteration*/) {
     tbb::parallel_for(size_t{0}, parallel.regions.size(), [&](size_t region) {
       for (const Instruction& instruction : parallel.regions[region]) run(instruction, 0);
@@ -166,7 +188,7 @@ class FastEngine::Interpreter {
 
   std::unordered_map<const Kernel*, KernelStep> kernelSteps_;
   std::unordered_map<const Movement*, MovementStep> movementSteps_;
-  std::vector<std::vector<BufferId>> releases_;
+  std::unordered_map<const Instruction*, std::vector<BufferId>> releases_;
 
   std::vector<std::deque<Transfer>> arriving_;
   std::atomic<int64_t> transfersInFlight_ = 0;

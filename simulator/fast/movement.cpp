@@ -35,13 +35,15 @@ std::optional<BlockIndex> MovementStep::blockThatHoldsAll(const Tiling& source, 
 
 void MovementStep::deliver(TileStore& store, const BlockIndex& task, const Box& clip, int64_t slice) const {
   if (tasks_.elementCount(task) == 0) return;
-  const Tiling& source = store.tilingOf(movement_.source);
+  const TileStore::Place from = store.placeOf(movement_.source);
+  const TileStore::Place to = store.placeOf(movement_.destination);
+  const Tiling& source = store.tilingOf(from.buffer);
   if (const std::optional<BlockIndex> holder = mayShare_ ? blockThatHoldsAll(source, task, clip) : std::nullopt) {
     store.share(movement_.source, *holder, movement_.destination, task);
     return;
   }
 
-  const View destination = store.write(movement_.destination, leavesTheWafer_ ? BlockIndex{0, 0} : task, slice);
+  const View destination = destinationOf(store, task, slice);
   const std::optional<Combine> combine = movement_.add ? Combine::Sum : source.layout().partial();
   const auto forEachContribution = [&](int axis, const Box& wanted, const auto& visit) {
     const AxisLayout& along = source.layout().axes[axis];
@@ -52,10 +54,12 @@ void MovementStep::deliver(TileStore& store, const BlockIndex& task, const Box& 
         if (held.meets(wanted)) visit(index, held & wanted);
     }
   };
-  tasks_.forEachBox(task, clip, [&](const Box& wanted) {
+  tasks_.forEachBox(task, clip.movedBy(to.offsets), [&](const Box& inDestination) {
+    const Box wanted = inDestination.movedBy(to.offsets, -1);
     if (combine && !movement_.add) fillWithIdentity(wanted, destination, *combine);
-    forEachContribution(kY, wanted, [&](int64_t y, const Box& rows) {
-      forEachContribution(kX, rows, [&](int64_t x, const Box& piece) {
+    forEachContribution(kY, wanted.movedBy(from.offsets), [&](int64_t y, const Box& rows) {
+      forEachContribution(kX, rows, [&](int64_t x, const Box& inSource) {
+        const Box piece = inSource.movedBy(from.offsets, -1);
         const View held = store.read(movement_.source, {x, y}, slice);
         combine ? combineInto(piece, held, destination, *combine) : copy(piece, held, destination, element_);
       });
@@ -63,10 +67,17 @@ void MovementStep::deliver(TileStore& store, const BlockIndex& task, const Box& 
   });
 }
 
+View MovementStep::destinationOf(TileStore& store, const BlockIndex& task, int64_t slice) const {
+  const auto [whole, offsets] = store.placeOf(movement_.destination);
+  if (whole != movement_.destination) return store.amend(whole, task).from(offsets);
+  return store.write(whole, leavesTheWafer_ ? BlockIndex{0, 0} : task, slice);
+}
+
 void MovementStep::poisonDestination(TileStore& store, const BlockIndex& task, const Box& clip, int64_t slice) const {
   if (leavesTheWafer_) return;
-  const View destination = store.write(movement_.destination, task, slice);
-  tasks_.forEachBox(task, clip, [&](const Box& box) { poison(box, destination, element_); });
+  const View destination = destinationOf(store, task, slice);
+  const Offsets offsets = store.placeOf(movement_.destination).offsets;
+  tasks_.forEachBox(task, clip.movedBy(offsets), [&](const Box& box) { poison(box.movedBy(offsets, -1), destination, element_); });
 }
 
 }  // namespace waferloom

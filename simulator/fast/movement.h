@@ -21,6 +21,7 @@ class MovementStep {
 
  private:
   std::optional<BlockIndex> blockThatHoldsAll(const Tiling& source, const BlockIndex& task, const Box& clip) const;
+  View destinationOf(TileStore& store, const BlockIndex& task, int64_t slice) const;
   Interval contributingBands(const Tiling& source, int axis, const BlockIndex& task) const;
 
   const Movement& movement_;

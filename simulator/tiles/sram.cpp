@@ -2,6 +2,7 @@
 
 #include <oneapi/tbb/parallel_for.h>
 
+#include <algorithm>
 #include <map>
 
 #include "ir/program/box.h"
@@ -12,13 +13,14 @@
 namespace waferloom {
 
 Sram::Sram(const Program& program) : footprint_(program.footprint().value_or(Rectangle())) {
+  if (std::ranges::any_of(program.buffers, [](const Buffer& buffer) { return buffer.hasTiles() && buffer.type.half; })) scale_ = 2;
   std::map<Rectangle, Interval> addressesByRectangle;
   for (const Buffer& buffer : program.buffers) {
-    if (!buffer.type.layout) continue;
+    if (!buffer.hasTiles()) continue;
     if (buffer.address.value_or(-1) < 0)
       fail(Status::InvalidInput, "{} in '{}' has no SRAM address; plan SRAM first", describe(buffer), program.name);
     Interval& addresses = addressesByRectangle[buffer.type.layout->rectangle];
-    addresses = addresses.around({*buffer.address, *buffer.address + buffer.type.bytesPerPe()});
+    addresses = addresses.around({*buffer.address * scale_, *buffer.address * scale_ + buffer.type.hostBytesPerPe()});
   }
   std::vector<Interval> addressesByPe(footprint_.peCount());
   for (const auto& [rectangle, addresses] : addressesByRectangle)

@@ -10,18 +10,19 @@ TileStore::TileStore(const Program& program, const GridSize& blockSize, External
     : program_(program), blockSize_(blockSize), tiles_(program.buffers.size()) {
   for (const Buffer& buffer : program.buffers) {
     tilings_.push_back(&tilingFor(buffer.type.shape, buffer.type.layout.value_or(Layout()), blockSize));
-    slotBytes_.push_back(buffer.type.slotBytes());
+    slotBytes_.push_back(buffer.type.slotElements() * byteSize(buffer.type.element));
   }
   if (isPerPe()) sram_.emplace(program);
   requireHostMemory(hostBytes);
 
   for (BufferId id = 0; id < std::ssize(program.buffers); ++id) {
     const Buffer& buffer = program.buffers[id];
+    if (buffer.part) continue;
     if (!hasPlannedAddress(id)) tiles_[id].resize(tilingOf(id).blockCount());
     if (buffer.storage == Storage::Iota)
       tiles_[id][0] = {.view = View::rowMajor(buffer.type.shape, 0, 1), .isWritten = true};
     if (!buffer.isPersistent()) continue;
-    const int64_t address = addressOf(external.tensor(buffer.name, buffer.type.tensorBytes()).data());
+    const int64_t address = addressOf(external.tensor(buffer.name, buffer.type.hostBytes()).data());
     tiles_[id][0] = {.view = View::rowMajor(buffer.type.shape, address, byteSize(buffer.type.element)),
                      .isWritten = true};
   }
@@ -34,7 +35,7 @@ void TileStore::requireHostMemory(int64_t hostBytes) const {
   int64_t bytes = sram_ ? sram_->hostBytes() : 0;
   for (BufferId id = 0; id < std::ssize(program_.buffers); ++id) {
     const Buffer& buffer = program_.buffers[id];
-    if (buffer.storage == Storage::Iota || hasPlannedAddress(id)) continue;
+    if (buffer.storage == Storage::Iota || buffer.part || hasPlannedAddress(id)) continue;
     (buffer.isPersistent() ? persistent[buffer.name] : transient[id]) =
         tilingOf(id).totalElementCount() * byteSize(buffer.type.element);
     bytes += tilingOf(id).blockCount() * int64_t{sizeof(Tile)};
@@ -42,7 +43,7 @@ void TileStore::requireHostMemory(int64_t hostBytes) const {
   // Streamed tiles share external memory.
   walk(program_.body, [&](const Instruction& instruction) {
     if (const auto* movement = std::get_if<Movement>(&instruction.action))
-      if (movement->kind == MovementKind::Stream) transient[movement->destination] = 0;
+      if (movement->kind == MovementKind::Stream && !movement->background) transient[movement->destination] = 0;
   });
   int64_t externalBytes = 0;
   for (const auto& [name, tensorBytes] : persistent) externalBytes += tensorBytes;
@@ -69,13 +70,19 @@ View TileStore::plannedView(BufferId id, const BlockIndex& pe, int64_t slice) co
   const Buffer& buffer = program_.buffers[id];
   const std::optional<Window>& window = buffer.type.window;
   const auto [x, y] = tilingOf(id).layout().rectangle.origin;
-  const int64_t sram = sram_->of({x + pe[kX], y + pe[kY]});
+  const int64_t sram = sram_->of({x + pe[kX], y + pe[kY]}, buffer.address.value());
   const int64_t slot = window ? slice % window->slots : 0;
-  return tilingOf(id).view(pe, sram + buffer.address.value() + slot * slotBytes_[id], byteSize(buffer.type.element),
+  return tilingOf(id).view(pe, sram + slot * slotBytes_[id], byteSize(buffer.type.element),
                            window, slice);
 }
 
+TileStore::Place TileStore::placeOf(BufferId buffer) const {
+  if (!program_.buffers[buffer].type.layout) return {buffer};
+  return {program_.wholeOf(buffer), program_.offsetsOf(buffer, rounds_)};
+}
+
 View TileStore::read(BufferId buffer, const BlockIndex& block, int64_t slice) const {
+  if (program_.buffers[buffer].part) return read(program_.wholeOf(buffer), block, slice).from(program_.offsetsOf(buffer, rounds_));
   if (hasPlannedAddress(buffer)) return plannedView(buffer, block, slice);
   const Tile& tile = tiles_[buffer][program_.buffers[buffer].type.layout ? tilingOf(buffer).numberOf(block) : 0];
   if (!tile.isWritten) fail(Status::RunFailed, "{} is read before it is written", describe(program_.buffers[buffer]));
@@ -84,6 +91,7 @@ View TileStore::read(BufferId buffer, const BlockIndex& block, int64_t slice) co
 
 View TileStore::write(BufferId buffer, const BlockIndex& block, int64_t slice) {
   const Buffer& declared = program_.buffers[buffer];
+  if (declared.part) return write(program_.wholeOf(buffer), block, slice).from(program_.offsetsOf(buffer, rounds_));
   // Off the wafer nothing shares a tile that can still change, so it is written in place.
   if (hasPlannedAddress(buffer) || (!declared.type.layout && tiles_[buffer][0].isWritten))
     return read(buffer, block, slice);
@@ -95,8 +103,13 @@ View TileStore::write(BufferId buffer, const BlockIndex& block, int64_t slice) {
   return tile.view;
 }
 
+View TileStore::amend(BufferId buffer, const BlockIndex& block) {
+  return hasPlannedAddress(buffer) || tileOf(buffer, block).isWritten ? read(buffer, block, 0) : write(buffer, block, 0);
+}
+
 void TileStore::share(BufferId source, const BlockIndex& sourceBlock, BufferId destination, const BlockIndex& block) {
-  tileOf(destination, block) = tileOf(source, sourceBlock);
+  Tile& tile = tileOf(destination, block) = tileOf(program_.wholeOf(source), sourceBlock);
+  tile.view = tile.view.from(program_.offsetsOf(source, rounds_));
 }
 
 void TileStore::release(BufferId buffer) {

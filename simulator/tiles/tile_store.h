@@ -33,9 +33,20 @@ class TileStore {
   const Tiling& tilingFor(const Shape& shape, const Layout& layout, const GridSize& blockSize);
   const Tiling& tilingOf(BufferId buffer) const { return *tilings_[buffer]; }
 
+  /// Where the parts stand. Not to be changed while tasks run.
+  Rounds& rounds() { return rounds_; }
+  /// A part of a buffer in SRAM has no tiles, so it is found in its whole. Any other buffer is its own place.
+  struct Place {
+    BufferId buffer;
+    Offsets offsets;
+  };
+  Place placeOf(BufferId buffer) const;
+
   /// `slice` says which slice of a windowed buffer is meant.
   View read(BufferId buffer, const BlockIndex& block, int64_t slice) const;
   View write(BufferId buffer, const BlockIndex& block, int64_t slice);
+  /// Like `write`, but keeps what has been written before.
+  View amend(BufferId buffer, const BlockIndex& block);
 
   /// With blocks of one PE.
   const Sram& sram() const { return *sram_; }
@@ -54,7 +65,7 @@ class TileStore {
   };
 
   void requireHostMemory(int64_t hostBytes) const;
-  bool hasPlannedAddress(BufferId buffer) const { return isPerPe() && program_.buffers[buffer].type.layout; }
+  bool hasPlannedAddress(BufferId buffer) const { return isPerPe() && program_.buffers[buffer].hasTiles(); }
   View plannedView(BufferId id, const BlockIndex& pe, int64_t slice) const;
   Tile& tileOf(BufferId buffer, const BlockIndex& block) { return tiles_[buffer][tilingOf(buffer).numberOf(block)]; }
 
@@ -66,6 +77,7 @@ class TileStore {
 
   std::vector<int64_t> slotBytes_;
   std::optional<Sram> sram_;
+  Rounds rounds_;
 };
 
 }  // namespace waferloom

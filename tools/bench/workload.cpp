@@ -22,7 +22,7 @@ Instruction Workload::number(decltype(Instruction::action) action) {
 
 void Workload::compileAsItIs(const Wafer& wafer, std::optional<ReduceAlgorithm> reduces) {
   lower = [wafer, reduces](const Program& program) { return pe::lower(program, wafer, reduces); };
-  estimatedCycles = estimate(grid, wafer, reduces).cycles;
+  estimatedCycles = estimate(grid, wafer, {.algorithm = reduces}).cycles;
 }
 
 Layout layoutOn(const GridSize& size, AxisLayout x, AxisLayout y) {

@@ -73,22 +73,26 @@ struct ExploreConfig : Config {
   using Config::Config;
   std::optional<int64_t> lowest = field("min", types::integer(), kUnset, "The smallest to try");
   std::optional<int64_t> highest = field("max", types::integer(), kUnset, "The largest");
+
+ protected:
+  void check() override { require(!lowest || !highest || lowest <= highest, {"min", "max"}, "min must be at most max"); }
 };
 
-/// A size, "auto" or "explore".
-Type<Settings> microBatchType() {
-  const auto read = [](const YamlValue& given) -> Settings {
+Type<MicroBatching> microBatchType() {
+  using Mode = MicroBatching::Mode;
+  const auto read = [](const YamlValue& given) -> MicroBatching {
     if (given.isMap()) {
       const auto [name, range] = given.onlyEntry();
       if (name != "explore") range.unknownKey(name, {"explore"});
-      readConfig<ExploreConfig>(range);
-      return name;
+      const auto limits = readConfig<ExploreConfig>(range);
+      return {.mode = Mode::Explore, .explored = {limits.lowest.value_or(1), limits.highest.value_or(YamlValue::kLargestCount) + 1}};
     }
-    return parseNumber(given.text()) ? Settings(given.integer()) : Settings(given.oneOf({"auto", "explore"}));
+    if (parseNumber(given.text())) return {Mode::Pinned, given.integer()};
+    return {given.oneOf({"auto", "explore"}) == "auto" ? Mode::Auto : Mode::Explore};
   };
   return {read,
-          {{"title", "integer from 1, `auto` or `explore`"},
-           {"anyOf", {types::integer().schema, types::oneOf({"auto", "explore"}).schema, {{"type", "object"}}}}}};
+          {{"title", "integer from 1, `auto`, `explore`, `explore: {min, max}` or null"},
+           {"anyOf", {types::integer().schema, types::oneOf({"auto", "explore"}).schema, {{"type", "object"}}}}}, {}, MicroBatching{Mode::Whole}};
 }
 
 struct FlagsConfig : CallbackConfig {
@@ -99,25 +103,17 @@ struct FlagsConfig : CallbackConfig {
 
   bool inTraining;
   bool inValidation;
-  std::optional<Settings> microBatch =
-      field(kMicroBatch, microBatchType(), kUnset, "Batches are never split, so a size below the batch's is refused");
+  std::optional<MicroBatching> microBatch = field(kMicroBatch, microBatchType(), kUnset,
+      "The samples on a wafer at once; by default `auto`. Null keeps the batch whole, and `explore` prints a table of sizes");
   OtherKeys idle = withoutEffect(idleFlags());
 
-  Built build(const Context& context) const override {
-    if (microBatch == "explore")
-      refuseIfPlaced(placeOf(kMicroBatch), context, "waferloom does not explore micro-batch sizes; use auto");
-    if (inTraining) requireWhole(context.trainingBatchSizes, context);
-    if (inValidation) requireWhole(context.validationBatchSizes, context);
-    return nullptr;
-  }
+  Built build(const Context& /*context*/) const override { return nullptr; }
 
-  void requireWhole(const std::vector<int64_t>& batchSizes, const Context& context) const {
-    for (const int64_t batchSize : batchSizes)
-      if (microBatch && microBatch->is_number() && *microBatch < batchSize)
-        refuseIfPlaced(placeOf(kMicroBatch), context,
-                       fmt::format("waferloom does not split a batch of {} into micro-batches; use auto, or a "
-                                   "batch_size of {} with grad_accum_steps",
-                                   batchSize, microBatch->dump()));
+  void setFlags(BackendOptions& options, bool areForAllSteps) const override {
+    if (!microBatch || areForAllSteps != (inTraining && inValidation)) return;
+    if (options.device == DeviceKind::Cpu) noteWithoutEffect({kMicroBatch}, "on the CPU");
+    if (inTraining) options.compile.microBatch = *microBatch;
+    if (inValidation) options.validationMicroBatch = *microBatch;
   }
 };
 
@@ -272,11 +268,6 @@ Keys idleFlags() {
         "log_initialization", "retrace_every_iteration", "wgt_memory_gi", "wrk_memory_gi"})
     flags.push_back(std::string("csx.debug.") + name);
   return flags;
-}
-
-void refuseIfPlaced(const YamlValue& setting, const CallbackContext& context, const std::string& reason) {
-  if (context.places) setting.unsupported(reason);
-  setting.notice("has no effect where nothing is placed. A compile for CSX would refuse it: " + reason);
 }
 
 }  // namespace waferloom

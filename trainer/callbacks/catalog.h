@@ -6,6 +6,7 @@
 #include "trainer/callbacks/monitors.h"
 #include "trainer/callbacks/profilers.h"
 #include "trainer/config/registry.h"
+#include "trainer/step/backend_options.h"
 
 namespace waferloom {
 
@@ -19,19 +20,16 @@ struct TextShape {
 struct CallbackContext {
   /// The whole config, for checkpoints to record.
   Settings params;
-  /// Of the loaders in use, against which the flag for micro-batches is checked.
-  std::vector<int64_t> trainingBatchSizes;
-  std::vector<int64_t> validationBatchSizes;
   std::optional<TextShape> text;
   bool isSparse = false;
-  /// Whether the step is laid on a wafer, and not only traced or run on the CPU.
-  bool places = true;
-};
+  };
 
 struct CallbackConfig : Config {
   using Config::Config;
   /// Null if the arguments ask for nothing.
   virtual std::shared_ptr<Callback> build(const CallbackContext& context) const = 0;
+  /// For those that set flags. The ones for all steps have their turn first.
+  virtual void setFlags(BackendOptions& /*options*/, bool /*areForAllSteps*/) const {}
 };
 
 /// Add your own with `callbackRegistry().add<MyConfig>({"MyCallback"}, "What it does")`.
@@ -53,7 +51,4 @@ inline Loggers defaultLoggers() { return buildLoggers({}); }
 
 /// The flags of Cerebras's stack that change nothing here.
 Keys idleFlags();
-/// For a setting that changes only how a step is placed, and that no pass implements. If none runs, it gets a notice.
-void refuseIfPlaced(const YamlValue& setting, const CallbackContext& context, const std::string& reason);
-
 }  // namespace waferloom

@@ -20,7 +20,7 @@ struct RandomState {
 /// Simulated: estimated, or once the cycle engine has run the step, counted.
 struct SimulatedSpeed {
   double samplesPerSecond = 0;
-  /// The step's multiply-adds, as a share of what the whole wafer could do in that time.
+  /// The model's multiply-adds, as a share of what the whole of all its wafers could do in that time.
   double flopUtilization = 0;
 };
 
@@ -34,6 +34,8 @@ class Backend {
   explicit Backend(uint64_t seed) : random_{seed} {}
   virtual ~Backend() = default;
 
+  /// For the report on the training that is prepared next.
+  void planSteps(int64_t steps) { plannedSteps_ = steps; }
   /// Also drops any gradients that are held.
   virtual void prepareTraining(const Tensors& example) = 0;
   /// A forward pass called `name` that calls the hooks, feeds the metrics and gives the scalar outputs.
@@ -67,18 +69,23 @@ class Backend {
   static constexpr const char* kAccumulate = "accumulate";
   static constexpr const char* kUpdate = "update";
 
+  const std::optional<int64_t>& plannedSteps() const { return plannedSteps_; }
   /// For a run of `program` that is about to start. A resumed run gets the keys of the unbroken one.
   uint64_t nextRandomKey(const std::string& program);
   static Tensors pick(const Tensors& outputs, const std::vector<std::string>& names);
 
  private:
   RandomState random_;
+  std::optional<int64_t> plannedSteps_;
   std::map<std::string, int64_t> runsSinceTrainingBatch_;
 };
 
 /// Plain eager libtorch: the reference.
 std::unique_ptr<Backend> makeCpuBackend(const Recipe& recipe, const BackendOptions& options);
 std::unique_ptr<Backend> makeCsxBackend(const Recipe& recipe, const BackendOptions& options);
+
+/// Refuses a recipe whose state alone is more than the host holds. It allocates none of that to find out.
+void requireRoomOnHost(const Recipe& recipe, const BackendOptions& options);
 
 inline std::unique_ptr<Backend> makeBackend(const Recipe& recipe, const BackendOptions& options) {
   return (options.device == DeviceKind::Cpu ? makeCpuBackend : makeCsxBackend)(recipe, options);

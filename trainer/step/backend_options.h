@@ -16,6 +16,8 @@ struct BackendOptions {
   DeviceKind device = DeviceKind::Csx;
   Goal goal = Goal::Run;
   CompileOptions compile = CompileOptions{.wafer = loadWafer()};
+  /// In place of `compile.microBatch`, for all steps but training.
+  MicroBatching validationMicroBatch;
   EngineOptions engine;
   std::filesystem::path modelDir = "model_dir";
   /// Where executables are saved and found. By default `compile` in the model directory.

@@ -11,6 +11,7 @@
 #include "runtime/simulated_wafer.h"
 #include "support/error.h"
 #include "support/random.h"
+#include "support/text.h"
 #include "trainer/step/backend.h"
 
 namespace waferloom {
@@ -43,6 +44,12 @@ class CsxBackend final : public Backend {
       for (const Parameter& parameter : learner_->parameters())
         entry.keep(gradientName(parameter), gradients_[parameter.name] = at::zeros_like(parameter.value));
     });
+    wafer_.keepHostCodeIn(compileDir() / "host");
+    if (options_.goal == Goal::Run && !fitsOnHost())
+      fail(Status::Unsupported,
+           "the model's weights and state need {} of host memory, and the host has {}; use a smaller model, or "
+           "--compile_only for an estimate on CSX",
+           formatBytes(stateBytes()), formatBytes(static_cast<double>(options_.engine.memoryBytes())));
   }
 
   void prepareTraining(const Tensors& example) override {
@@ -125,12 +132,10 @@ class CsxBackend final : public Backend {
   }
 
   std::optional<SimulatedSpeed> simulatedSpeed(const std::string& name) const override {
-    const Wafer& wafer = options_.compile.wafer;
     const Step& step = steps_.at(name);
-    const double seconds = countedSeconds(name).value_or(step.estimatedSeconds);
-    const double peakRate =
-        static_cast<double>(wafer.size[kX] * wafer.size[kY]) * wafer.multiplyAddsPerCycle * wafer.clockHz;
-    return SimulatedSpeed{static_cast<double>(step.samples) / seconds, step.multiplyAdds / seconds / peakRate};
+    // The cycle engine is one wafer, which takes all the micro-batches.
+    const double seconds = options_.compile.wafers > 1 ? step.estimatedSeconds : countedSeconds(name).value_or(step.estimatedSeconds);
+    return SimulatedSpeed{static_cast<double>(step.samples) / seconds, step.utilization * step.estimatedSeconds / seconds};
   }
 
  private:
@@ -147,10 +152,36 @@ class CsxBackend final : public Backend {
   struct Step {
     int64_t samples = 0;
     double estimatedSeconds = 0;
-    double multiplyAdds = 0;
+    double utilization = 0;
   };
 
   const Precision& precision() const { return learner_->recipe().precision; }
+
+  std::filesystem::path compileDir() const { return options_.compileDir.value_or(options_.modelDir / "compile"); }
+
+  double stateBytes() const {
+    double bytes = 0;
+    for (const Tensors& tensors : {learner_->state(), gradients_})
+      for (const auto& [name, tensor] : tensors)
+        bytes += static_cast<double>(tensor.numel()) * static_cast<double>(c10::elementSize(csx::storedType(tensor.scalar_type())));
+    return bytes;
+  }
+  bool fitsOnHost() const { return stateBytes() <= static_cast<double>(options_.engine.memoryBytes()); }
+
+  /// A mask that changes counts at its fullest, and RigL needs the gradients of masked weights too.
+  std::map<std::string, WeightUse> weightUses() const {
+    std::map<std::string, WeightUse> uses;
+    for (const auto& [name, tensor] : learner_->modelTensors())
+      if (const double share = learner_->model().routedShareOf(name); share < 1)
+        uses[name].routedShare = uses[gradientName({name})].routedShare = share;
+    for (const Mask& mask : learner_->masks()) {
+      const SparsityConfig& sparsity = learner_->recipe().sparsity[mask.algorithm];
+      const double share = 1 - sparsity.lowestLevel(plannedSteps().value_or(0));
+      uses[mask.parameter.name].nonzeroShare = share;
+      if (sparsity.algorithm != "rigl") uses[gradientName(mask.parameter)].nonzeroShare = share;
+    }
+    return uses;
+  }
 
   /// With how often each runs in one step.
   std::map<std::string, int64_t> programsOf(const std::string& step) const {
@@ -200,12 +231,24 @@ class CsxBackend final : public Backend {
     build(graph, name, example);
   }
 
-  CompileJob jobFor(const std::string& name, const StepShape& step = {}) const {
+  CompileJob jobFor(const std::string& name, const Tensors& example) const {
+    CompileJob job = jobFor(name);
+    const bool trains = name == kTraining;
+    job.step = {.batchSize = example.begin()->second.size(0), .batches = trains ? learner_->recipe().batchesPerUpdate : 1,
+                .precision = precision().name(), .wafers = options_.compile.wafers, .plannedSteps = trains ? plannedSteps() : std::nullopt};
+    if (const auto ids = example.find("input_ids"); ids != example.end() && ids->second.dim() == 2) job.step.tokensPerSample = ids->second.size(1);
+    job.options = options_.compile;
+    job.options.batchSize = job.step.batchSize;
+    job.options.weightUses = weightUses();
+    if (!trains) job.options.microBatch = options_.validationMicroBatch;
+    return job;
+  }
+
+  CompileJob jobFor(const std::string& name) const {
     return {.name = name,
-            .step = step,
-            .options = options_.compile,
+            .options = CompileOptions{.wafer = options_.compile.wafer},
             .modelDir = options_.modelDir,
-            .compileDir = options_.compileDir.value_or(options_.modelDir / "compile"),
+            .compileDir = compileDir(),
             .dumpIr = options_.dumpIr,
             .engine = options_.engine};
   }
@@ -214,17 +257,15 @@ class CsxBackend final : public Backend {
     for (const auto& [state, tensor] : learner_->state())
       if (csx::stateNameOf(tensor) != state)
         fail(Status::Unsupported, "the step gives '{}' new storage; change it in place instead, as with copy_", state);
-    const CompileJob job = jobFor(name, {.batchSize = example.begin()->second.size(0),
-                                         .batches = name == kTraining ? learner_->recipe().batchesPerUpdate : 1,
-                                         .precision = precision().name()});
-    if (options_.goal == Goal::Validate) {
+    const CompileJob job = jobFor(name, example);
+if (options_.goal == Goal::Validate) {
       validateGraph(graph.module(), job.dumpFolder());
       buildInitialization();
       spdlog::info("Traced and verified the {} graph", name);
       return;
     }
     Compiled compiled = compileAndReport(graph.module(), job);
-    steps_[name] = {job.step.samples(), compiled.stepSeconds, compiled.multiplyAdds};
+    steps_[name] = {job.step.samples(), compiled.stepSeconds, compiled.utilization};
     buildInitialization();
     load(std::move(compiled.executable), graph);
   }
@@ -242,6 +283,8 @@ class CsxBackend final : public Backend {
   }
 
   void load(Executable executable, const csx::Graph& graph) {
+    if (options_.goal == Goal::Compile && fitsOnHost())
+      for (const Program& program : executable.programs) wafer_.compileForHost(program);
     if (options_.goal != Goal::Run) return;
     // A program that replaces another may take batches of another shape.
     for (const Program& program : executable.programs) wafer_.memory().discard(program.name + ".");
@@ -288,6 +331,11 @@ class CsxBackend final : public Backend {
 };
 
 }  // namespace
+
+void requireRoomOnHost(const Recipe& recipe, const BackendOptions& options) {
+  BackendOptions recorded = {.engine = EngineOptions{.hostMemoryBytes = options.engine.hostMemoryBytes}};
+  const CsxBackend checked({.model = recipe.model, .optimizer = recipe.optimizer}, std::move(recorded));
+}
 
 std::unique_ptr<Backend> makeCsxBackend(const Recipe& recipe, const BackendOptions& options) {
   return std::make_unique<CsxBackend>(recipe, options);

@@ -72,7 +72,7 @@ class Learner {
   /// They start full. trainer/sparsifier.h gives them their values.
   const std::vector<Mask>& masks() const { return masks_; }
 
-  /// Parameters, buffers and masks in the model's order, a tied one under each of its names.
+  /// Parameters and buffers in the model's order, a tied one under each of its names, and then the masks.
   const std::vector<std::pair<std::string, at::Tensor>>& modelTensors() const { return modelTensors_; }
   /// All that lasts from one step to the next, each tensor once.
   Tensors state() const;

@@ -148,6 +148,12 @@ float SparsityConfig::levelAfter(int64_t step) const {
   return std::clamp(share, 0.0F, 1.0F);
 }
 
+float SparsityConfig::lowestLevel(int64_t steps) const {
+  if (!update.isDue(0)) return 0;
+  const float last = isDynamic() ? level.at(steps, update.countBefore(steps + 1) - 1) : 1;
+  return std::clamp(std::min(level.at(0, 0), last), 0.0F, 1.0F);
+}
+
 void SparsityConfig::check() {
   if (!isSound({"algorithm"})) return;
   const auto onlyFor = [&](const char* key, bool applies, const char* algorithms) {

@@ -47,6 +47,12 @@ class Decoder final : public Model {
 
   std::vector<RateGroup> rateGroups() const override { return spec_.rateGroups; }
 
+  double routedShareOf(const std::string& parameter) const override {
+    const ExpertsConfig& experts = spec_.form.experts;
+    const bool isRouted = parameter.find(".experts.experts.") != std::string::npos;
+    return isRouted ? static_cast<double>(experts.chosen) / static_cast<double>(experts.count) : 1;
+  }
+
  private:
   static std::string pathOfLayer(int64_t index) { return fmt::format("transformer_decoder.layers.{}", index); }
 

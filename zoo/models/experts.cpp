@@ -10,10 +10,6 @@ void ExpertsConfig::check() {
   require(!isOn() || chosen <= count, {"top_k", "num_experts"},
           fmt::format("top_k ({}) must be at most num_experts ({})", chosen, count));
   if (!isSound({"num_experts"})) return;
-  if (isOn() && chosen < count)
-    placeOf("num_experts")
-        .notice(fmt::format("every expert runs on every token, so time and memory are those of {}, not of {}", count,
-                            chosen));
   if (!isOn()) {
     noteWithoutEffect({"top_k", "num_shared_experts", "load_balancing_loss_coef", "null_expert_bias"},
                       "without several experts");

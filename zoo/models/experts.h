@@ -1,4 +1,5 @@
-// A mixture of experts. Shapes are static, so every expert runs on every token, and those not chosen get a weight of 0.
+// A mixture of experts. Shapes are static, so every expert is traced on every token, and those not chosen get a weight
+// of 0. The wafer skips those; see `Model::routedShareOf`.
 #pragma once
 
 #include "zoo/models/layers.h"

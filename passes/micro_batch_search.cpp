@@ -1,0 +1,243 @@
+// Every size that is tried is compiled to the end and estimated, so the choice rests on the same figures as the report.
+// A large model takes a while each time. So the search starts where experience says, and goes on only while it gains.
+#include "passes/micro_batch_search.h"
+
+#include <fmt/ranges.h>
+#include <spdlog/spdlog.h>
+
+#include <map>
+
+#include "ir/graph/location.h"
+#include "ir/grid/export.h"
+#include "passes/cost/estimate.h"
+#include "passes/graph/residence.h"
+#include "passes/graph/sample_flow.h"
+#include "passes/grid/sram_overflow.h"
+#include "passes/stages.h"
+#include "support/arithmetic.h"
+#include "support/text.h"
+
+namespace waferloom {
+namespace {
+
+using Mode = MicroBatching::Mode;
+
+/// One micro-batch size, placed.
+struct Attempt {
+  CompileOptions options;
+  Executable executable;
+  std::optional<SramOverflow> overflow;
+  double cycles = std::numeric_limits<double>::infinity();
+};
+
+/// Beyond this size the placing passes could not even count the bytes.
+void requirePlaceableSizes(mlir::ModuleOp graph) {
+  graph.walk([](graph::StructuredOp op) {
+    for (const mlir::Value result : op->getResults())
+      if (const Shape shape = graph::shapeOf(result); uncheckedElementCount(shape) > kMostElements) {
+        const Origin origin = graph::originOf(op->getLoc());
+        fail(Status::DoesNotFit, "the result of {}{} is {}, which no wafer holds; use a smaller batch or length",
+             origin.op, inModule(origin), fmt::join(shape, "x"));
+      }
+  });
+}
+
+bool isBetter(const Attempt& attempt, const Attempt& other) {
+  const auto merit = [](const Attempt& each) { return std::pair(each.cycles, each.overflow ? each.overflow->neededBytesPerPe() : 0); };
+  return merit(attempt) < merit(other);
+}
+
+/// If the plan overflows by a little, leaves more room for what wl-save-sram overlooked.
+Attempt planMemory(mlir::ModuleOp placed, CompileOptions options) {
+  constexpr int kMostPlans = 3;
+  const int64_t sramBytes = options.wafer.usableSramBytes();
+  Attempt nearest;
+  for (int plan = 0; plan < kMostPlans; ++plan) try {
+      mlir::OwningOpRef<mlir::ModuleOp> planned = placed.clone();
+      runStages(*planned, kMemoryStages, options);
+      Attempt fitting = {.options = options, .executable = grid::exportExecutable(*planned), .cycles = 0};
+      for (const Program& program : fitting.executable.programs)
+        fitting.cycles += estimate(program, options.wafer, {.wafers = options.wafers}).cycles;
+      spdlog::debug("With a micro-batch of {} and spills priced at {}, a batch takes {} cycles", options.microBatch.size, options.spillPrice,
+                    withCommas(std::llround(fitting.cycles)));
+      return fitting;
+    } catch (const SramOverflow& overflow) {
+      spdlog::debug("With a micro-batch of {}, {}", options.microBatch.size, overflow.what());
+      const int64_t neededBytes = overflow.neededBytesPerPe();
+      if (nearest.overflow && neededBytes >= nearest.overflow->neededBytesPerPe()) break;
+      nearest = {.options = options, .overflow = overflow};
+      if (neededBytes > sramBytes * 3 / 2) break;
+      options.sramHeadroomBytes += neededBytes - sramBytes + sramBytes / 32;
+    }
+  return nearest;
+}
+
+bool spillsActivations(const Executable& executable) {
+  bool spills = false;
+  walk(executable.programs.front().body, [&](const Instruction& instruction) {
+    if (const auto* movement = std::get_if<Movement>(&instruction.action)) spills |= movement->background;
+  });
+  return spills;
+}
+
+/// Gives away time for smaller tiles until the program fits. Then makes spills dearer for as long as that is faster.
+Attempt place(mlir::ModuleOp graph, CompileOptions options) {
+  // Other layouts and thinner slices save a part of the memory, never most of it.
+  constexpr int64_t kHopelessExcess = 16;
+  constexpr double kHighestSpillPrice = 16;
+  std::optional<Attempt> best;
+  for (; options.sramPressure <= CompileOptions::kHighestSramPressure; ++options.sramPressure) {
+    mlir::OwningOpRef<mlir::ModuleOp> placed = graph.clone();
+    runStages(*placed, kPlacingStages, options);
+    if (Attempt attempt = planMemory(*placed, options); !best || isBetter(attempt, *best)) best = std::move(attempt);
+    if (best->overflow && best->overflow->neededBytesPerPe() <= kHopelessExcess * options.wafer.usableSramBytes()) continue;
+    while (!best->overflow && spillsActivations(best->executable) && best->options.spillPrice < kHighestSpillPrice) {
+      CompileOptions dearer = best->options;
+      dearer.spillPrice *= 2;
+      Attempt attempt = planMemory(*placed, dearer);
+      if (!isBetter(attempt, *best)) break;
+      best = std::move(attempt);
+    }
+    break;
+  }
+  return std::move(best).value();
+}
+
+/// From `largest` down to 1, in steps of about two. Divisors are preferred, since a rest doubles the program.
+std::vector<int64_t> sizeLadder(int64_t samples, int64_t largest) {
+  std::vector<int64_t> sizes;
+  for (int64_t limit = largest; limit >= 1; limit = sizes.back() * 2 / 3) {
+    int64_t size = limit;
+    while (samples % size != 0 && 2 * size > limit) --size;
+    sizes.push_back(samples % size == 0 ? size : ceilDiv(samples, ceilDiv(samples, limit)));
+  }
+  return sizes;
+}
+
+class MicroBatchSearch {
+ public:
+  MicroBatchSearch(mlir::ModuleOp graph, const CompileOptions& options)
+      : graph_(graph), function_(*graph.getOps<mlir::func::FuncOp>().begin()), options_(options), flow_(function_, options.batchSize),
+        samplesPerWafer_(ceilDiv(flow_.batchSize(), options.wafers)) {}
+
+  /// The fastest that fits, or else the one that needs least.
+  Attempt& run() {
+    const MicroBatching& wanted = options_.microBatch;
+    if (wanted.mode == Mode::Pinned) return attempt(std::min(wanted.size, samplesPerWafer_));
+    if (wanted.mode == Mode::Whole || !flow_.obstacle().empty()) return attempt(samplesPerWafer_);
+    if (wanted.mode == Mode::Explore) {
+      const int64_t largest = std::min(wanted.explored.end - 1, samplesPerWafer_);
+      for (const int64_t size : sizeLadder(samplesPerWafer_, largest))
+        if (size >= wanted.explored.begin) attempt(size);
+      if (attempts_.empty()) attempt(largest);
+    } else if (!fitsWithRoomToSpare(function_.front(), options_) || attempt(samplesPerWafer_).overflow) {
+      climb();
+    }
+    return std::ranges::min_element(attempts_, isBetter, &decltype(attempts_)::value_type::second)->second;
+  }
+
+  std::vector<MicroBatchTrial> trials() const {
+    std::vector<MicroBatchTrial> trials;
+    for (const auto& [size, attempt] : attempts_)
+      trials.push_back(attempt.overflow ? MicroBatchTrial{size, attempt.overflow->neededBytesPerPe()}
+                                        : MicroBatchTrial{size, attempt.executable.programs.front().peakSramBytes(), attempt.cycles});
+    return trials;
+  }
+
+  const std::string& whyUnsplit() const { return flow_.obstacle(); }
+
+ private:
+  Attempt& attempt(int64_t size) {
+    const auto [entry, isNew] = attempts_.try_emplace(size);
+    CompileOptions pinned = options_;
+    pinned.microBatch = {Mode::Pinned, size};
+    if (isNew) entry->second = place(graph_, pinned);
+    return entry->second;
+  }
+
+  /// The size at which an activation between two layers, as float32, takes a small part of SRAM. Some twenty such tiles
+  /// are in use at a time, and the rest is worth more for those that the backward pass needs.
+  int64_t likelySize() const {
+    constexpr int64_t kTilesInSram = 32;
+    std::vector<double> elements;
+    for (graph::ProductOp product : mlir::func::FuncOp(function_).getOps<graph::ProductOp>())
+      if (flow_.dims().contains(product)) elements.push_back(uncheckedElementCount(graph::shapeOf(product.getLeft())));
+    if (elements.empty()) return samplesPerWafer_;
+    std::ranges::sort(elements);
+    const double bytesPerSample = elements[elements.size() / 4] * sizeof(float) / static_cast<double>(flow_.batchSize());
+    return static_cast<int64_t>(static_cast<double>(options_.peCount() * options_.wafer.usableSramBytes()) / kTilesInSram / bytesPerSample);
+  }
+
+  void climb() {
+    constexpr double kWorthAnotherStep = 0.95;
+    const std::vector<int64_t> sizes = sizeLadder(samplesPerWafer_, samplesPerWafer_);
+    const auto cyclesAt = [&](int64_t rung) { return attempt(sizes[rung]).cycles; };
+    const auto likely = static_cast<double>(std::max<int64_t>(1, likelySize()));
+    int64_t start = std::ranges::min_element(sizes, {}, [&](int64_t size) { return std::abs(std::log(static_cast<double>(size) / likely)); }) - sizes.begin();
+    while (std::isinf(cyclesAt(start)) && start + 1 < std::ssize(sizes)) ++start;
+    for (const int step : {-1, 1}) {
+      int64_t rung = start;
+      while (rung + step >= 0 && rung + step < std::ssize(sizes) && cyclesAt(rung + step) < kWorthAnotherStep * cyclesAt(rung)) rung += step;
+      if (start + step >= 0 && start + step < std::ssize(sizes) && cyclesAt(start + step) < cyclesAt(start)) return;
+    }
+  }
+
+  mlir::ModuleOp graph_;
+  mlir::func::FuncOp function_;
+  const CompileOptions& options_;
+  SampleFlow flow_;
+  int64_t samplesPerWafer_;
+  std::map<int64_t, Attempt> attempts_;
+};
+
+/// Tries what a user could change without changing the model, from the smallest change up.
+std::string settingThatFits(mlir::ModuleOp graph, CompileOptions options, int64_t neededBytesPerPe) {
+  const CompileOptions asked = options;
+  const auto sizeThatFits = [&]() -> std::optional<int64_t> {
+    MicroBatchSearch search(graph, options);
+    const Attempt& best = search.run();
+    return best.overflow ? std::nullopt : std::optional(best.options.microBatch.size);
+  };
+  const bool isFree = std::exchange(options.microBatch, {}).mode == Mode::Auto;
+  if (const std::optional<int64_t> size = isFree ? std::nullopt : sizeThatFits())
+    return fmt::format("It fits with csx.performance.micro_batch_size: {}, which auto finds", *size);
+
+  const std::string andAuto = isFree ? "" : " and csx.performance.micro_batch_size: auto";
+  while (options.widestGrid() != options.wafer.size) {
+    for (const int axis : kAxes) (*options.grid)[axis] = std::min(2 * (*options.grid)[axis], options.wafer.size[axis]);
+    if (sizeThatFits()) return fmt::format("It fits with --grid {}{}", toString(*options.grid), andAuto);
+  }
+  options = asked;
+  for (int tries = 0; tries < 2; ++tries, neededBytesPerPe *= 4) {
+    options.wafer.sramBytes = roundUp(options.wafer.reservedSramBytes + neededBytesPerPe * 5 / 4, 1024);
+    if (sizeThatFits())
+      return fmt::format("No micro-batch fits, so use a shorter sequence or a narrower model. As it is, it fits on a wafer "
+                         "like {} but with `sram_bytes: {}`", options.wafer.name, options.wafer.sramBytes);
+  }
+  return "No micro-batch fits, nor does more SRAM help; use a shorter sequence or a narrower model";
+}
+
+}  // namespace
+
+Executable searchMicroBatches(mlir::ModuleOp graph, const CompileOptions& options,
+                              const std::function<void(const CompileOptions&)>& onChosen) {
+  requirePlaceableSizes(graph);
+  MicroBatchSearch search(graph, options);
+  Attempt& best = search.run();
+  if (const std::optional<SramOverflow>& overflow = best.overflow) {
+    try {
+      onChosen(best.options);
+    } catch (const SramOverflow&) {
+      spdlog::debug("The IR ends where the plan overflows");
+    }
+    const std::string unsplit = search.whyUnsplit().empty() ? "" : fmt::format("The batch cannot be split, since {}. ", search.whyUnsplit());
+    throw SramOverflow(fmt::format("{}. {}{}", overflow->what(), unsplit, settingThatFits(graph, options, overflow->neededBytesPerPe())),
+                       overflow->neededBytesPerPe(), best.options.microBatch.size, search.trials());
+  }
+  onChosen(best.options);
+  best.executable.trials = search.trials();
+  if (options.microBatch.mode != Mode::Whole) best.executable.whyUnsplit = search.whyUnsplit();
+  return std::move(best.executable);
+}
+
+}  // namespace waferloom

@@ -1,0 +1,73 @@
+#include "runtime/compile_cache.h"
+
+#include <llvm/ADT/StringExtras.h>
+#include <mlir/IR/BuiltinOps.h>
+#include <spdlog/spdlog.h>
+#include <llvm/Support/SHA256.h>
+#include <unistd.h>
+
+#include "ir/program/executable_file.h"
+#include "runtime/compiler_digest.h"
+
+namespace waferloom {
+namespace {
+
+std::string describe(const CompileOptions& options) {
+  const auto& [wafer, grid, sramPressure, sramHeadroomBytes, spillPrice, microBatch, batchSize, wafers, weightUses] = options;
+  std::string text = fmt::format("{}{} {} {} {} {} {} {} {} {} {}\n", describeValues(wafer), grid ? toString(*grid) : "any", sramPressure,
+                                 sramHeadroomBytes, spillPrice, fmt::underlying(microBatch.mode), microBatch.size, microBatch.explored.begin,
+                                 microBatch.explored.end, batchSize.value_or(0), wafers);
+  for (const auto& [name, use] : weightUses) text += fmt::format("{} {} {}\n", name, use.nonzeroShare, use.routedShare);
+  return text;
+}
+
+std::string digestOf(mlir::ModuleOp graph, const CompileOptions& options) {
+  std::string source = fmt::format("{} {}\n{}", WAFERLOOM_VERSION, compilerDigest(), describe(options));
+  llvm::raw_string_ostream stream(source);
+  graph.print(stream, mlir::OpPrintingFlags().enableDebugInfo().assumeVerified());
+  return llvm::toHex(llvm::SHA256::hash(llvm::arrayRefFromStringRef(source)), /*LowerCase=*/true);
+}
+
+}  // namespace
+
+CacheEntry::CacheEntry(const std::filesystem::path& folder, const std::string& name, mlir::ModuleOp graph, const CompileOptions& options)
+    : digest_(digestOf(graph, options)), entry_(folder / "entries" / (digest_ + ".wlx")), latest_(folder / (name + ".wlx")) {}
+
+std::optional<Executable> CacheEntry::load() const {
+  std::error_code ignored;
+  const bool hasEntry = exists(entry_, ignored);
+  if (!hasEntry && !exists(latest_, ignored)) return std::nullopt;
+  const std::filesystem::path& file = hasEntry ? entry_ : latest_;
+  try {
+    if (Executable saved = loadExecutable(file); saved.sourceDigest == digest_) {
+      if (hasEntry) markLatest();
+      return saved;
+    }
+    spdlog::info("{} is for another graph, wafer or options, and is replaced", file.string());
+  } catch (const Error&) {
+    spdlog::warn("{} cannot be read, and is replaced", file.string());
+  }
+  return std::nullopt;
+}
+
+void CacheEntry::save(Executable& executable) const {
+  executable.sourceDigest = digest_;
+  saveExecutable(executable, entry_);
+  markLatest();
+}
+
+void CacheEntry::forgetLatest() const {
+  std::error_code ignored;
+  remove(latest_, ignored);
+}
+
+/// The link is only a convenience, so a folder that is read-only, or that has no links, still serves.
+void CacheEntry::markLatest() const {
+  const std::filesystem::path draft = fmt::format("{}.{}.part", latest_.string(), getpid());
+  std::error_code error;
+  create_symlink(entry_.lexically_relative(latest_.parent_path()), draft, error);
+  if (!error) rename(draft, latest_, error);
+  if (error) remove(draft, error);
+}
+
+}  // namespace waferloom

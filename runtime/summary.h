@@ -1,0 +1,15 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+#include <vector>
+
+namespace waferloom {
+
+/// A few lines for the terminal, from a report that fits.
+std::vector<std::string> summarize(const nlohmann::ordered_json& report);
+
+/// The micro-batch sizes that were tried, from any report.
+std::vector<std::string> tabulateTrials(const nlohmann::ordered_json& report);
+
+}  // namespace waferloom
