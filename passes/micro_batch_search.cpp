@@ -9,6 +9,7 @@
 
 #include "ir/graph/location.h"
 #include "ir/grid/export.h"
+#include "ir/program/timing.h"
 #include "passes/cost/estimate.h"
 #include "passes/graph/residence.h"
 #include "passes/graph/sample_flow.h"
@@ -28,6 +29,8 @@ struct Attempt {
   Executable executable;
   std::optional<SramOverflow> overflow;
   double cycles = std::numeric_limits<double>::infinity();
+  /// Whether it spills activations, and loses a good part of its time to the link.
+  bool waitsForSpills = false;
 };
 
 /// Beyond this size the placing passes could not even count the bytes.
@@ -47,18 +50,29 @@ bool isBetter(const Attempt& attempt, const Attempt& other) {
   return merit(attempt) < merit(other);
 }
 
+bool spillsActivations(const Executable& executable) {
+  bool spills = false;
+  walk(executable.programs.front().body, [&](const Instruction& instruction) {
+    if (const auto* movement = std::get_if<Movement>(&instruction.action)) spills |= movement->background;
+  });
+  return spills;
+}
+
 /// If the plan overflows by a little, leaves more room for what wl-save-sram overlooked.
 Attempt planMemory(mlir::ModuleOp placed, CompileOptions options) {
   constexpr int kMostPlans = 3;
+ constexpr double kNoticeableShare = 0.05;
   const int64_t sramBytes = options.wafer.usableSramBytes();
   Attempt nearest;
   for (int plan = 0; plan < kMostPlans; ++plan) try {
       mlir::OwningOpRef<mlir::ModuleOp> planned = placed.clone();
       runStages(*planned, kMemoryStages, options);
       Attempt fitting = {.options = options, .executable = grid::exportExecutable(*planned), .cycles = 0};
-      for (const Program& program : fitting.executable.programs)
-        fitting.cycles += estimate(program, options.wafer, {.wafers = options.wafers}).cycles;
-      spdlog::debug("With a micro-batch of {} and spills priced at {}, a batch takes {} cycles", options.microBatch.size, options.spillPrice,
+      Estimate total;
+      for (const Program& program : fitting.executable.programs) total.append(estimate(program, options.wafer, {.wafers = options.wafers}));
+      fitting.cycles = total.cycles;
+      fitting.waitsForSpills = total.portCycles > kNoticeableShare * total.cycles && spillsActivations(fitting.executable);
+      spdlog::debug("With a micro-batch of {}, pressure {} and spills priced at {}, a batch takes {} cycles", options.microBatch.size, options.sramPressure, options.spillPrice,
                     withCommas(std::llround(fitting.cycles)));
       return fitting;
     } catch (const SramOverflow& overflow) {
@@ -72,33 +86,33 @@ Attempt planMemory(mlir::ModuleOp placed, CompileOptions options) {
   return nearest;
 }
 
-bool spillsActivations(const Executable& executable) {
-  bool spills = false;
-  walk(executable.programs.front().body, [&](const Instruction& instruction) {
-    if (const auto* movement = std::get_if<Movement>(&instruction.action)) spills |= movement->background;
-  });
-  return spills;
+/// Makes spills dearer for as long as that is faster.
+Attempt planSpills(mlir::ModuleOp placed, const CompileOptions& options) {
+  constexpr int kMostDoublings = 4;
+  Attempt best = planMemory(placed, options);
+  for (int doubling = 0; doubling < kMostDoublings && best.waitsForSpills; ++doubling) {
+    CompileOptions dearer = best.options;
+    dearer.spillPrice *= 2;
+    Attempt attempt = planMemory(placed, dearer);
+    if (!isBetter(attempt, best)) break;
+    best = std::move(attempt);
+  }
+  return best;
 }
 
-/// Gives away time for smaller tiles until the program fits. Then makes spills dearer for as long as that is faster.
+/// Takes smaller blocks and slices until the program fits, and further while the room that this gives is worth it.
 Attempt place(mlir::ModuleOp graph, CompileOptions options) {
   // Other layouts and thinner slices save a part of the memory, never most of it.
   constexpr int64_t kHopelessExcess = 16;
-  constexpr double kHighestSpillPrice = 16;
   std::optional<Attempt> best;
   for (; options.sramPressure <= CompileOptions::kHighestSramPressure; ++options.sramPressure) {
     mlir::OwningOpRef<mlir::ModuleOp> placed = graph.clone();
     runStages(*placed, kPlacingStages, options);
-    if (Attempt attempt = planMemory(*placed, options); !best || isBetter(attempt, *best)) best = std::move(attempt);
-    if (best->overflow && best->overflow->neededBytesPerPe() <= kHopelessExcess * options.wafer.usableSramBytes()) continue;
-    while (!best->overflow && spillsActivations(best->executable) && best->options.spillPrice < kHighestSpillPrice) {
-      CompileOptions dearer = best->options;
-      dearer.spillPrice *= 2;
-      Attempt attempt = planMemory(*placed, dearer);
-      if (!isBetter(attempt, *best)) break;
-      best = std::move(attempt);
-    }
-    break;
+    Attempt attempt = planSpills(*placed, options);
+    const bool gains = !best || isBetter(attempt, *best);
+    if (gains) best = std::move(attempt);
+    const std::optional<SramOverflow>& overflow = best->overflow;
+    if (overflow ? overflow->neededBytesPerPe() > kHopelessExcess * options.wafer.usableSramBytes() : !gains || !best->waitsForSpills) break;
   }
   return std::move(best).value();
 }
@@ -155,30 +169,43 @@ class MicroBatchSearch {
     return entry->second;
   }
 
-  /// The size at which an activation between two layers, as float32, takes a small part of SRAM. Some twenty such tiles
-  /// are in use at a time, and the rest is worth more for those that the backward pass needs.
-  int64_t likelySize() const {
-    constexpr int64_t kTilesInSram = 32;
-    std::vector<double> elements;
-    for (graph::ProductOp product : mlir::func::FuncOp(function_).getOps<graph::ProductOp>())
-      if (flow_.dims().contains(product)) elements.push_back(uncheckedElementCount(graph::shapeOf(product.getLeft())));
-    if (elements.empty()) return samplesPerWafer_;
-    std::ranges::sort(elements);
-    const double bytesPerSample = elements[elements.size() / 4] * sizeof(float) / static_cast<double>(flow_.batchSize());
-    return static_cast<int64_t>(static_cast<double>(options_.peCount() * options_.wafer.usableSramBytes()) / kTilesInSram / bytesPerSample);
+  /// A micro-batch should be large enough that computing a weight's gradient takes as long as sending it. It should also
+  /// be small enough that an activation between two layers takes a small part of SRAM, since some twenty are in use.
+  double likelySize() const {
+    constexpr double kTilesInSram = 32;
+    constexpr double kUsualEfficiency = 0.6;
+    const Wafer& wafer = options_.wafer;
+    const auto pes = static_cast<double>(options_.peCount());
+    const auto samples = static_cast<double>(flow_.batchSize());
+    std::vector<std::pair<double, double>> products;
+    for (graph::ProductOp product : mlir::func::FuncOp(function_).getOps<graph::ProductOp>()) {
+      if (!flow_.dims().contains(product) || storageOf(product.getRight(), *product->getBlock()) != Storage::External) continue;
+      const Computation work = graph::StructuredOp(product).computation();
+      const double bytes = uncheckedElementCount(graph::shapeOf(product.getLeft())) * sizeof(float);
+      const double computeCycles = uncheckedElementCount(work.extents) * pointCycles(wafer, work) / kUsualEfficiency / pes;
+      const double sendCycles = linkCycles(wafer, options_.widestGrid()[kX], uncheckedElementCount(graph::shapeOf(product.getRight())) * sizeof(float));
+      products.emplace_back(samples * pes * static_cast<double>(wafer.usableSramBytes()) / kTilesInSram / bytes, samples * sendCycles / computeCycles);
+    }
+    if (products.empty()) return samples;
+    std::ranges::sort(products);
+    const auto [roomFor, worthSending] = products[products.size() * 2 / 3];
+    return std::max(1.0, std::min(roomFor, std::max(worthSending, roomFor / 4)));
   }
 
   void climb() {
-    constexpr double kWorthAnotherStep = 0.95;
+    constexpr double kWorthAnotherStep = 0.97;
     const std::vector<int64_t> sizes = sizeLadder(samplesPerWafer_, samplesPerWafer_);
-    const auto cyclesAt = [&](int64_t rung) { return attempt(sizes[rung]).cycles; };
-    const auto likely = static_cast<double>(std::max<int64_t>(1, likelySize()));
+    const auto cyclesAt = [&](int64_t rung) {
+      return rung >= 0 && rung < std::ssize(sizes) ? attempt(sizes[rung]).cycles : std::numeric_limits<double>::infinity();
+    };
+    const double likely = likelySize();
     int64_t start = std::ranges::min_element(sizes, {}, [&](int64_t size) { return std::abs(std::log(static_cast<double>(size) / likely)); }) - sizes.begin();
     while (std::isinf(cyclesAt(start)) && start + 1 < std::ssize(sizes)) ++start;
-    for (const int step : {-1, 1}) {
+    // Smaller first. A larger one that has to spill heavily is the slowest to try.
+    for (const int step : {1, -1}) {
       int64_t rung = start;
-      while (rung + step >= 0 && rung + step < std::ssize(sizes) && cyclesAt(rung + step) < kWorthAnotherStep * cyclesAt(rung)) rung += step;
-      if (start + step >= 0 && start + step < std::ssize(sizes) && cyclesAt(start + step) < cyclesAt(start)) return;
+      while (cyclesAt(rung + step) < kWorthAnotherStep * cyclesAt(rung)) rung += step;
+      if (rung != start) return;
     }
   }
 

@@ -80,7 +80,8 @@ Compiled compileAndReport(mlir::ModuleOp graph, const CompileJob& job) {
     if (job.engine.kind == EngineKind::Cycle) dumpPe(executable, job, *folder);
     spdlog::info("  The IR after each pass is in {}", folder->string());
   }
-  return {std::move(executable), report["estimate"]["step_seconds"], report["estimate"]["utilization"]};
+  const nlohmann::ordered_json& time = report["estimate"];
+ return {std::move(executable), time["step_seconds"], time["utilization"], time["overlapped_optimizer_seconds"]};
 }
 
 }  // namespace waferloom

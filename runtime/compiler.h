@@ -31,6 +31,7 @@ struct Compiled {
   /// Simulated, by the cost model.
   double stepSeconds = 0;
   double utilization = 0;
+  double overlappedSeconds = 0;
 };
 
 /// The saved executable that came from this graph, wafer and options. Else compiles and saves it.

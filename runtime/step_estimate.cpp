@@ -40,6 +40,10 @@ StepEstimate estimateStep(const Executable& executable, const Wafer& wafer, cons
     step.offWaferSeconds += cost.offWaferCycles * secondsPerCycle;
     step.treeSeconds += treeSecondsOf(program, wafer, shape.wafers);
   }
+  if (step.programs.size() > 1) {
+    step.overlappedSeconds = std::min(step.programs.front().forwardCycles.value_or(0), step.programs.back().offWaferCycles) / wafer.clockHz;
+    step.offWaferSeconds -= step.overlappedSeconds;
+  }
   const ModelWork& work = executable.work;
   step.idealSeconds = (work.halfMultiplyAdds / wafer.peakMultiplyAddsPerSecond(/*isHalf=*/true) +
                        work.wideMultiplyAdds / wafer.peakMultiplyAddsPerSecond(/*isHalf=*/false)) *

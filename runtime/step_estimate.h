@@ -39,6 +39,8 @@ struct StepEstimate {
   double treeSeconds = 0;
   double fixedSeconds = 0;
 
+  /// The part of the optimizer that runs beside the next step's first forward pass, and so is not counted above.
+  double overlappedSeconds = 0;
   /// The time that the model's own products would take at the wafers' peak rate.
   double idealSeconds = 0;
 

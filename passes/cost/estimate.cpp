@@ -85,6 +85,8 @@ class Timeline {
   void advance(const Movement& movement, const Origin& origin, int64_t iteration) {
     const std::optional<SliceCost> cost = sliceCost(wafer_, program_, movement, loop_, iteration, options_.algorithm);
     if (!cost) return;
+    if (!estimate_.forwardCycles && movement.add && program_.buffers[program_.wholeOf(movement.destination)].isPersistent())
+      estimate_.forwardCycles = now();
     estimate_.instructionCycles[origin.index] += cost->total() * weight_;
     spend(cost->blockingCycles, estimate_.collectiveCycles);
     const Channel channel = channelOf(movement);

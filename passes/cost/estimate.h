@@ -1,6 +1,7 @@
 // The simulated time of a whole program, from the costs of its instructions.
 #pragma once
 
+#include <optional>
 #include <unordered_map>
 
 #include "ir/program/executable.h"
@@ -18,6 +19,8 @@ struct Estimate {
   double collectiveCycles = 0;
   double portCycles = 0;
   double offWaferCycles = 0;
+  /// Until the first gradient leaves, which is about when the first forward pass ends.
+  std::optional<double> forwardCycles;
 
   /// Each kernel's and movement's own cycles, over all its slices, by `Origin::index`.
   std::unordered_map<int, double> instructionCycles;

@@ -40,6 +40,7 @@ class Cut {
     for (mlir::Operation* kernel : family.kernels)
       for (const mlir::OpResult result : kernel->getResults())
         if (!isLocal(result) && readsLocal(result)) addIfStatistic(result, dims_.at(kernel), kMostStepsOfAStatistic);
+    for (const mlir::Value result : results()) addIfOnlyRounded(mlir::cast<mlir::OpResult>(result));
   }
 
   bool isPossible() const { return isPossible_; }
@@ -103,6 +104,19 @@ class Cut {
     locals_[result] = *dim;
     dims_[kernel] = letter;
     return true;
+  }
+
+  /// Blocks that are rounded before they are joined take half the room.
+  void addIfOnlyRounded(mlir::OpResult result) {
+    const std::optional<int> dim = positionOf(subscriptsOf(result), dims_.at(result.getOwner()));
+    if (!dim || !result.hasOneUse()) return;
+    mlir::OpOperand& use = *result.use_begin();
+    mlir::Operation* user = use.getOwner();
+    if (!mlir::isa<graph::MapOp>(user) || user->getBlock() != result.getParentBlock() || user->getNumOperands() > 1 ||
+        user->getNumResults() > 1 || !graph::halfFormatOf(user->getResult(0)) || elementsOf(user->getResult(0)) != elementsOf(result))
+      return;
+    locals_[result] = *dim;
+    dims_[user] = subscriptsOf(use)[*dim];
   }
 
   /// What the rest of the program reads, in program order.

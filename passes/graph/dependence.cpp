@@ -42,6 +42,22 @@ struct MapNeeds {
   }
 };
 
+/// Takes the bodies from `blocks`. Returns a value for each of its results, or null.
+llvm::SmallVector<mlir::Value> rebuildFor(mlir::OpBuilder& builder, graph::BlocksOp blocks, const ResultNumbers& wanted) {
+  const auto pick = [&](const auto& all) { return llvm::map_to_vector(wanted, [&](unsigned number) { return all[number]; }); };
+  auto fewer = graph::BlocksOp::create(builder, blocks.getLoc(), pick(blocks.getResultTypes()), blocks.getCount(), blocks.getSize(),
+                                       builder.getArrayAttr(pick(blocks.getMerges().getValue())), blocks.getSamples(), blocks.getNumRegions());
+  for (auto [from, to] : llvm::zip(blocks.getBodies(), fewer.getBodies())) {
+    to.takeBody(from);
+    mlir::Operation* yield = to.front().getTerminator();
+    yield->setOperands(pick(yield->getOperands()));
+    pruneUnused(to.front());
+  }
+  llvm::SmallVector<mlir::Value> results(blocks.getNumResults());
+  for (const auto [number, result] : llvm::zip(wanted, fewer.getResults())) results[number] = result;
+  return results;
+}
+
 }  // namespace
 
 llvm::SmallVector<mlir::OpOperand*> inputsOf(mlir::OpResult result) {
@@ -119,9 +135,10 @@ void pruneUnused(mlir::Block& block) {
     for (const mlir::OpResult result : op->getResults())
       if (!result.use_empty()) used.push_back(result.getResultNumber());
     if (!used.empty()) {
-      if (used.size() == op->getNumResults() || !mlir::isa<graph::MapOp>(op)) continue;
+      if (used.size() == op->getNumResults()) continue;
       mlir::OpBuilder builder(op);
-      const auto results = cloneFor(builder, op, used, [](mlir::OpOperand& input) { return input.get(); },
+      auto blocks = mlir::dyn_cast<graph::BlocksOp>(op);
+      const auto results = blocks ? rebuildFor(builder, blocks, used) : cloneFor(builder, op, used, [](mlir::OpOperand& input) { return input.get(); },
                                     [](mlir::OpResult result) { return result.getType(); });
       for (const unsigned number : used) op->getResult(number).replaceAllUsesWith(results[number]);
     }

@@ -22,7 +22,7 @@ llvm::SmallVector<mlir::Value> cloneFor(mlir::OpBuilder& builder, mlir::Operatio
                                         llvm::function_ref<mlir::Value(mlir::OpOperand&)> inputFor,
                                         llvm::function_ref<mlir::Type(mlir::OpResult)> typeFor);
 
-/// Erases the ops that nothing uses, and takes from the maps the results that nothing uses.
+/// Erases the ops that nothing uses, and takes from maps and blocks the results that nothing uses.
 void pruneUnused(mlir::Block& block);
 
 }  // namespace waferloom

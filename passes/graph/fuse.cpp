@@ -163,13 +163,24 @@ class Fusion {
 /// The ops before the one in hand. Asking the block instead would renumber it after every fusion.
 using EarlierOps = llvm::DenseSet<mlir::Operation*>;
 
+/// A product that is rounded at once takes half the room while it waits for the map's other inputs.
+bool roundsAWaitingProduct(MapOp producer, MapOp consumer) {
+  if (producer.getNumOperands() != 1 || producer.getNumResults() != 1 || !producer.getOperand(0).getDefiningOp<graph::ProductOp>() ||
+      !graph::halfFormatOf(producer.getResult(0)))
+    return false;
+  const Einsum einsum = einsumOf(consumer);
+  return llvm::any_of(consumer->getOpOperands(), [&](mlir::OpOperand& other) {
+    return other.get() != producer.getResult(0) && !isIota(other.get()) && std::ssize(einsum.inputs[other.getOperandNumber()]) == einsum.rank();
+  });
+}
+
 /// Joining moves the producer down to the consumer, which must therefore be its first user.
 bool canJoin(mlir::OpOperand& use, const EarlierOps& earlier) {
   const auto result = mlir::cast<mlir::OpResult>(use.get());
   const auto producer = mlir::cast<MapOp>(result.getOwner());
   const auto consumer = mlir::cast<MapOp>(use.getOwner());
   return !einsumOf(producer).combines(result.getResultNumber()) &&
-         einsumOf(producer).rank() == einsumOf(consumer).rank() &&
+         einsumOf(producer).rank() == einsumOf(consumer).rank() && !roundsAWaitingProduct(producer, consumer) &&
          llvm::none_of(producer->getUsers(),
                        [&](mlir::Operation* user) { return user != consumer && earlier.contains(user); });
 }

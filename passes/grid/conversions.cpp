@@ -25,6 +25,16 @@ std::optional<Layout> reduceStraightTo(const BufferType& produced, const Layout&
   return layout;
 }
 
+BufferType laidOut(BufferType type, const std::optional<Layout>& layout) {
+  type.layout = layout;
+  return type;
+}
+
+double cyclesByWayOf(const std::optional<Layout>& stopover, const BufferType& needed, const Wafer& wafer) {
+  const double first = stopover ? movementCost(wafer, laidOut(needed, std::nullopt), laidOut(needed, stopover)).total() : 0;
+  return first + movementCost(wafer, laidOut(needed, stopover), needed).total();
+}
+
 }  // namespace
 
 Layout restingLayout(const BufferType& produced, const std::optional<Layout>& firstUse) {
@@ -32,15 +42,18 @@ Layout restingLayout(const BufferType& produced, const std::optional<Layout>& fi
   if (!layout.partial()) return layout;
   if (const std::optional<Layout> direct = firstUse ? reduceStraightTo(produced, *firstUse) : std::nullopt)
     return *direct;
-  // Otherwise take the least room: deal out every dimension that is still whole.
-  for (AxisLayout& axis : layout.axes) {
-    if (!axis.partial) continue;
-    Dims dims = axis.dims;
-    for (const int dim : allDims(produced.shape.size()))
-      if (!layout.splits(dim)) dims.push_back(dim);
-    axis = {.dims = dims, .spread = dims == axis.dims ? axis.spread : 1};
-  }
+  // Otherwise take the least room.
+  for (const int axis : kAxes)
+    if (layout.axes[axis].partial) dealOutRest(layout, axis, produced.shape.size());
   return layout;
+}
+
+void dealOutRest(Layout& layout, int axis, size_t rank) {
+  AxisLayout& along = layout.axes[axis];
+  Dims dims = along.dims;
+  for (const int dim : allDims(rank))
+    if (!layout.splits(dim)) dims.push_back(dim);
+  along = {.dims = dims, .spread = dims == along.dims ? along.spread : 1};
 }
 
 bool worthKeeping(const BufferType& copy, int64_t kernelsApart, const CompileOptions& options) {
@@ -50,12 +63,13 @@ bool worthKeeping(const BufferType& copy, int64_t kernelsApart, const CompileOpt
 std::optional<Layout> stopoverFor(const BufferType& needed, const CompileOptions& options) {
   const Layout& wanted = needed.layout.value();
   if (wanted.axes[kX].isSplit() || needed.shape.empty()) return std::nullopt;
-  const BufferType external = {.shape = needed.shape, .element = needed.element, .half = needed.half};
-  BufferType stopover = external;
-  stopover.layout = Layout{wanted.rectangle, {{{allDims(needed.shape.size())}, {}}}};
-  const auto cycles = [&](const BufferType& from, const BufferType& to) { return movementCost(options.wafer, from, to).total(); };
-  const bool pays = 2 * (cycles(external, stopover) + cycles(stopover, needed)) < cycles(external, needed);
-  return pays && stopover.slotBytes() <= options.stagingBudgetBytes() ? stopover.layout : std::nullopt;
+  const Layout stopover = {wanted.rectangle, {{{allDims(needed.shape.size())}, {}}}};
+  const bool pays = 2 * cyclesByWayOf(stopover, needed, options.wafer) < cyclesByWayOf(std::nullopt, needed, options.wafer);
+  return pays && laidOut(needed, stopover).slotBytes() <= options.stagingBudgetBytes() ? std::optional(stopover) : std::nullopt;
+}
+
+double streamCycles(const BufferType& needed, const CompileOptions& options) {
+  return cyclesByWayOf(stopoverFor(needed, options), needed, options.wafer);
 }
 
 MovementKind conversionKind(const Shape& shape, const Layout& from, const Layout& to) {

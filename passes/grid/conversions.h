@@ -11,12 +11,18 @@ namespace waferloom {
 /// `firstUse` is what their first reader needs, if that is known.
 Layout restingLayout(const BufferType& produced, const std::optional<Layout>& firstUse);
 
+/// Splits along `axis` every dimension that is still whole, so that the PEs there hold neither copies nor terms.
+void dealOutRest(Layout& layout, int axis, size_t rank);
+
 /// Whether a converted copy should wait for a second reader, `kernelsApart` after the first, or be made again.
 bool worthKeeping(const BufferType& copy, int64_t kernelsApart, const CompileOptions& options);
 
 /// A tensor that every column wants would pass whole through each port. Where that is much slower, it is streamed to
 /// this layout instead, a share to each column, and copied on the wafer.
 std::optional<Layout> stopoverFor(const BufferType& needed, const CompileOptions& options);
+
+/// From external memory, by way of a stopover if there is one.
+double streamCycles(const BufferType& needed, const CompileOptions& options);
 
 /// A gather if every PE keeps what it has, or else a reshard.
 MovementKind conversionKind(const Shape& shape, const Layout& from, const Layout& to);

@@ -6,9 +6,12 @@
 #include "passes/grid/evictions.h"
 
 #include <algorithm>
+#include <functional>
 #include <limits>
 #include <optional>
 #include <set>
+#include <tuple>
+#include <utility>
 
 namespace waferloom {
 namespace {
@@ -33,7 +36,8 @@ class EvictionPlanner {
       for (const int tensor : std::set(resident_))
         if (!nextUse(tensor, now_ + 1)) release(tensor);
     }
-    for (size_t action = 0; action < actions_.size(); ++action)
+    std::erase_if(actions_, std::mem_fn(&Timed::isForgone));
+ for (size_t action = 0; action < actions_.size(); ++action)
       if (actions_[action].what.kind == Kind::Fetch) fetchEarlier(action);
     std::vector<ScheduledAction> actions;
     actions.reserve(actions_.size());
@@ -48,6 +52,10 @@ class EvictionPlanner {
     bool isStreamed = false;
     /// The longest chain of dropped tensors that starts from it.
     double burdenCycles = 0;
+    /// What recomputing it has cost so far.
+    double spentCycles = 0;
+    /// While it is dropped: the spill that would have saved it, as an index into `actions_`.
+    std::optional<size_t> forgoneSpill;
     /// How many steps in the making have gathered it already.
     int holders = 0;
     
@@ -56,6 +64,7 @@ class EvictionPlanner {
     ScheduledAction what;
     int64_t usedBytes = 0;
     double cycles = 0;
+    bool isForgone = false;
   };
   /// What computing a tensor again takes, and from which tensors that are at hand it starts.
   struct Chain {
@@ -72,6 +81,7 @@ class EvictionPlanner {
 
   void admit(int tensor) {
     if (resident_.insert(tensor).second) usedBytes_ += bytesOf(tensor);
+ states_[tensor].forgoneSpill.reset();
   }
 
   void spill(int tensor) {
@@ -91,7 +101,7 @@ class EvictionPlanner {
     const Schedule::Step& step = schedule_.steps[number];
     // Fetching comes last, so that it holds no room while the others are computed.
     for (const int input : step.inputs) {
-      if (!resident_.contains(input) && !states_[input].isSpilled) recompute(input);
+      if (!resident_.contains(input) && !states_[input].isSpilled) recover(input);
       ++states_[input].holders;
     }
     for (const int input : step.streamedInputs) spill(input);
@@ -106,11 +116,23 @@ class EvictionPlanner {
       --states_[input].holders;
     }
     for (const int output : outputs) admit(output);
+ 
     actions_.push_back({{kind, number, outputs}, usedBytes_ + step.scratchBytes, step.cycles});
   }
 
-  void recompute(int tensor) {
+  double priceOfSpill(int tensor) const { return spillPrice_ * schedule_.tensors[tensor].transferCycles; }
+
+  /// What a tensor was to be computed from may have gone too. If that has made it dear, it is spilled after all.
+  void recover(int tensor) {
+    State& state = states_[tensor];
+    if (const std::optional<size_t> spill = std::exchange(state.forgoneSpill, std::nullopt)) {
+      const double limitCycles = 2 * priceOfSpill(tensor) - state.spentCycles;
+      state.isSpilled = chainOf(tensor, limitCycles).cycles > limitCycles;
+      actions_[*spill].isForgone = !state.isSpilled;
+      if (state.isSpilled) return;
+    }
     const int writer = schedule_.tensors[tensor].writer;
+    state.spentCycles += schedule_.steps[writer].cycles;
     std::vector<int> outputs = schedule_.steps[writer].outputs;
     std::erase_if(outputs, [&](int other) { return other != tensor && (resident_.contains(other) || !nextUse(other, now_)); });
     run(Kind::Rerun, writer, outputs);
@@ -137,10 +159,10 @@ class EvictionPlanner {
   std::optional<Chain> chainIfDropped(int tensor) {
     const State& state = states_[tensor];
     if (state.isSpilled || state.isStreamed || state.holders > 0) return std::nullopt;
-    const double limitCycles = spillPrice_ * schedule_.tensors[tensor].transferCycles - state.burdenCycles;
-    Chain chain = chainOf(tensor, limitCycles);
+    const double limitCycles = priceOfSpill(tensor) - state.burdenCycles - state.spentCycles;
+Chain chain = chainOf(tensor, limitCycles);
     if (chain.cycles > limitCycles) return std::nullopt;
-    chain.cycles += state.burdenCycles;
+    
     return chain;
   }
 
@@ -149,7 +171,7 @@ class EvictionPlanner {
     const std::optional<int> use = state.holders > 0 ? now_ : nextUse(tensor, now_);
     if (!use) return 0;
     const std::optional<Chain> chain = chainIfDropped(tensor);
-    const double cycles = chain ? chain->cycles : spillPrice_ * schedule_.tensors[tensor].transferCycles * (state.isSpilled ? 0.5 : 1);
+    const double cycles = chain ? chain->cycles + state.burdenCycles : priceOfSpill(tensor) * (state.isSpilled ? 0.5 : 1);
     return cycles / static_cast<double>(bytesOf(tensor)) / (*use - now_ + 1);
   }
 
@@ -157,9 +179,11 @@ class EvictionPlanner {
     const std::optional<int> use = states_[tensor].holders > 0 ? now_ : nextUse(tensor, now_);
     if (const std::optional<Chain> chain = use ? chainIfDropped(tensor) : std::nullopt) {
       for (const int start : chain->starts) {
-        states_[start].burdenCycles = std::max(states_[start].burdenCycles, chain->cycles);
+        states_[start].burdenCycles = std::max(states_[start].burdenCycles, chain->cycles + states_[tensor].burdenCycles);
         if (!nextUse(start, *use)) states_[start].uses.insert(*use);
       }
+      states_[tensor].forgoneSpill = actions_.size();
+      actions_.push_back({.what = ScheduledAction{Kind::Spill, tensor}, .usedBytes = usedBytes_, .isForgone = true});
     } else if (use) {
       spill(tensor);
     }
@@ -215,6 +239,7 @@ class EvictionPlanner {
   std::set<int> resident_;
   int64_t usedBytes_ = 0;
   int now_ = 0;
+ 
   std::vector<Timed> actions_;
   /// For each step, the last search that came by.
   std::vector<int64_t> visits_;

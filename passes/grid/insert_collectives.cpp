@@ -109,15 +109,29 @@ class ProgramBuilder {
   void lower(graph::SpillOp spill) {
     if (spill.getBlockwise()) {
       buffers_[spill] = buffers_[spill.getInput()];
-    } else {
+    } else if (arriving_.erase(spill)) {
       grid::WaitOp::create(emit_, buffers_[spill], nullptr);
     }
   }
 
   void lower(graph::FetchOp fetch) {
-    buffers_[fetch] = emit_.allocate(bufferTypeOf(fetch, placementOf(fetch)));
-    emit_.move(MovementKind::Stream, buffers_[fetch.getInput()], buffers_[fetch], {.async = true, .background = true});
+    const BufferType type = bufferTypeOf(fetch, placementOf(fetch));
+    const mlir::Value source = buffers_[fetch.getInput()];
+    if (const std::optional<Layout> stopover = stopoverFor(type, options_)) {
+      buffers_[fetch] = emit_.bring(emit_.bring(source, *stopover), type.layout.value());
+      return;
+    }
+    buffers_[fetch] = emit_.allocate(type);
+    emit_.move(MovementKind::Stream, source, buffers_[fetch], {.async = true, .background = true});
     arriving_.insert(fetch);
+  }
+
+  /// What every column holds leaves as it would come, by a stopover. It is small, so it goes at once.
+  void startSpill(graph::SpillOp spill, mlir::Value source) {
+    const std::optional<Layout> stopover = stopoverFor(grid::typeOf(source), options_);
+    buffers_[spill] = emit_.allocate(bufferTypeOf(spill));
+    emit_.move(MovementKind::Spill, stopover ? emit_.bring(source, *stopover) : source, buffers_[spill], {.async = !stopover});
+    if (!stopover) arriving_.insert(spill);
   }
 
   void lower(graph::StructuredOp op) {
@@ -240,13 +254,10 @@ class ProgramBuilder {
     const mlir::Value complete = buffers_[result];
     for (const Target& target : llvm::make_filter_range(targets, std::mem_fn(&Target::isInSram))) store(complete, target);
     for (mlir::Operation* user : result.getUsers())
-      if (auto spill = mlir::dyn_cast<graph::SpillOp>(user)) {
-        buffers_[spill] = emit_.allocate(bufferTypeOf(result));
-        emit_.move(MovementKind::Spill, complete, buffers_[spill], {.async = true});
-      }
+      if (auto spill = mlir::dyn_cast<graph::SpillOp>(user)) startSpill(spill, complete);
   }
 
-  void store(mlir::Value buffer, const Target& target, double density = 1) {
+void store(mlir::Value buffer, const Target& target, double density = 1) {
     const std::optional<Layout> destination = grid::typeOf(target.buffer).layout;
     if (!grid::typeOf(buffer).layout) {
       emit_.combineInto(target.buffer, buffer, target.combine);
@@ -267,7 +278,7 @@ class ProgramBuilder {
   llvm::DenseMap<mlir::Value, mlir::Value> buffers_;
   /// The latest converted copy of each tensor.
   llvm::DenseMap<mlir::Value, Copy> copies_;
-  /// Fetched, and not yet waited for.
+  /// Spilled or fetched, and not yet waited for.
   llvm::DenseSet<mlir::Value> arriving_;
   llvm::DenseMap<mlir::Value, std::vector<Target>> targets_;
   std::vector<std::pair<mlir::Value, Target>> lateStores_;

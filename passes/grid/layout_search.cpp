@@ -207,7 +207,7 @@ class LayoutSearch {
       candidate.sliceCounts.push_back(std::clamp<int64_t>(prices_.bytes(id) / budgetBytes, 1, wholeExtent));
       if (tensor.storage == Storage::Iota) continue;
       if (tensor.storage == Storage::External) {
-        candidate.cost += streamCycles(edges_[node.operands[i]].external, id);
+        candidate.cost += streamCycles(type, options_);
       } else if (tensor.isCutOrJoined) {
         candidate.cost += static_cast<double>(tileWavelets(type)) * options_.wafer.cyclesPerWavelet;
       }
@@ -218,13 +218,6 @@ class LayoutSearch {
     candidate.cost += excessCost(thinnestBytes, budgetBytes);
     candidate.costAlone = candidate.cost + static_cast<double>(surplusBytes) * kCyclesPerMovedByte;
     return candidate;
-  }
-
-  double streamCycles(TypeId external, TypeId needed) {
-    BufferType stopover = prices_.type(needed);
-    stopover.layout = stopoverFor(stopover, options_);
-    const TypeId first = stopover.layout ? prices_.idOf(stopover) : needed;
-    return prices_.cycles(external, first) + prices_.cycles(first, needed);
   }
 
   double roundsOf(size_t node) const { return static_cast<double>(dataflow_.nodes[node].rounds); }

@@ -25,8 +25,10 @@ Layout restingLayoutOfMerged(graph::BlocksOp blocks, mlir::OpResult result) {
   // A kernel adds each block to the total, and kernels are placed by plain splits.
   for (AxisLayout& axis : layout.axes) axis.spread = 1;
   if (blocks.combineOf(number)) return layout;
-  // Each block has to move anyway, so it may as well go where it is wanted, unless that means copies.
-  const std::optional<Layout> wanted = neededFirst(result);
+  // Each block has to move anyway, so it may as well go where it is wanted, but without the copies.
+  std::optional<Layout> wanted = neededFirst(result);
+  for (const int axis : kAxes)
+    if (wanted && (!wanted->axes[axis].isSplit() || wanted->axes[axis].spread > 1)) dealOutRest(*wanted, axis, graph::shapeOf(result).size());
   const auto bytesUnder = [&](const Layout& candidate) { return bufferTypeOf(result, candidate).slotBytes(); };
   return wanted && bytesUnder(*wanted) <= 2 * bytesUnder(layout) ? *wanted : layout;
 }

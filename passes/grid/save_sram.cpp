@@ -9,7 +9,7 @@
 #include <set>
 
 #include "ir/grid/ops.h"
-#include "passes/cost/cycles.h"
+#include "passes/grid/conversions.h"
 #include "passes/graph/blocks.h"
 #include "passes/graph/residence.h"
 #include "passes/grid/evictions.h"
@@ -105,7 +105,7 @@ class SramSaver {
       const int64_t bytes = footprints.restingBytes(result);
       if (bytes == 0) continue;
       const Layout layout = restingLayoutOf(result);
-      const double transferCycles = movementCost(options_.wafer, bufferTypeOf(result), bufferTypeOf(result, layout)).total();
+      const double transferCycles = streamCycles(bufferTypeOf(result, layout), options_);
 step.outputs.push_back(numbers_[result] = static_cast<int>(versions_.size()));
       versions_.push_back({.inSram = result, .layout = layout});
       schedule_.tensors.push_back({bytes, transferCycles,

@@ -131,9 +131,10 @@ grid::LoopOp sliceKernel(mlir::Operation* op, const Kernel& kernel, const std::v
 class WeightStreamer {
  public:
   WeightStreamer(grid::ProgramOp program, int64_t budgetBytes) : budgetBytes_(budgetBytes) {
-    program.walk([&](grid::SpillOp spill) { changing_.insert(externalName(spill.getDestination())); });
-    // A temporary is complete before anything streams it.
-    changing_.erase("");
+    program.walk([&](grid::SpillOp spill) {
+      const llvm::StringRef name = externalName(spill.getDestination());
+      if (!name.empty()) changing_.insert(name);
+    });
   }
 
   void stream(mlir::Block& block) {
@@ -167,7 +168,7 @@ class WeightStreamer {
       stream.setAsync(true);
       if (!stream.getSlice()) grid::WaitOp::create(builder, op->getLoc(), tile.buffer, nullptr);
       if (previous == nullptr || changing_.contains(externalName(stream.getSource())) ||
-          grid::typeOf(tile.buffer).bytesPerPe() > budgetBytes_ / 2)
+          grid::typeOf(tile.buffer).bytesPerPe() > budgetBytes_)
         continue;
       tile.buffer.getDefiningOp()->moveBefore(previous);
       stream->moveBefore(previous);
@@ -180,7 +181,7 @@ class WeightStreamer {
   }
 
   int64_t budgetBytes_;
-  /// A stream may start early only if nothing changes its source.
+  /// A stream may start early only if nothing changes its source. A temporary is written once, long before.
   llvm::StringSet<> changing_;
 };
 

@@ -10,8 +10,11 @@
 // CHECK: grid.loop
 // CHECK-NEXT: grid.wait %[[SLOTS]]
 // CHECK-NEXT: grid.stream async %[[LARGE]] -> %[[SLOTS]] slice <dim 0 size [[SIZE]] ahead 1>
+// CHECK-NEXT: grid.wait %[[Y:[0-9]+]] leaving 1
 // CHECK-NEXT: grid.product {{.*}} slice <dim 1 size [[SIZE]]>
-// CHECK-NEXT: grid.spill {{.*}} slice <dim 1 size [[SIZE]]>
+// CHECK-NEXT: grid.spill async %{{.*}} -> %[[Y]] slice <dim 1 size [[SIZE]]>
+// CHECK-NEXT: }
+// CHECK-NEXT: grid.wait %[[Y]] leaving 0
 func.func @main(%x: tensor<2x16xf32> {graph.name = "x", graph.batch}, %small: tensor<16x16xf32> {graph.name = "small"},
                 %large: tensor<1024x16xf32> {graph.name = "large"}) -> (tensor<2x1024xf32> {graph.name = "y"}) {
   %0 = graph.product "ac,bc->ab" (%x, %small) {grid.placement = #one_pe} : (tensor<2x16xf32>, tensor<16x16xf32>) -> tensor<2x16xf32>

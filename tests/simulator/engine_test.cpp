@@ -112,7 +112,8 @@ TEST_F(SlicedStream, OverlapHidesTheLaterSlicesInSimulatedTime) {
   loopBody().erase(loopBody().begin());
   ASSERT_FALSE(verify(program()));
   EXPECT_GT(laterSlices, 0);
-  EXPECT_DOUBLE_EQ(estimate(program(), loadWafer()).cycles, overlapped.cycles + laterSlices);
+  // Each of the three later slices now also waits for its way down the three rows.
+  EXPECT_DOUBLE_EQ(estimate(program(), loadWafer()).cycles, overlapped.cycles + laterSlices + 3 * 3 * loadWafer().hopCycles);
   EXPECT_GT(countCycles(), overlappedCycles);
 }
 

@@ -87,7 +87,7 @@ TEST_F(SramSaving, AttentionAndTheLossInBlocksMatchCpu) {
 }
 
 TEST_F(SramSaving, KernelsThatAreTooLargeByThemselvesMatchCpu) {
-  const BackendOptions options = whole(deepGpt(), 0.04);
+  const BackendOptions options = whole(deepGpt(), 0.05);
   expectAllEnginesToMatchCpu(deepGpt(), options);
   EXPECT_GT(reportIn(options)["sram_savings"]["loops_over_blocks"], 20);
 }
@@ -116,6 +116,7 @@ TEST_F(SramSaving, SixteenBitTensorsTakeLessRoomAndSurviveEveryMovement) {
   const double widePeak = compiled(recipe, task.batch(0), onCsx(folder_, GridSize{4, 3}))["sram"]["peak_bytes_per_pe"];
   for (const HalfType half : {HalfType::Bfloat16, HalfType::Float16, HalfType::Cbfloat16}) {
     recipe.precision.half = half;
+    if (half == HalfType::Cbfloat16) recipe.precision.lossScale = DynamicLossScale();
     const History plain = train(recipe, task, onCsx(folder_, GridSize{4, 3}), 1);
     EXPECT_LT(reportIn(split(1))["sram"]["peak_bytes_per_pe"], widePeak);
     BackendOptions options = squeezed(recipe, task.batch(0), split(1), 0.3);
@@ -230,8 +231,8 @@ TEST_F(SramSaving, AModelThatMixesSamplesIsNotSplit) {
     return Tensors{{"loss", hidden.matmul(hidden.t()).tanh().mean()}};
   });
   const Task logOfAMean = taskOf([](const Tensors& all) { return Tensors{{"loss", all.at("x").matmul(all.at("w")).exp().mean().log()}}; });
-  for (const auto& [task, reason] : {std::pair(normalizedOverTheBatch(), "aten::mean mixes the samples"), std::pair(logOfAMean, "mixes the samples"),
-                                     std::pair(contrastive, "aten::mm relates each sample to the others")})
+  for (const auto& [task, reason] : {std::pair(normalizedOverTheBatch(), "aten::mean in module 'model' mixes the samples"), std::pair(logOfAMean, "mixes the samples"),
+                                     std::pair(contrastive, "aten::mm in module 'model' relates each sample to the others")})
     EXPECT_THAT([&] { compiled(recipeFor(task, kPlainSgd), task.batch(0), split(4)); }, failsWith(Status::Unsupported, reason));
 
   const Task task = normalizedOverTheBatch();

@@ -153,6 +153,7 @@ class CsxBackend final : public Backend {
     int64_t samples = 0;
     double estimatedSeconds = 0;
     double utilization = 0;
+ double overlappedSeconds = 0;
   };
 
   const Precision& precision() const { return learner_->recipe().precision; }
@@ -174,9 +175,11 @@ class CsxBackend final : public Backend {
     for (const auto& [name, tensor] : learner_->modelTensors())
       if (const double share = learner_->model().routedShareOf(name); share < 1)
         uses[name].routedShare = uses[gradientName({name})].routedShare = share;
-    for (const Mask& mask : learner_->masks()) {
+    std::vector<float> levels;
+    std::ranges::transform(learner_->recipe().sparsity, std::back_inserter(levels), &SparsityConfig::lowestLevel);
+ for (const Mask& mask : learner_->masks()) {
       const SparsityConfig& sparsity = learner_->recipe().sparsity[mask.algorithm];
-      const double share = 1 - sparsity.lowestLevel(plannedSteps().value_or(0));
+      const double share = 1 - levels[mask.algorithm];
       uses[mask.parameter.name].nonzeroShare = share;
       if (sparsity.algorithm != "rigl") uses[gradientName(mask.parameter)].nonzeroShare = share;
     }
@@ -196,7 +199,7 @@ class CsxBackend final : public Backend {
       if (!counted) return std::nullopt;
       cycles += *counted * runs;
     }
-    return options_.compile.wafer.stepSeconds(static_cast<double>(cycles));
+    return options_.compile.wafer.stepSeconds(static_cast<double>(cycles)) - steps_.at(step).overlappedSeconds;
   }
 
   void trace(csx::Graph& graph, const std::string& program, const Tensors& example, const Body& body) {
@@ -265,7 +268,7 @@ if (options_.goal == Goal::Validate) {
       return;
     }
     Compiled compiled = compileAndReport(graph.module(), job);
-    steps_[name] = {job.step.samples(), compiled.stepSeconds, compiled.utilization};
+    steps_[name] = {job.step.samples(), compiled.stepSeconds, compiled.utilization, compiled.overlappedSeconds};
     buildInitialization();
     load(std::move(compiled.executable), graph);
   }

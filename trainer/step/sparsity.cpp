@@ -148,10 +148,14 @@ float SparsityConfig::levelAfter(int64_t step) const {
   return std::clamp(share, 0.0F, 1.0F);
 }
 
-float SparsityConfig::lowestLevel(int64_t steps) const {
+float SparsityConfig::lowestLevel() const {
   if (!update.isDue(0)) return 0;
-  const float last = isDynamic() ? level.at(steps, update.countBefore(steps + 1) - 1) : 1;
-  return std::clamp(std::min(level.at(0, 0), last), 0.0F, 1.0F);
+  constexpr int64_t kEveryStepUntil = 1024;
+  const int64_t end = isDynamic() ? update.stop.value_or(1 << 24) : 1;
+  float lowest = 1;
+  for (int64_t step = 0; step < end; step += 1 + step / kEveryStepUntil)
+    lowest = std::min(lowest, level.at(step, update.countBefore(step + 1) - 1));
+  return std::max(lowest, 0.0F);
 }
 
 void SparsityConfig::check() {

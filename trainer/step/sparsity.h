@@ -66,8 +66,8 @@ struct SparsityConfig : Config {
   bool selects(const std::string& name, int64_t rank) const;
   /// After `step` updates: the level that the masks were last given, from 0 to 1.
   float levelAfter(int64_t step) const;
-  /// The lower of the levels at the start and at the end of a run of so many steps.
-  float lowestLevel(int64_t steps) const;
+  /// The lowest that it has, early or late. It takes no account of a run's length, on which no program may depend.
+  float lowestLevel() const;
 
  protected:
   void check() override;
