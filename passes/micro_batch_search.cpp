@@ -46,7 +46,9 @@ void requirePlaceableSizes(mlir::ModuleOp graph) {
 }
 
 bool isBetter(const Attempt& attempt, const Attempt& other) {
-  const auto merit = [](const Attempt& each) { return std::pair(each.cycles, each.overflow ? each.overflow->neededBytesPerPe() : 0); };
+  const auto merit = [](const Attempt& each) {
+    return std::pair(each.cycles, each.overflow ? each.overflow->neededBytesPerPe() : 0);
+  };
   return merit(attempt) < merit(other);
 }
 
@@ -61,7 +63,7 @@ bool spillsActivations(const Executable& executable) {
 /// If the plan overflows by a little, leaves more room for what wl-save-sram overlooked.
 Attempt planMemory(mlir::ModuleOp placed, CompileOptions options) {
   constexpr int kMostPlans = 3;
- constexpr double kNoticeableShare = 0.05;
+  constexpr double kNoticeableShare = 0.05;
   const int64_t sramBytes = options.wafer.usableSramBytes();
   Attempt nearest;
   for (int plan = 0; plan < kMostPlans; ++plan) try {
@@ -69,10 +71,13 @@ Attempt planMemory(mlir::ModuleOp placed, CompileOptions options) {
       runStages(*planned, kMemoryStages, options);
       Attempt fitting = {.options = options, .executable = grid::exportExecutable(*planned), .cycles = 0};
       Estimate total;
-      for (const Program& program : fitting.executable.programs) total.append(estimate(program, options.wafer, {.wafers = options.wafers}));
+      for (const Program& program : fitting.executable.programs)
+        total.append(estimate(program, options.wafer, {.wafers = options.wafers}));
       fitting.cycles = total.cycles;
-      fitting.waitsForSpills = total.portCycles > kNoticeableShare * total.cycles && spillsActivations(fitting.executable);
-      spdlog::debug("With a micro-batch of {}, pressure {} and spills priced at {}, a batch takes {} cycles", options.microBatch.size, options.sramPressure, options.spillPrice,
+      fitting.waitsForSpills =
+          total.portCycles > kNoticeableShare * total.cycles && spillsActivations(fitting.executable);
+      spdlog::debug("With a micro-batch of {}, pressure {} and spills priced at {}, a batch takes {} cycles",
+                    options.microBatch.size, options.sramPressure, options.spillPrice,
                     withCommas(std::llround(fitting.cycles)));
       return fitting;
     } catch (const SramOverflow& overflow) {
@@ -112,7 +117,9 @@ Attempt place(mlir::ModuleOp graph, CompileOptions options) {
     const bool gains = !best || isBetter(attempt, *best);
     if (gains) best = std::move(attempt);
     const std::optional<SramOverflow>& overflow = best->overflow;
-    if (overflow ? overflow->neededBytesPerPe() > kHopelessExcess * options.wafer.usableSramBytes() : !gains || !best->waitsForSpills) break;
+    if (overflow ? overflow->neededBytesPerPe() > kHopelessExcess * options.wafer.usableSramBytes()
+                 : !gains || !best->waitsForSpills)
+      break;
   }
   return std::move(best).value();
 }
@@ -131,7 +138,10 @@ std::vector<int64_t> sizeLadder(int64_t samples, int64_t largest) {
 class MicroBatchSearch {
  public:
   MicroBatchSearch(mlir::ModuleOp graph, const CompileOptions& options)
-      : graph_(graph), function_(*graph.getOps<mlir::func::FuncOp>().begin()), options_(options), flow_(function_, options.batchSize),
+      : graph_(graph),
+        function_(*graph.getOps<mlir::func::FuncOp>().begin()),
+        options_(options),
+        flow_(function_, options.batchSize),
         samplesPerWafer_(ceilDiv(flow_.batchSize(), options.wafers)) {}
 
   /// The fastest that fits, or else the one that needs least.
@@ -154,7 +164,8 @@ class MicroBatchSearch {
     std::vector<MicroBatchTrial> trials;
     for (const auto& [size, attempt] : attempts_)
       trials.push_back(attempt.overflow ? MicroBatchTrial{size, attempt.overflow->neededBytesPerPe()}
-                                        : MicroBatchTrial{size, attempt.executable.programs.front().peakSramBytes(), attempt.cycles});
+                                        : MicroBatchTrial{size, attempt.executable.programs.front().peakSramBytes(),
+                                                          attempt.cycles});
     return trials;
   }
 
@@ -169,8 +180,9 @@ class MicroBatchSearch {
     return entry->second;
   }
 
-  /// A micro-batch should be large enough that computing a weight's gradient takes as long as sending it. It should also
-  /// be small enough that an activation between two layers takes a small part of SRAM, since some twenty are in use.
+  /// A micro-batch should be large enough that computing a weight's gradient takes as long as sending it. It should
+  /// also be small enough that an activation between two layers takes a small part of SRAM, since some twenty are in
+  /// use.
   double likelySize() const {
     constexpr double kTilesInSram = 32;
     constexpr double kUsualEfficiency = 0.6;
@@ -179,12 +191,16 @@ class MicroBatchSearch {
     const auto samples = static_cast<double>(flow_.batchSize());
     std::vector<std::pair<double, double>> products;
     for (graph::ProductOp product : mlir::func::FuncOp(function_).getOps<graph::ProductOp>()) {
-      if (!flow_.dims().contains(product) || storageOf(product.getRight(), *product->getBlock()) != Storage::External) continue;
+      if (!flow_.dims().contains(product) || storageOf(product.getRight(), *product->getBlock()) != Storage::External)
+        continue;
       const Computation work = graph::StructuredOp(product).computation();
       const double bytes = uncheckedElementCount(graph::shapeOf(product.getLeft())) * sizeof(float);
-      const double computeCycles = uncheckedElementCount(work.extents) * pointCycles(wafer, work) / kUsualEfficiency / pes;
-      const double sendCycles = linkCycles(wafer, options_.widestGrid()[kX], uncheckedElementCount(graph::shapeOf(product.getRight())) * sizeof(float));
-      products.emplace_back(samples * pes * static_cast<double>(wafer.usableSramBytes()) / kTilesInSram / bytes, samples * sendCycles / computeCycles);
+      const double computeCycles =
+          uncheckedElementCount(work.extents) * pointCycles(wafer, work) / kUsualEfficiency / pes;
+      const double sendCycles = linkCycles(wafer, options_.widestGrid()[kX],
+                                           uncheckedElementCount(graph::shapeOf(product.getRight())) * sizeof(float));
+      products.emplace_back(samples * pes * static_cast<double>(wafer.usableSramBytes()) / kTilesInSram / bytes,
+                            samples * sendCycles / computeCycles);
     }
     if (products.empty()) return samples;
     std::ranges::sort(products);
@@ -196,10 +212,14 @@ class MicroBatchSearch {
     constexpr double kWorthAnotherStep = 0.97;
     const std::vector<int64_t> sizes = sizeLadder(samplesPerWafer_, samplesPerWafer_);
     const auto cyclesAt = [&](int64_t rung) {
-      return rung >= 0 && rung < std::ssize(sizes) ? attempt(sizes[rung]).cycles : std::numeric_limits<double>::infinity();
+      return rung >= 0 && rung < std::ssize(sizes) ? attempt(sizes[rung]).cycles
+                                                   : std::numeric_limits<double>::infinity();
     };
     const double likely = likelySize();
-    int64_t start = std::ranges::min_element(sizes, {}, [&](int64_t size) { return std::abs(std::log(static_cast<double>(size) / likely)); }) - sizes.begin();
+    int64_t start =
+        std::ranges::min_element(sizes, {},
+                                 [&](int64_t size) { return std::abs(std::log(static_cast<double>(size) / likely)); }) -
+        sizes.begin();
     while (std::isinf(cyclesAt(start)) && start + 1 < std::ssize(sizes)) ++start;
     // Smaller first. A larger one that has to spill heavily is the slowest to try.
     for (const int step : {1, -1}) {
@@ -238,8 +258,10 @@ std::string settingThatFits(mlir::ModuleOp graph, CompileOptions options, int64_
   for (int tries = 0; tries < 2; ++tries, neededBytesPerPe *= 4) {
     options.wafer.sramBytes = roundUp(options.wafer.reservedSramBytes + neededBytesPerPe * 5 / 4, 1024);
     if (sizeThatFits())
-      return fmt::format("No micro-batch fits, so use a shorter sequence or a narrower model. As it is, it fits on a wafer "
-                         "like {} but with `sram_bytes: {}`", options.wafer.name, options.wafer.sramBytes);
+      return fmt::format(
+          "No micro-batch fits, so use a shorter sequence or a narrower model. As it is, it fits on a wafer "
+          "like {} but with `sram_bytes: {}`",
+          options.wafer.name, options.wafer.sramBytes);
   }
   return "No micro-batch fits, nor does more SRAM help; use a shorter sequence or a narrower model";
 }
@@ -257,8 +279,10 @@ Executable searchMicroBatches(mlir::ModuleOp graph, const CompileOptions& option
     } catch (const SramOverflow&) {
       spdlog::debug("The IR ends where the plan overflows");
     }
-    const std::string unsplit = search.whyUnsplit().empty() ? "" : fmt::format("The batch cannot be split, since {}. ", search.whyUnsplit());
-    throw SramOverflow(fmt::format("{}. {}{}", overflow->what(), unsplit, settingThatFits(graph, options, overflow->neededBytesPerPe())),
+    const std::string unsplit =
+        search.whyUnsplit().empty() ? "" : fmt::format("The batch cannot be split, since {}. ", search.whyUnsplit());
+    throw SramOverflow(fmt::format("{}. {}{}", overflow->what(), unsplit,
+                                   settingThatFits(graph, options, overflow->neededBytesPerPe())),
                        overflow->neededBytesPerPe(), best.options.microBatch.size, search.trials());
   }
   onChosen(best.options);

@@ -45,7 +45,8 @@ class StagePass : public mlir::PassWrapper<StagePass, mlir::OperationPass<mlir::
   std::function<CompileOptions()> options_;
 };
 
-mlir::OwningOpRef<mlir::ModuleOp> lowerGraph(mlir::ModuleOp graph, const CompileOptions& options, const DumpFolder& dumpFolder) {
+mlir::OwningOpRef<mlir::ModuleOp> lowerGraph(mlir::ModuleOp graph, const CompileOptions& options,
+                                             const DumpFolder& dumpFolder) {
   dump(graph, dumpFolder, 0, "trace");
   verifyAfter("tracing", graph);
   mlir::OwningOpRef<mlir::ModuleOp> module = graph.clone();
@@ -57,7 +58,7 @@ mlir::OwningOpRef<mlir::ModuleOp> lowerGraph(mlir::ModuleOp graph, const Compile
 }  // namespace
 
 void registerPasses(const std::function<CompileOptions()>& options) {
-  for (const Stage& stage : kStages)mlir::registerPass([=] { return std::make_unique<StagePass>(stage, options); });
+  for (const Stage& stage : kStages) mlir::registerPass([=] { return std::make_unique<StagePass>(stage, options); });
   const mlir::PassPipelineRegistration<> all("wl-compile", "Run every pass from graph to grid",
                                              [=](mlir::OpPassManager& manager) {
                                                for (const Stage& stage : kStagesToGrid)
@@ -92,13 +93,14 @@ Executable compile(mlir::ModuleOp graph, const CompileOptions& options,
   }
   lowered.get().walk([&](graph::ProductOp product) {
     const Computation work = graph::StructuredOp(product).computation();
-    (work.isHalf ? executable.work.halfMultiplyAdds : executable.work.wideMultiplyAdds) += uncheckedElementCount(work.extents) * work.density;
+    (work.isHalf ? executable.work.halfMultiplyAdds : executable.work.wideMultiplyAdds) +=
+        uncheckedElementCount(work.extents) * work.density;
   });
   std::ranges::move(grid::exportExecutable(*offWafer).programs, std::back_inserter(executable.programs));
   for (const Program& program : executable.programs)
     if (const std::optional<Fault> fault = verify(program))
-      fail(Status::RunFailed, "internal error: op {} of '{}' ({}{}) {}", fault->origin.index, program.name, fault->origin.op,
-           inModule(fault->origin), fault->message);
+      fail(Status::RunFailed, "internal error: op {} of '{}' ({}{}) {}", fault->origin.index, program.name,
+           fault->origin.op, inModule(fault->origin), fault->message);
   return executable;
 }
 

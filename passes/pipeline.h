@@ -19,8 +19,8 @@ void registerPasses(const std::function<CompileOptions()>& options);
 /// Checks a graph module, and that the passes can lower every op in it, without placing anything.
 void validateGraph(mlir::ModuleOp graph, const std::optional<std::filesystem::path>& dumpFolder);
 
-/// Runs all passes on a copy of a graph module, for as many micro-batch sizes as it has to try. With `dumpFolder`, writes
-/// the IR there after each pass, for the size that is chosen.
+/// Runs all passes on a copy of a graph module, for as many micro-batch sizes as it has to try. With `dumpFolder`,
+/// writes the IR there after each pass, for the size that is chosen.
 Executable compile(mlir::ModuleOp graph, const CompileOptions& options,
                    const std::optional<std::filesystem::path>& dumpFolder = std::nullopt);
 

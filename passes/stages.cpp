@@ -19,8 +19,7 @@ void verifyAfter(llvm::StringRef stage, mlir::ModuleOp module) {
     fail(Status::RunFailed, "internal error: the IR is invalid after {}: {}", stage.str(), complaint);
 }
 
-void dump(mlir::ModuleOp module, const DumpFolder& folder, int64_t number,
-          llvm::StringRef stage) {
+void dump(mlir::ModuleOp module, const DumpFolder& folder, int64_t number, llvm::StringRef stage) {
   if (!folder) return;
   std::string text;
   llvm::raw_string_ostream stream(text);
@@ -28,7 +27,8 @@ void dump(mlir::ModuleOp module, const DumpFolder& folder, int64_t number,
   writeFile(*folder / fmt::format("{:02}-{}.mlir", number, stage.str()), text + "\n");
 }
 
-void runStages(mlir::ModuleOp module, std::span<const Stage> stages, const CompileOptions& options, const DumpFolder& dumpFolder) {
+void runStages(mlir::ModuleOp module, std::span<const Stage> stages, const CompileOptions& options,
+               const DumpFolder& dumpFolder) {
   for (const Stage& stage : stages) {
     const spdlog::stopwatch clock;
     stage.run(module, options);

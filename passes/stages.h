@@ -45,7 +45,8 @@ inline constexpr std::span kStagesToGrid = std::span(kStages).first<11>();
 using DumpFolder = std::optional<std::filesystem::path>;
 
 /// With `dumpFolder`, also verifies the IR after each, and writes it there.
-void runStages(mlir::ModuleOp module, std::span<const Stage> stages, const CompileOptions& options, const DumpFolder& dumpFolder = {});
+void runStages(mlir::ModuleOp module, std::span<const Stage> stages, const CompileOptions& options,
+               const DumpFolder& dumpFolder = {});
 
 void dump(mlir::ModuleOp module, const DumpFolder& folder, int64_t number, llvm::StringRef stage);
 

@@ -1,9 +1,9 @@
 #include "runtime/compile_cache.h"
 
 #include <llvm/ADT/StringExtras.h>
+#include <llvm/Support/SHA256.h>
 #include <mlir/IR/BuiltinOps.h>
 #include <spdlog/spdlog.h>
-#include <llvm/Support/SHA256.h>
 #include <unistd.h>
 
 #include "ir/program/executable_file.h"
@@ -13,10 +13,12 @@ namespace waferloom {
 namespace {
 
 std::string describe(const CompileOptions& options) {
-  const auto& [wafer, grid, sramPressure, sramHeadroomBytes, spillPrice, microBatch, batchSize, wafers, weightUses] = options;
-  std::string text = fmt::format("{}{} {} {} {} {} {} {} {} {} {}\n", describeValues(wafer), grid ? toString(*grid) : "any", sramPressure,
-                                 sramHeadroomBytes, spillPrice, fmt::underlying(microBatch.mode), microBatch.size, microBatch.explored.begin,
-                                 microBatch.explored.end, batchSize.value_or(0), wafers);
+  const auto& [wafer, grid, sramPressure, sramHeadroomBytes, spillPrice, microBatch, batchSize, wafers, weightUses] =
+      options;
+  std::string text =
+      fmt::format("{}{} {} {} {} {} {} {} {} {} {}\n", describeValues(wafer), grid ? toString(*grid) : "any",
+                  sramPressure, sramHeadroomBytes, spillPrice, fmt::underlying(microBatch.mode), microBatch.size,
+                  microBatch.explored.begin, microBatch.explored.end, batchSize.value_or(0), wafers);
   for (const auto& [name, use] : weightUses) text += fmt::format("{} {} {}\n", name, use.nonzeroShare, use.routedShare);
   return text;
 }
@@ -30,23 +32,28 @@ std::string digestOf(mlir::ModuleOp graph, const CompileOptions& options) {
 
 }  // namespace
 
-CacheEntry::CacheEntry(const std::filesystem::path& folder, const std::string& name, mlir::ModuleOp graph, const CompileOptions& options)
-    : digest_(digestOf(graph, options)), entry_(folder / "entries" / (digest_ + ".wlx")), latest_(folder / (name + ".wlx")) {}
+CacheEntry::CacheEntry(const std::filesystem::path& folder, const std::string& name, mlir::ModuleOp graph,
+                       const CompileOptions& options)
+    : digest_(digestOf(graph, options)),
+      entry_(folder / "entries" / (digest_ + ".wlx")),
+      latest_(folder / (name + ".wlx")) {}
 
 std::optional<Executable> CacheEntry::load() const {
   std::error_code ignored;
-  const bool hasEntry = exists(entry_, ignored);
-  if (!hasEntry && !exists(latest_, ignored)) return std::nullopt;
-  const std::filesystem::path& file = hasEntry ? entry_ : latest_;
+  if (!exists(entry_, ignored)) {
+    if (exists(latest_, ignored))
+      spdlog::info("{} is for another graph, wafer, options or version, and is replaced", latest_.string());
+    return std::nullopt;
+  }
   try {
-    if (Executable saved = loadExecutable(file); saved.sourceDigest == digest_) {
-      if (hasEntry) markLatest();
+    if (Executable saved = loadExecutable(entry_); saved.sourceDigest == digest_) {
+      markLatest();
       return saved;
     }
-    spdlog::info("{} is for another graph, wafer or options, and is replaced", file.string());
-  } catch (const Error&) {
-    spdlog::warn("{} cannot be read, and is replaced", file.string());
+  } catch (const Error& error) {
+    spdlog::debug("{}", error.what());
   }
+  spdlog::warn("{} cannot be read, and is replaced", entry_.string());
   return std::nullopt;
 }
 

@@ -13,7 +13,8 @@ namespace waferloom {
 /// other's work, and a reader needs no lock. `NAME.wlx` is a link to the entry that was used last.
 class CacheEntry {
  public:
-  CacheEntry(const std::filesystem::path& folder, const std::string& name, mlir::ModuleOp graph, const CompileOptions& options);
+  CacheEntry(const std::filesystem::path& folder, const std::string& name, mlir::ModuleOp graph,
+             const CompileOptions& options);
 
   const std::filesystem::path& path() const { return latest_; }
 

@@ -1,6 +1,5 @@
 #include "runtime/compiler.h"
 
-
 #include <mlir/IR/BuiltinOps.h>
 #include <spdlog/spdlog.h>
 #include <spdlog/stopwatch.h>
@@ -26,7 +25,8 @@ Executable compileAndSave(mlir::ModuleOp graph, const CacheEntry& entry, const C
   Executable executable = compile(graph, job.options, job.dumpFolder());
   if (const double bytes = externalBytes(executable); bytes > wafer.externalCapacityBytes)
     fail(Status::DoesNotFit,
-         "the model does not fit: its weights, gradients and optimizer state need {} of external memory, and {} has {}. It "
+         "the model does not fit: its weights, gradients and optimizer state need {} of external memory, and {} has "
+         "{}. It "
          "fits on a wafer like {} but with `external_capacity_bytes: {:.0f}`",
          formatBytes(bytes), wafer.name, formatBytes(wafer.externalCapacityBytes), wafer.name, bytes);
   entry.save(executable);
@@ -81,7 +81,7 @@ Compiled compileAndReport(mlir::ModuleOp graph, const CompileJob& job) {
     spdlog::info("  The IR after each pass is in {}", folder->string());
   }
   const nlohmann::ordered_json& time = report["estimate"];
- return {std::move(executable), time["step_seconds"], time["utilization"], time["overlapped_optimizer_seconds"]};
+  return {std::move(executable), time["step_seconds"], time["utilization"], time["overlapped_optimizer_seconds"]};
 }
 
 }  // namespace waferloom

@@ -23,7 +23,8 @@ std::optional<std::string> HostCodeCache::load(const std::string& key) const {
   if (!folder_ || !has(key)) return std::nullopt;
   try {
     const std::string file = readFile(*folder_ / key);
-    if (std::string object = file.substr(std::min(key.size(), file.size())); file.starts_with(keyOf(key + object))) return object;
+    if (std::string object = file.substr(std::min(key.size(), file.size())); file.starts_with(keyOf(key + object)))
+      return object;
   } catch (const Error& error) {
     spdlog::debug("{}", error.what());
   }

@@ -19,13 +19,15 @@ constexpr double kSecondsPerPeCycleOfMovement = 24e-9;
 double unrolledLength(const Sequence& sequence) {
   double length = 0;
   for (const Instruction& instruction : sequence)
-    length += std::visit(Overloaded{[](const Loop& loop) { return static_cast<double>(loop.count) * unrolledLength(loop.body); },
-                                    [](const Repeat& repeat) { return static_cast<double>(repeat.count) * unrolledLength(repeat.body); },
-                                    [](const Parallel& parallel) {
-                                      return std::transform_reduce(parallel.regions.begin(), parallel.regions.end(), 0.0, std::plus(), unrolledLength);
-                                    },
-                                    [](const auto&) { return 1.0; }},
-                         instruction.action);
+    length += std::visit(
+        Overloaded{[](const Loop& loop) { return static_cast<double>(loop.count) * unrolledLength(loop.body); },
+                   [](const Repeat& repeat) { return static_cast<double>(repeat.count) * unrolledLength(repeat.body); },
+                   [](const Parallel& parallel) {
+                     return std::transform_reduce(parallel.regions.begin(), parallel.regions.end(), 0.0, std::plus(),
+                                                  unrolledLength);
+                   },
+                   [](const auto&) { return 1.0; }},
+        instruction.action);
   return length;
 }
 

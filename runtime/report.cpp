@@ -9,7 +9,6 @@
 #include "passes/cost/estimate.h"
 #include "passes/grid/sram_overflow.h"
 
-
 namespace waferloom {
 namespace {
 
@@ -29,8 +28,8 @@ Json commonFields(const Wafer& wafer, const StepShape& shape, bool fits, std::op
           {"fits", fits},
           {"strategy", "weight_streaming"},
           {"micro_batch_size", microBatchSize.value_or(shape.batchSize)},
-{"batch_size", shape.batchSize},
-{"num_csx", shape.wafers},
+          {"batch_size", shape.batchSize},
+          {"num_csx", shape.wafers},
           {"grad_accum_steps", shape.batches},
           {"precision", shape.precision},
           {"wafer",
@@ -80,12 +79,9 @@ int64_t workingPeCount(const Program& program, std::optional<KernelKind> onlyKin
 
 Json describeKernel(const Kernel& kernel) {
   const Computation& work = kernel.computation;
-  Json entry = {{"kind", toString(work.kind)},
-                {"einsum", work.einsum.toString()},
-                {"extents", work.extents},
-                {"slices", kernel.slice ? kernel.slice->count(work.extents) : 1},
-                {"rectangle", nullptr},
-                {"split", nullptr}};
+  Json entry = {{"kind", toString(work.kind)}, {"einsum", work.einsum.toString()},
+                {"extents", work.extents},     {"slices", kernel.slice ? kernel.slice->count(work.extents) : 1},
+                {"rectangle", nullptr},        {"split", nullptr}};
   if (const std::optional<Layout>& placement = kernel.placement) {
     entry["rectangle"] = toJson(placement->rectangle);
     entry["split"] = {{"x", lettersOf(placement->axes[kX].dims)}, {"y", lettersOf(placement->axes[kY].dims)}};
@@ -94,11 +90,13 @@ Json describeKernel(const Kernel& kernel) {
 }
 
 /// Visits each instruction with how often it runs for one batch, on all wafers together.
-void walkRounds(const Sequence& sequence, int64_t rounds, const std::function<void(const Instruction&, int64_t)>& visit) {
+void walkRounds(const Sequence& sequence, int64_t rounds,
+                const std::function<void(const Instruction&, int64_t)>& visit) {
   for (const Instruction& instruction : sequence) {
     visit(instruction, rounds);
     const auto* repeat = std::get_if<Repeat>(&instruction.action);
-    if (const Sequence* body = bodyOf(instruction)) walkRounds(*body, rounds * (repeat != nullptr ? repeat->count : 1), visit);
+    if (const Sequence* body = bodyOf(instruction))
+      walkRounds(*body, rounds * (repeat != nullptr ? repeat->count : 1), visit);
     if (const auto* parallel = std::get_if<Parallel>(&instruction.action))
       for (const Sequence& region : parallel->regions) walkRounds(region, rounds, visit);
   }
@@ -107,10 +105,14 @@ void walkRounds(const Sequence& sequence, int64_t rounds, const std::function<vo
 void addInstructions(const Program& program, const Estimate& cost, Json& kernels, Json& movements) {
   walkRounds(program.body, 1, [&](const Instruction& instruction, int64_t rounds) {
     const Origin& origin = instruction.origin;
-    if (!std::holds_alternative<Kernel>(instruction.action) && !std::holds_alternative<Movement>(instruction.action)) return;
+    if (!std::holds_alternative<Kernel>(instruction.action) && !std::holds_alternative<Movement>(instruction.action))
+      return;
     const auto cycles = cost.instructionCycles.find(origin.index);
-    Json entry = {
-        {"program", program.name}, {"module", origin.module}, {"op", origin.op}, {"rounds", rounds}, {"estimated_cycles", cycles != cost.instructionCycles.end() ? cycles->second : 0}};
+    Json entry = {{"program", program.name},
+                  {"module", origin.module},
+                  {"op", origin.op},
+                  {"rounds", rounds},
+                  {"estimated_cycles", cycles != cost.instructionCycles.end() ? cycles->second : 0}};
     if (const auto* kernel = std::get_if<Kernel>(&instruction.action)) {
       entry.update(describeKernel(*kernel));
       kernels.push_back(std::move(entry));
@@ -131,27 +133,37 @@ Json describeSavings(const Program& program, const ModelWork& model) {
   walkRounds(program.body, 1, [&](const Instruction& instruction, int64_t rounds) {
     if (const auto* repeat = std::get_if<Repeat>(&instruction.action)) loops += repeat->samples ? 0 : 1;
     // A sliced kernel's extents are those of all its slices.
-    if (const auto* kernel = std::get_if<Kernel>(&instruction.action); kernel != nullptr && kernel->computation.kind == KernelKind::Product)
-      multiplyAdds += static_cast<double>(rounds) * uncheckedElementCount(kernel->computation.extents) * kernel->computation.density;
+    if (const auto* kernel = std::get_if<Kernel>(&instruction.action);
+        kernel != nullptr && kernel->computation.kind == KernelKind::Product)
+      multiplyAdds += static_cast<double>(rounds) * uncheckedElementCount(kernel->computation.extents) *
+                      kernel->computation.density;
     const auto* movement = std::get_if<Movement>(&instruction.action);
-    if (movement != nullptr && movement->kind == MovementKind::Stream) streamed.insert(program.wholeOf(movement->source));
+    if (movement != nullptr && movement->kind == MovementKind::Stream)
+      streamed.insert(program.wholeOf(movement->source));
     if (movement != nullptr && movement->kind == MovementKind::Spill)
-      spilledBytes[program.wholeOf(movement->destination)] += static_cast<double>(rounds * program.buffers[movement->source].type.tensorBytes());
+      spilledBytes[program.wholeOf(movement->destination)] +=
+          static_cast<double>(rounds * program.buffers[movement->source].type.tensorBytes());
   });
   double bytes = 0;
-  for (const auto& [buffer, spilled] : spilledBytes) bytes += streamed.contains(buffer) && !program.buffers[buffer].isPersistent() ? spilled : 0;
+  for (const auto& [buffer, spilled] : spilledBytes)
+    bytes += streamed.contains(buffer) && !program.buffers[buffer].isPersistent() ? spilled : 0;
   return {{"loops_over_blocks", loops},
           {"recomputed_share", model.multiplyAdds() > 0 ? std::max(0.0, multiplyAdds / model.multiplyAdds() - 1) : 0},
           {"spilled_bytes", bytes}};
 }
 
 /// `otherSeconds` is the part of a step that no micro-batch changes.
-Json describeTrials(const std::vector<MicroBatchTrial>& trials, const Wafer& wafer, const StepShape& shape, double otherSeconds) {
+Json describeTrials(const std::vector<MicroBatchTrial>& trials, const Wafer& wafer, const StepShape& shape,
+                    double otherSeconds) {
   Json rows = Json::array();
   for (const auto& [size, peakBytes, cycles] : trials) {
-    Json& row = rows.emplace_back(Json{{"size", size}, {"fits", cycles.has_value()}, {"peak_bytes_per_pe", peakBytes}, {"samples_per_second", nullptr}});
+    Json& row = rows.emplace_back(Json{{"size", size},
+                                       {"fits", cycles.has_value()},
+                                       {"peak_bytes_per_pe", peakBytes},
+                                       {"samples_per_second", nullptr}});
     if (cycles)
-      row["samples_per_second"] = static_cast<double>(shape.samples()) / (static_cast<double>(shape.batches) * *cycles / wafer.clockHz + otherSeconds);
+      row["samples_per_second"] = static_cast<double>(shape.samples()) /
+                                  (static_cast<double>(shape.batches) * *cycles / wafer.clockHz + otherSeconds);
   }
   return rows;
 }
@@ -160,8 +172,10 @@ Json describeTrials(const std::vector<MicroBatchTrial>& trials, const Wafer& waf
 std::string whyUnchecked(const Executable& executable, const Wafer& wafer) {
   constexpr double kFewestMultiplyAdds = 1e12;
   if (!wafer.estimateError) return "no run on a wafer with these values has been published";
-  if (executable.work.wideMultiplyAdds > executable.work.halfMultiplyAdds) return "the published runs are all in 16 bits";
-  if (executable.work.multiplyAdds() < kFewestMultiplyAdds) return "the published runs that it is checked against are all far larger";
+  if (executable.work.wideMultiplyAdds > executable.work.halfMultiplyAdds)
+    return "the published runs are all in 16 bits";
+  if (executable.work.multiplyAdds() < kFewestMultiplyAdds)
+    return "the published runs that it is checked against are all far larger";
   if (executable.programs.size() == 1) return "the published runs that it is checked against are all of training";
   bool skipsZeros = false;
   walk(executable.programs.front().body, [&](const Instruction& instruction) {
@@ -172,24 +186,34 @@ std::string whyUnchecked(const Executable& executable, const Wafer& wafer) {
   return isWhole ? "" : "the published runs all have the whole wafer";
 }
 
-Json describeEstimate(const StepEstimate& step, const Executable& executable, const Wafer& wafer, const StepShape& shape) {
+Json describeEstimate(const StepEstimate& step, const Executable& executable, const Wafer& wafer,
+                      const StepShape& shape) {
   const double samplesPerSecond = static_cast<double>(shape.samples()) / step.seconds();
-  const auto timesIfKnown = [](std::optional<int64_t> count, double each) { return count ? Json(static_cast<double>(*count) * each) : Json(); };
+  const auto timesIfKnown = [](std::optional<int64_t> count, double each) {
+    return count ? Json(static_cast<double>(*count) * each) : Json();
+  };
   const std::string unchecked = whyUnchecked(executable, wafer);
-  return {{"step_seconds", step.seconds()},
-          {"samples_per_second", samplesPerSecond},
-          {"tokens_per_second", timesIfKnown(shape.tokensPerSample, samplesPerSecond)},
-          {"run_steps", shape.plannedSteps ? Json(*shape.plannedSteps) : Json()},
-          {"run_seconds", timesIfKnown(shape.plannedSteps, step.seconds())},
-          {"multiply_adds", static_cast<double>(shape.batches) * executable.work.multiplyAdds()},
-          {"utilization", step.utilization()},
-          {"bound_by", step.bound()},
-{"overlapped_optimizer_seconds", step.overlappedSeconds},
-          {"checked_against_hardware", unchecked.empty()},
-          {"error", unchecked.empty() ? Json{{"relative", wafer.estimateError.value_or(0)}, {"basis", wafer.calibration}} : Json()},
-          {"why_unchecked", unchecked.empty() ? Json() : Json(unchecked)},
-          {"seconds", {{"compute", step.computeSeconds}, {"collectives", step.collectiveSeconds}, {"streams", step.streamSeconds},
-                       {"off_wafer", step.offWaferSeconds}, {"tree", step.treeSeconds}, {"fixed", step.fixedSeconds}}}};
+  return {
+      {"step_seconds", step.seconds()},
+      {"samples_per_second", samplesPerSecond},
+      {"tokens_per_second", timesIfKnown(shape.tokensPerSample, samplesPerSecond)},
+      {"run_steps", shape.plannedSteps ? Json(*shape.plannedSteps) : Json()},
+      {"run_seconds", timesIfKnown(shape.plannedSteps, step.seconds())},
+      {"multiply_adds", static_cast<double>(shape.batches) * executable.work.multiplyAdds()},
+      {"utilization", step.utilization()},
+      {"bound_by", step.bound()},
+      {"overlapped_optimizer_seconds", step.overlappedSeconds},
+      {"checked_against_hardware", unchecked.empty()},
+      {"error",
+       unchecked.empty() ? Json{{"relative", wafer.estimateError.value_or(0)}, {"basis", wafer.calibration}} : Json()},
+      {"why_unchecked", unchecked.empty() ? Json() : Json(unchecked)},
+      {"seconds",
+       {{"compute", step.computeSeconds},
+        {"collectives", step.collectiveSeconds},
+        {"streams", step.streamSeconds},
+        {"off_wafer", step.offWaferSeconds},
+        {"tree", step.treeSeconds},
+        {"fixed", step.fixedSeconds}}}};
 }
 
 }  // namespace
@@ -215,7 +239,8 @@ Json makeReport(const Executable& executable, const Wafer& wafer, const StepShap
   Json kernels = Json::array();
   Json movements = Json::array();
   const StepEstimate step = estimateStep(executable, wafer, shape);
-  for (size_t i = 0; i < step.programs.size(); ++i) addInstructions(executable.programs[i], step.programs[i], kernels, movements);
+  for (size_t i = 0; i < step.programs.size(); ++i)
+    addInstructions(executable.programs[i], step.programs[i], kernels, movements);
   // That which reads the batch comes first.
   const Program* placed = &executable.programs.at(0);
   const double placedSeconds = static_cast<double>(shape.batches) * step.programs.front().cycles / wafer.clockHz;
@@ -233,18 +258,21 @@ Json makeReport(const Executable& executable, const Wafer& wafer, const StepShap
                                {"limit_bytes", wafer.externalCapacityBytes}};
   report["sram_savings"] = describeSavings(*placed, executable.work);
   report["estimate"] = describeEstimate(step, executable, wafer, shape);
-report["kernels"] = std::move(kernels);
+  report["kernels"] = std::move(kernels);
   report["movements"] = std::move(movements);
   return report;
 }
 
 Json makeMisfitReport(const Error& misfit, const Wafer& wafer, const StepShape& shape) {
   const auto* overflow = dynamic_cast<const SramOverflow*>(&misfit);
-  Json report = commonFields(wafer, shape, /*fits=*/false, overflow != nullptr ? overflow->microBatchSize() : std::nullopt);
+  Json report =
+      commonFields(wafer, shape, /*fits=*/false, overflow != nullptr ? overflow->microBatchSize() : std::nullopt);
   report["reason"] = misfit.what();
-  report["micro_batch_trials"] = describeTrials(overflow != nullptr ? overflow->trials() : std::vector<MicroBatchTrial>(), wafer, shape, 0);
+  report["micro_batch_trials"] =
+      describeTrials(overflow != nullptr ? overflow->trials() : std::vector<MicroBatchTrial>(), wafer, shape, 0);
   if (overflow != nullptr)
-    report["sram"] = {{"peak_bytes_per_pe", overflow->neededBytesPerPe()}, {"limit_bytes_per_pe", wafer.usableSramBytes()}};
+    report["sram"] = {{"peak_bytes_per_pe", overflow->neededBytesPerPe()},
+                      {"limit_bytes_per_pe", wafer.usableSramBytes()}};
   report["kernels"] = Json::array();
   return report;
 }

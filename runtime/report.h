@@ -3,7 +3,6 @@
 
 #include <nlohmann/json_fwd.hpp>
 
-
 #include "ir/program/executable.h"
 #include "ir/program/wafer.h"
 #include "runtime/step_estimate.h"

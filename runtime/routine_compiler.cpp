@@ -5,9 +5,8 @@
 #include <llvm/ExecutionEngine/Orc/CompileUtils.h>
 #include <llvm/ExecutionEngine/Orc/LLJIT.h>
 #include <llvm/Support/Process.h>
-#include <llvm/TargetParser/X86TargetParser.h>
-#include <spdlog/spdlog.h>
 #include <llvm/Support/TargetSelect.h>
+#include <llvm/TargetParser/X86TargetParser.h>
 #include <mlir/Conversion/ArithToLLVM/ArithToLLVM.h>
 #include <mlir/Conversion/FuncToLLVM/ConvertFuncToLLVMPass.h>
 #include <mlir/Conversion/MathToLLVM/MathToLLVM.h>
@@ -20,6 +19,7 @@
 #include <mlir/Target/LLVMIR/Export.h>
 #include <mlir/Transforms/GreedyPatternRewriteDriver.h>
 #include <oneapi/tbb/parallel_for_each.h>
+#include <spdlog/spdlog.h>
 
 #include <map>
 #include <mutex>
@@ -83,7 +83,8 @@ class RoutineCache {
     const llvm::orc::JITTargetMachineBuilder host = detectHost();
     std::vector<std::string> features = host.getFeatures().getFeatures();
     std::ranges::sort(features);
-    target_ = fmt::format("{} LLVM {} {} {} {}", compilerDigest(), LLVM_VERSION_STRING, host.getTargetTriple().str(), host.getCPU(), fmt::join(features, ","));
+    target_ = fmt::format("{} LLVM {} {} {} {}", compilerDigest(), LLVM_VERSION_STRING, host.getTargetTriple().str(),
+                          host.getCPU(), fmt::join(features, ","));
   }
 
   std::vector<RoutineFunction> get(const std::vector<Routine>& routines, const HostCodeCache& disk) {
@@ -130,7 +131,8 @@ class RoutineCache {
     const std::optional<std::string> cpu = llvm::sys::Process::GetEnv("WAFERLOOM_HOST_CPU");
     if (!cpu) return host;
     if (llvm::X86::parseArchX86(*cpu, /*Only64Bit=*/true) == llvm::X86::CK_None)
-      fail(Status::InvalidInput, "WAFERLOOM_HOST_CPU is '{}', which LLVM does not know; try x86-64-v3", printable(*cpu));
+      fail(Status::InvalidInput, "WAFERLOOM_HOST_CPU is '{}', which LLVM does not know; try x86-64-v3",
+           printable(*cpu));
     return host.setCPU(*cpu).setFeatures("");
   }
 
@@ -161,7 +163,8 @@ class RoutineCache {
 
 }  // namespace
 
-std::vector<RoutineFunction> compileRoutines(const std::vector<Routine>& routines, const std::optional<std::filesystem::path>& cacheFolder) {
+std::vector<RoutineFunction> compileRoutines(const std::vector<Routine>& routines,
+                                             const std::optional<std::filesystem::path>& cacheFolder) {
   static RoutineCache cache;
   return cache.get(routines, HostCodeCache(cacheFolder));
 }

@@ -19,12 +19,13 @@ SimulatedWafer::SimulatedWafer(const EngineOptions& options, Wafer wafer)
 }
 
 std::vector<RoutineFunction> SimulatedWafer::compileForHost(const Program& program) const {
-  tbb::task_arena compilers(std::min(options_.threads.value_or(std::numeric_limits<int>::max()), tbb::info::default_concurrency()));
+  tbb::task_arena compilers(
+      std::min(options_.threads.value_or(std::numeric_limits<int>::max()), tbb::info::default_concurrency()));
   return compilers.execute([&] { return compileRoutines(program.routines, hostCodeFolder_); });
 }
 
 void SimulatedWafer::load(Executable executable) {
-for (Program& source : executable.programs) {
+  for (Program& source : executable.programs) {
     auto loaded = std::make_unique<Loaded>(std::move(source));
     const Program& program = loaded->program;
     if (options_.kind == EngineKind::Cycle) requireRoomToLower(program, options_);

@@ -41,7 +41,8 @@ StepEstimate estimateStep(const Executable& executable, const Wafer& wafer, cons
     step.treeSeconds += treeSecondsOf(program, wafer, shape.wafers);
   }
   if (step.programs.size() > 1) {
-    step.overlappedSeconds = std::min(step.programs.front().forwardCycles.value_or(0), step.programs.back().offWaferCycles) / wafer.clockHz;
+    step.overlappedSeconds =
+        std::min(step.programs.front().forwardCycles.value_or(0), step.programs.back().offWaferCycles) / wafer.clockHz;
     step.offWaferSeconds -= step.overlappedSeconds;
   }
   const ModelWork& work = executable.work;

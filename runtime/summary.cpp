@@ -29,7 +29,8 @@ std::string formatRate(double perSecond) {
 std::string formatLongTime(double seconds) {
   constexpr double kHour = 3600;
   if (seconds < 2 * kHour) return formatRoughly(seconds);
-  return seconds < 72 * kHour ? fmt::format("{:.1f} hours", seconds / kHour) : formatRate(seconds / 24 / kHour) + " days";
+  return seconds < 72 * kHour ? fmt::format("{:.1f} hours", seconds / kHour)
+                              : formatRate(seconds / 24 / kHour) + " days";
 }
 
 std::string describeBatch(const Report& report) {
@@ -38,10 +39,11 @@ std::string describeBatch(const Report& report) {
   const int64_t wafers = report["num_csx"];
   if (size == batch) {
     const Report& reason = report["why_unsplit"];
-    return fmt::format("all {} samples at once{}", batch, reason.is_null() ? "" : "; it cannot be split, since " + reason.get<std::string>());
+    return fmt::format("all {} samples at once{}", batch,
+                       reason.is_null() ? "" : "; it cannot be split, since " + reason.get<std::string>());
   }
-  return fmt::format("{} samples in {} micro-batch{} of {}{}{}", batch, batch / size, batch / size > 1 ? "es" : "", size,
-                     batch % size > 0 ? fmt::format(" and one of {}", batch % size) : "",
+  return fmt::format("{} samples in {} micro-batch{} of {}{}{}", batch, batch / size, batch / size > 1 ? "es" : "",
+                     size, batch % size > 0 ? fmt::format(" and one of {}", batch % size) : "",
                      wafers > 1 ? fmt::format(", shared among {} wafers", wafers) : "");
 }
 
@@ -49,8 +51,10 @@ std::string describeSavings(const Report& saving) {
   std::string text;
   const auto add = [&](const std::string& part) { text += (text.empty() ? "" : "; ") + part; };
   if (const int64_t loops = saving["loops_over_blocks"]; loops > 0) add(fmt::format("{} loops over blocks", loops));
-  if (const double share = saving["recomputed_share"]; share >= 0.005) add(fmt::format("{:.0f}% more products, recomputed", 100 * share));
-  if (const double bytes = saving["spilled_bytes"]; bytes > 0) add(formatBytes(bytes) + " of activations spilled for each batch");
+  if (const double share = saving["recomputed_share"]; share >= 0.005)
+    add(fmt::format("{:.0f}% more products, recomputed", 100 * share));
+  if (const double bytes = saving["spilled_bytes"]; bytes > 0)
+    add(formatBytes(bytes) + " of activations spilled for each batch");
   return text;
 }
 
@@ -60,18 +64,22 @@ std::vector<std::string> describeEstimate(const Report& time, bool isUnvalidated
   std::string bound = time["bound_by"];
   std::ranges::replace(bound, '_', ' ');
   std::vector<std::string> lines = {
-      fmt::format("Estimate   {} a step, {} samples/sec{} (simulated time), {:.0f}% of peak, bound by {}", formatSeconds(time["step_seconds"]),
-                  formatRate(time["samples_per_second"]), tokens.is_null() ? "" : ", " + formatRate(tokens) + " tokens/sec",
+      fmt::format("Estimate   {} a step, {} samples/sec{} (simulated time), {:.0f}% of peak, bound by {}",
+                  formatSeconds(time["step_seconds"]), formatRate(time["samples_per_second"]),
+                  tokens.is_null() ? "" : ", " + formatRate(tokens) + " tokens/sec",
                   100 * time["utilization"].get<double>(), bound),
-      fmt::format("           = compute {} + collectives {} + streams {} + off wafer {}{} + fixed {}", formatSeconds(parts["compute"]),
-                  formatSeconds(parts["collectives"]), formatSeconds(parts["streams"]), formatSeconds(parts["off_wafer"]),
-                  parts["tree"] > 0 ? " + tree " + formatSeconds(parts["tree"]) : "", formatSeconds(parts["fixed"]))};
+      fmt::format("           = compute {} + collectives {} + streams {} + off wafer {}{} + fixed {}",
+                  formatSeconds(parts["compute"]), formatSeconds(parts["collectives"]), formatSeconds(parts["streams"]),
+                  formatSeconds(parts["off_wafer"]), parts["tree"] > 0 ? " + tree " + formatSeconds(parts["tree"]) : "",
+                  formatSeconds(parts["fixed"]))};
   if (!time["run_steps"].is_null())
     lines.push_back(fmt::format("Run        {} for {} steps, without validation and checkpoints (simulated time)",
                                 formatLongTime(time["run_seconds"]), withCommas(time["run_steps"])));
   const Report& error = time["error"];
-  lines.push_back(error.is_null() ? fmt::format("Error      not known: {}{}", time["why_unchecked"].get<std::string>(), isUnvalidated ? ", on an unvalidated wafer" : "")
-                                  : fmt::format("Error      up to {:.0f}%, {}", 100 * error["relative"].get<double>(), error["basis"].get<std::string>()));
+  lines.push_back(error.is_null() ? fmt::format("Error      not known: {}{}", time["why_unchecked"].get<std::string>(),
+                                                isUnvalidated ? ", on an unvalidated wafer" : "")
+                                  : fmt::format("Error      up to {:.0f}%, {}", 100 * error["relative"].get<double>(),
+                                                error["basis"].get<std::string>()));
   return lines;
 }
 
@@ -86,11 +94,14 @@ std::vector<std::string> summarize(const Report& report) {
       fmt::format("Placement  {} PEs of {} ({}), weight streaming; {} of {} PEs do product work", toString(size),
                   wafer["name"].get<std::string>(), toString(GridSize{wafer["width"], wafer["height"]}),
                   withCommas(report["pes_with_product_work"]), withCommas(size[kX] * size[kY])),
-      fmt::format("Program    kernels: {}; movements: {}", countKinds(report["kernels"]), countKinds(report["movements"])),
+      fmt::format("Program    kernels: {}; movements: {}", countKinds(report["kernels"]),
+                  countKinds(report["movements"])),
       "Batch      " + describeBatch(report),
-      fmt::format("Memory     SRAM {} of {} bytes per PE ({}%); external {}", withCommas(peakBytes), withCommas(limitBytes),
-                  100 * peakBytes / limitBytes, formatBytes(report["external_memory"]["bytes"]))};
-  if (const std::string savings = describeSavings(report["sram_savings"]); !savings.empty()) lines.push_back("           " + savings);
+      fmt::format("Memory     SRAM {} of {} bytes per PE ({}%); external {}", withCommas(peakBytes),
+                  withCommas(limitBytes), 100 * peakBytes / limitBytes,
+                  formatBytes(report["external_memory"]["bytes"]))};
+  if (const std::string savings = describeSavings(report["sram_savings"]); !savings.empty())
+    lines.push_back("           " + savings);
   std::ranges::move(describeEstimate(report["estimate"], wafer["unvalidated"]), std::back_inserter(lines));
   return lines;
 }

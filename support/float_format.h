@@ -31,7 +31,8 @@ struct FloatFormat {
   float decode(uint16_t bits) const {
     const unsigned magnitude = bits & (kSignBit - 1);
     const int field = std::max(static_cast<int>(magnitude >> mantissaBits), 1);
-    double value = std::ldexp(magnitude - (static_cast<unsigned>(field - 1) << mantissaBits), field - bias() - mantissaBits);
+    double value =
+        std::ldexp(magnitude - (static_cast<unsigned>(field - 1) << mantissaBits), field - bias() - mantissaBits);
     if (magnitude >= infinityBits()) value = magnitude == infinityBits() ? INFINITY : NAN;
     return static_cast<float>((bits & kSignBit) != 0 ? -value : value);
   }

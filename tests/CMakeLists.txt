@@ -13,9 +13,9 @@ function(waferloom_test_executable name room)
 endfunction()
 
 waferloom_test_executable(core-tests bench
-  ir/executable_file_test.cpp ir/layout_test.cpp ir/wafer_test.cpp passes/cost_test.cpp passes/lowering_test.cpp
-  simulator/cycle_engine_test.cpp simulator/engine_test.cpp support/trial_run_test.cpp support/yaml_test.cpp
-  tools/bench_test.cpp)
+  ir/executable_file_test.cpp ir/layout_test.cpp ir/wafer_test.cpp passes/cost_test.cpp passes/evictions_test.cpp
+  passes/lowering_test.cpp simulator/cycle_engine_test.cpp simulator/engine_test.cpp support/float_format_test.cpp
+  support/trial_run_test.cpp support/yaml_test.cpp tools/bench_test.cpp)
 waferloom_test_executable(torch-tests zoo
   frontend/lowering_test.cpp frontend/tracing_test.cpp trainer/checkpoint_test.cpp trainer/matches_cpu_test.cpp
   trainer/placement_test.cpp trainer/precision_test.cpp trainer/random_graphs_test.cpp trainer/sram_saving_test.cpp
@@ -48,4 +48,9 @@ waferloom_process_test(kills processes_test.RandomKills)
 waferloom_process_test(data data_test)
 waferloom_process_test(configs configs_test.Examples configs_test.StockFiles)
 waferloom_process_test(stock configs_test.StockFilesTraced)
-set_tests_properties(kills stock PROPERTIES LABELS long)
+waferloom_process_test(compiles compile_test.MicroBatches compile_test.Estimates compile_test.Misfits compile_test.Cache
+  compile_test.PublishedRuns)
+waferloom_process_test(stock-compiles configs_test.StockFilesCompiled)
+waferloom_process_test(hardware compile_test.AgainstHardware)
+set_tests_properties(stock-compiles PROPERTIES TIMEOUT 3600)
+set_tests_properties(hardware kills stock stock-compiles PROPERTIES LABELS long)

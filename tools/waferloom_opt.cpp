@@ -19,7 +19,8 @@ int main(int argc, char** argv) {
     if (!grid.empty() && !options.grid) fail(Status::InvalidInput, "--grid takes a size such as 7x5");
     if (pressure < 0 || pressure > CompileOptions::kHighestSramPressure)
       fail(Status::InvalidInput, "--sram-pressure takes 0 to 3");
-    if (microBatch.getNumOccurrences() > 0 && microBatch < 1) fail(Status::InvalidInput, "--micro-batch takes at least 1");
+    if (microBatch.getNumOccurrences() > 0 && microBatch < 1)
+      fail(Status::InvalidInput, "--micro-batch takes at least 1");
     if (microBatch > 0) options.microBatch = {MicroBatching::Mode::Pinned, microBatch};
     options.sramPressure = pressure;
     return options;

@@ -70,8 +70,8 @@ Trainer::Trainer(TrainerOptions options)
   hooks_.callbacks.insert(hooks_.callbacks.end(), options_.loggers.begin(), options_.loggers.end());
   if (std::ranges::count(hooks_.callbacks, nullptr) > 0) fail(Status::InvalidInput, "a callback or a logger is null");
   explainPrecision(options_.precision, options_.backend.device);
-  
-hooks_(&Callback::preSetup);
+
+  hooks_(&Callback::preSetup);
   backend_ = makeBackend({.model = asFactory(options_.model),
                           .optimizer = options_.optimizer,
                           .schedulers = options_.schedulers,

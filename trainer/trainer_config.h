@@ -19,7 +19,8 @@ Type<std::vector<CheckpointPath>> checkpointPathsType();
 
 struct ClusterConfig : Config {
   using Config::Config;
-  int64_t wafers = field("num_csx", types::integer(1, 2048), 1, "The wafers that share each batch. One simulates them all, and the estimate is for this many");
+  int64_t wafers = field("num_csx", types::integer(1, 2048), 1,
+                         "The wafers that share each batch. One simulates them all, and the estimate is for this many");
   OtherKeys ofClusters =
       withoutEffect({"mgmt_address", "mgmt_namespace", "credentials_path", "mount_dirs", "python_paths", "cbcore_image",
                      "job_labels", "job_priority", "job_time_sec", "disable_version_check", "num_workers_per_csx",

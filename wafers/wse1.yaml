@@ -29,8 +29,10 @@ fp32_simple_ops_per_cycle: 2 # assumed
 fp32_special_ops_per_cycle: 0.0625 # assumed
 fp16_multiply_adds_per_cycle: 4 # ROC: the lanes
 fp16_simple_ops_per_cycle: 4 # assumed to be that of wse2
+streamed_multiply_adds_per_cycle: 3.15 # assumed to be that of wse2
+streamed_setup_cycles: 2 # assumed to be that of wse2
 
 external_capacity_bytes: 12.0e+12 # assumed
 external_link_bytes_per_second: 150.0e+9 # assumed
 external_memory_bytes_per_second: 1.0e+12 # assumed
-step_overhead_seconds: 0.010 # assumed
+step_overhead_seconds: 0.040 # assumed to be that of wse2

@@ -243,10 +243,13 @@ class Conversion {
   }
 
   void input(const YamlValue& section, bool isForTraining) {
-    if (const std::optional<YamlValue> size = section.find("micro_batch_size"))
+    // Null is a setting here: it keeps the batch whole.
+    const Entries entries = section.entries();
+    if (const auto size = std::ranges::find(entries, "micro_batch_size", &Entries::value_type::first);
+        size != entries.end())
       root_ = withItem(root_, "callbacks", isForTraining ? "ScopedTrainFlags" : "ScopedValidateFlags",
                        [&](const YamlValue& /*arguments*/) {
-                         return section.mappingOf({{"csx.performance.micro_batch_size", *size}});
+                         return section.mappingOf({{"csx.performance.micro_batch_size", size->second}});
                        });
     Entries keys = distribute(section, {{"num_parallel_calls", ""}}, {"micro_batch_size"});
     if (isMnist_ && !section.find("data_processor")) {

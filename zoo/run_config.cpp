@@ -82,9 +82,9 @@ RunConfig planRun(const Phase& phase, Mode mode) {
   const CallbackContext context = contextOf(phase);
   Mistakes mistakes;
   for (const LoaderChoice& loader : section.training)
- mistakes.attempt([&] { run.training = loader->loaderFor(init.model->inputs(), runs); });
+    mistakes.attempt([&] { run.training = loader->loaderFor(init.model->inputs(), runs); });
   for (const LoaderChoice& loader : section.validation)
- mistakes.attempt([&] { run.validation.push_back(loader->loaderFor(init.model->inputs(), runs)); });
+    mistakes.attempt([&] { run.validation.push_back(loader->loaderFor(init.model->inputs(), runs)); });
   mistakes.attempt([&] { run.trainer = optionsOf(init, context, trains(mode)); });
   mistakes.raise();
   if (mode == Mode::Train) run.trainer.loop.evalFrequency = 0;
@@ -121,7 +121,8 @@ bool isFinished(const RunConfig& run) {
 void executePhase(const RunConfig& run) {
   // On the CPU a model takes its memory as it is built.
   if (const TrainerOptions& options = run.trainer; options.backend.device == DeviceKind::Cpu)
-    requireRoomOnHost({.model = std::get<ModelFactory>(options.model), .optimizer = options.optimizer}, options.backend);
+    requireRoomOnHost({.model = std::get<ModelFactory>(options.model), .optimizer = options.optimizer},
+                      options.backend);
   Trainer trainer(run.trainer);
   try {
     if (trainer.runFolder()) trainer.runFolder()->saveParams(toYamlText(run.params));
@@ -182,7 +183,7 @@ void rehearse(const std::vector<Phase>& phases) {
   for (const Phase& phase : phases) {
     const InitConfig& init = phase.config.init;
     const CallbackContext context = contextOf(phase);
-    
+
     for (const LoaderChoice& loader : phase.config.loaders())
       mistakes.attempt([&] { loader->loaderFor(init.model->inputs(), /*needsValues=*/false); });
     TrainerOptions options;

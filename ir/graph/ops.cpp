@@ -108,11 +108,13 @@ std::optional<FloatFormat> halfFormatOf(mlir::Value tensor) {
   const unsigned number = result.getResultNumber();
   const auto yielded = [&] { return op->getRegion(0).front().getTerminator()->getOperand(number); };
   if (mlir::isa<TakeOp, SpillOp, FetchOp>(op)) return halfFormatOf(op->getOperand(0));
-  if (auto blocks = mlir::dyn_cast<BlocksOp>(op)) return blocks.combineOf(number) ? std::nullopt : halfFormatOf(yielded());
+  if (auto blocks = mlir::dyn_cast<BlocksOp>(op))
+    return blocks.combineOf(number) ? std::nullopt : halfFormatOf(yielded());
   auto map = mlir::dyn_cast<MapOp>(op);
   if (!map) return std::nullopt;
   std::optional<FloatFormat> format;
-  if (auto rounding = yielded().getDefiningOp<RoundOp>(); rounding && llvm::is_contained(kHalfFormats, rounding.format()))
+  if (auto rounding = yielded().getDefiningOp<RoundOp>();
+      rounding && llvm::is_contained(kHalfFormats, rounding.format()))
     format = rounding.format();
   if (const auto copied = mlir::dyn_cast<mlir::BlockArgument>(yielded()))
     format = halfFormatOf(op->getOperand(copied.getArgNumber()));
@@ -175,7 +177,8 @@ void StructuredOp::setRelation(const Einsum& einsum) {
 }
 
 Computation StructuredOp::computation() {
-  return computationOf<MapOp, LookupOp>(*this, relation(), shapesOf(*this), [](mlir::Value tensor) { return halfFormatOf(tensor).has_value(); });
+  return computationOf<MapOp, LookupOp>(*this, relation(), shapesOf(*this),
+                                        [](mlir::Value tensor) { return halfFormatOf(tensor).has_value(); });
 }
 
 mlir::LogicalResult MapOp::verify() {

@@ -50,7 +50,8 @@ OpCounts countOps(mlir::Block& scalarBody);
 
 /// The work of a kernel op, given its dialect's map and lookup ops. Any other op is a product.
 template <typename Map, typename Lookup>
-Computation computationOf(mlir::Operation* op, const Einsum& einsum, const std::vector<Shape>& shapes, bool (*isHalf)(mlir::Value)) {
+Computation computationOf(mlir::Operation* op, const Einsum& einsum, const std::vector<Shape>& shapes,
+                          bool (*isHalf)(mlir::Value)) {
   Computation work{.kind = KernelKind::Product, .einsum = einsum, .extents = einsum.extents(shapes)};
   if (auto lookup = mlir::dyn_cast<Lookup>(op)) {
     work.kind = KernelKind::Lookup;

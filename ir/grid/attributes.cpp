@@ -12,7 +12,8 @@ mlir::ParseResult parseNamed(mlir::AsmParser& parser, llvm::StringRef name, Inte
 }
 
 mlir::ParseResult parseDims(mlir::AsmParser& parser, Dims& dims) {
-  return parser.parseCommaSeparatedList(mlir::AsmParser::Delimiter::Square, [&] { return parser.parseInteger(dims.emplace_back()); });
+  return parser.parseCommaSeparatedList(mlir::AsmParser::Delimiter::Square,
+                                        [&] { return parser.parseInteger(dims.emplace_back()); });
 }
 
 /// What a slice and a window have in common.
@@ -70,7 +71,8 @@ mlir::ParseResult parseTensor(mlir::AsmParser& parser, BufferType& type) {
   if (parseLayout(parser, type.layout.emplace())) return mlir::failure();
   if (failed(parser.parseOptionalComma())) return mlir::success();
   Window& window = type.window.emplace();
-  return mlir::failure(parser.parseKeyword("window") || parseCut(parser, window.dim, window.size, window.within) || parseNamed(parser, "slots", window.slots));
+  return mlir::failure(parser.parseKeyword("window") || parseCut(parser, window.dim, window.size, window.within) ||
+                       parseNamed(parser, "slots", window.slots));
 }
 
 mlir::ParseResult parseSlice(mlir::AsmParser& parser, Slice& slice) {

@@ -62,7 +62,8 @@ std::vector<const void*> fingerprintOf(mlir::Block& body) {
   for (mlir::Operation& op : body) {
     fingerprint.push_back(op.getName().getAsOpaquePointer());
     fingerprint.push_back(op.getAttrDictionary().getAsOpaquePointer());
-    for (const mlir::Value operand : op.getOperands()) fingerprint.push_back(std::bit_cast<const void*>(numbers.lookup(operand)));
+    for (const mlir::Value operand : op.getOperands())
+      fingerprint.push_back(std::bit_cast<const void*>(numbers.lookup(operand)));
     llvm::for_each(op.getResults(), define);
   }
   return fingerprint;
@@ -107,7 +108,8 @@ class Exporter {
       buffer.address = alloc.getAddress();
     }
     if (auto part = mlir::dyn_cast<PartOp>(op)) {
-      buffer.part = {idOf(part.getWhole()), static_cast<int>(part.getDim()), static_cast<int64_t>(part.getFirst()), repeatDepth_};
+      buffer.part = {idOf(part.getWhole()), static_cast<int>(part.getDim()), static_cast<int64_t>(part.getFirst()),
+                     repeatDepth_};
       if (buffer.part->whole >= 0) buffer.storage = exported_.program.buffers[buffer.part->whole].storage;
     }
     exported_.program.buffers.push_back(std::move(buffer));
@@ -119,14 +121,15 @@ class Exporter {
 
   decltype(Instruction::action) exportAction(mlir::Operation* op) {
     if (const std::optional<MovementKind> kind = movementKindOf(op))
-      return Movement{.kind = *kind,
-                      .source = idOf(op->getOperand(0)),
-                      .destination = idOf(op->getOperand(1)),
-                      .slice = optionalValue<SliceAttr>(op, "slice"),
-                      .async = op->hasAttrOfType<mlir::UnitAttr>("async"),
-                      .add = op->hasAttrOfType<mlir::UnitAttr>("add"),
-                      .background = op->hasAttrOfType<mlir::UnitAttr>("background"),
-                      .density = optionalValue<mlir::FloatAttr>(op, "density").value_or(llvm::APFloat(1.0)).convertToDouble()};
+      return Movement{
+          .kind = *kind,
+          .source = idOf(op->getOperand(0)),
+          .destination = idOf(op->getOperand(1)),
+          .slice = optionalValue<SliceAttr>(op, "slice"),
+          .async = op->hasAttrOfType<mlir::UnitAttr>("async"),
+          .add = op->hasAttrOfType<mlir::UnitAttr>("add"),
+          .background = op->hasAttrOfType<mlir::UnitAttr>("background"),
+          .density = optionalValue<mlir::FloatAttr>(op, "density").value_or(llvm::APFloat(1.0)).convertToDouble()};
     if (auto wait = mlir::dyn_cast<WaitOp>(op)) return Wait{idOf(wait.getBuffer()), wait.getLeaving()};
     if (auto repeat = mlir::dyn_cast<RepeatOp>(op)) {
       ++repeatDepth_;
@@ -227,7 +230,9 @@ Executable exportExecutable(mlir::ModuleOp module) {
 }
 
 Kernel describeKernel(mlir::Operation* kernel) {
-  return {.computation = graph::computationOf<MapOp, LookupOp>(kernel, einsumOf(kernel).value(), bufferShapes(kernel), [](mlir::Value buffer) { return typeOf(buffer).half.has_value(); }),
+  return {.computation =
+              graph::computationOf<MapOp, LookupOp>(kernel, einsumOf(kernel).value(), bufferShapes(kernel),
+                                                    [](mlir::Value buffer) { return typeOf(buffer).half.has_value(); }),
           .placement = optionalValue<LayoutAttr>(kernel, "placement"),
           .slice = optionalValue<SliceAttr>(kernel, "slice")};
 }

@@ -97,7 +97,8 @@ mlir::ParseResult parseLength(mlir::AsmParser& parser, int64_t& length) {
 /// A length of 0 is left for the exporter to work out.
 mlir::ParseResult parseOperands(mlir::AsmParser& parser, BufferParser parseBuffer, Vector& vector) {
   vector.length = 0;
-  const auto* const named = std::ranges::find_if(kScalars, [&](Scalar scalar) { return succeeded(parser.parseOptionalKeyword(toString(scalar))); });
+  const auto* const named = std::ranges::find_if(
+      kScalars, [&](Scalar scalar) { return succeeded(parser.parseOptionalKeyword(toString(scalar))); });
   if (named != kScalars.end()) vector.scalar = *named;
   const auto parseSource = [&] {
     return parseOperand(parser, parseBuffer, vector.scalar, vector.sources.emplace_back());

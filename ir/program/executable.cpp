@@ -124,7 +124,8 @@ int64_t Program::peakSramBytes() const {
 
 std::optional<int64_t> Program::microBatchSize() const {
   for (const Instruction& instruction : body)
-    if (const auto* repeat = std::get_if<Repeat>(&instruction.action); repeat != nullptr && repeat->samples) return repeat->samples;
+    if (const auto* repeat = std::get_if<Repeat>(&instruction.action); repeat != nullptr && repeat->samples)
+      return repeat->samples;
   return std::nullopt;
 }
 

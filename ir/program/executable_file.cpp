@@ -53,14 +53,14 @@ void unpack(const nlohmann::json& in, Fields&... fields) {
 
 // A structure is stored as its fields in order, since their names would be most of a large model's file. Naming too
 // few or too many of them does not compile.
-#define WAFERLOOM_STORE(Type, ...)                                \
-  static void to_json(nlohmann::json& out, const Type& value) {   \
-    const auto& [__VA_ARGS__] = value;                            \
-    pack(out, __VA_ARGS__);                                       \
-  }                                                               \
-  static void from_json(const nlohmann::json& in, Type& value) {  \
-    auto& [__VA_ARGS__] = value;                                  \
-    unpack(in, __VA_ARGS__);                                      \
+#define WAFERLOOM_STORE(Type, ...)                               \
+  static void to_json(nlohmann::json& out, const Type& value) {  \
+    const auto& [__VA_ARGS__] = value;                           \
+    pack(out, __VA_ARGS__);                                      \
+  }                                                              \
+  static void from_json(const nlohmann::json& in, Type& value) { \
+    auto& [__VA_ARGS__] = value;                                 \
+    unpack(in, __VA_ARGS__);                                     \
   }
 
 // Declared ahead because instructions nest.
@@ -111,7 +111,7 @@ void saveExecutable(const Executable& executable, const std::filesystem::path& p
   std::string bytes;
   nlohmann::json::to_cbor({{"format", kExecutableFormat},
                            {"version", kExecutableVersion},
-                           
+
                            {"crc32", checksumOf(contents)},
                            {"contents", nlohmann::json::binary(contents)}},
                           bytes);
@@ -130,7 +130,7 @@ Executable loadExecutable(const std::filesystem::path& path) {
       refuse(fmt::format("has format version {}, and this build reads {}", version, kExecutableVersion));
     const std::vector<uint8_t>& contents = file.at("contents").get_binary();
     if (file.at("crc32") != checksumOf(contents)) refuse("is damaged");
-    
+
     nlohmann::json::from_cbor(contents).get_to(executable);
   } catch (const nlohmann::json::exception&) {
     refuse("is damaged or not a waferloom executable");

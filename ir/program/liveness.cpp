@@ -18,9 +18,11 @@ class LivenessWalk {
     for (const Life& life : lives_) {
       Interval& range = ranges.emplace_back(life.range);
       // What crosses the edge of a repeat must last through all its rounds.
-      for (int span = life.firstSpan; span != kOutside && life.range.end > spans_[span].range.end; span = spans_[span].outer)
+      for (int span = life.firstSpan; span != kOutside && life.range.end > spans_[span].range.end;
+           span = spans_[span].outer)
         range.begin = spans_[span].range.begin;
-      for (int span = life.lastSpan; span != kOutside && life.range.begin < spans_[span].range.begin; span = spans_[span].outer)
+      for (int span = life.lastSpan; span != kOutside && life.range.begin < spans_[span].range.begin;
+           span = spans_[span].outer)
         range.end = spans_[span].range.end;
     }
     return ranges;

@@ -106,7 +106,9 @@ std::vector<Memory*> Vector::memories() {
 int64_t Vector::impliedLength() const {
   const auto lengthOf = [&](const Operand& operand) {
     const auto* memory = std::get_if<Memory>(&operand);
-    return memory != nullptr && std::ranges::all_of(memory->runs, &Span::isPossible) ? memory->size() / positionsPerElement(scalar) : 0;
+    return memory != nullptr && std::ranges::all_of(memory->runs, &Span::isPossible)
+               ? memory->size() / positionsPerElement(scalar)
+               : 0;
   };
   int64_t longest = std::holds_alternative<Register>(destination) ? 1 : lengthOf(destination);
   for (const Operand& source : sources) longest = std::max(longest, lengthOf(source));

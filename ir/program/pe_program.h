@@ -131,7 +131,8 @@ size_t sourceCount(Opcode opcode);
 
 /// A pair is two positions of a 16-bit buffer in one wavelet. It can only be copied to or from a colour.
 enum class Scalar : unsigned char { F32, F16, I8, Bfloat16Pair, Float16Pair, Cbfloat16Pair };
-inline constexpr std::array kScalars = {Scalar::F32, Scalar::F16, Scalar::I8, Scalar::Bfloat16Pair, Scalar::Float16Pair, Scalar::Cbfloat16Pair};
+inline constexpr std::array kScalars = {Scalar::F32,          Scalar::F16,         Scalar::I8,
+                                        Scalar::Bfloat16Pair, Scalar::Float16Pair, Scalar::Cbfloat16Pair};
 std::string_view toString(Scalar scalar);
 int64_t byteSize(Scalar scalar);
 Scalar pairOf(const FloatFormat& half);

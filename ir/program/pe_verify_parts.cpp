@@ -43,8 +43,9 @@ class PartChecker {
   static int64_t sliceCount(const Kernel& kernel) {
     const Shape& extents = kernel.computation.extents;
     const std::optional<Slice>& slice = kernel.slice;
-    const bool isSliced =
-        slice && slice->size > 0 && slice->size <= kMostElements && contains(allDims(extents.size()), slice->dim) && without(slice->within, allDims(extents.size())).empty();
+    const bool isSliced = slice && slice->size > 0 && slice->size <= kMostElements &&
+                          contains(allDims(extents.size()), slice->dim) &&
+                          without(slice->within, allDims(extents.size())).empty();
     return isSliced ? slice->count(extents) : 1;
   }
 
@@ -222,7 +223,8 @@ class PartChecker {
     const std::optional<Layout>& layout = buffer.type.layout;
     if (buffer.storage == Storage::Iota) refuse("an iota has no memory; only kernels can read it");
     if (buffer.part) refuse("a part has no memory of its own; name its whole");
-    if (buffer.type.half ? halvesOf(vector.scalar) != buffer.type.half && vector.scalar != Scalar::F32 : halvesOf(vector.scalar).has_value())
+    if (buffer.type.half ? halvesOf(vector.scalar) != buffer.type.half && vector.scalar != Scalar::F32
+                         : halvesOf(vector.scalar).has_value())
       refuse("{} cannot be moved as {}", describe(buffer), toString(vector.scalar));
     if (!layout && !isOnPorts()) refuse("{} is in external memory, which only ports reach", describe(buffer));
     if (layout && !layout->rectangle.encloses(bounds_))
@@ -236,7 +238,8 @@ class PartChecker {
         refuse("element {} lies outside {}, which has {} here", run.begin < 0 ? run.begin : run.last(),
                describe(buffer), elements);
     }
-    if (const int64_t positions = positionsPerElement(vector.scalar); (memory.size() != 1 || positions > 1) && memory.size() != vector.length * positions)
+    if (const int64_t positions = positionsPerElement(vector.scalar);
+        (memory.size() != 1 || positions > 1) && memory.size() != vector.length * positions)
       refuse("operands differ in length: one has {} elements, and another {}", memory.size(), vector.length);
   }
 

@@ -55,7 +55,7 @@ View Tiling::view(const BlockIndex& block, int64_t address, int64_t elementBytes
   for (const int dim : storageOrder_) {
     Interval run = held.ranges[dim];
     view.strides[dim] = stride;
-    
+
     for (const int axis : kAxes) {
       const Dims& split = layout_.axes[axis].dims;
       if (split.empty() || split.back() != dim) continue;

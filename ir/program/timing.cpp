@@ -56,7 +56,8 @@ double callCycles(const Wafer& wafer, const Computation& work, const Layout& pla
     const double setup = work.isHalf ? wafer.streamedSetupCycles : wafer.vectorSetupCycles;
     return vectors * setup * work.density + visited * pointCycles(wafer, work);
   }
-  return vectors * wafer.vectorSetupCycles * (simpleOpsOf(work) + work.ops.special) + visited * pointCycles(wafer, work);
+  return vectors * wafer.vectorSetupCycles * (simpleOpsOf(work) + work.ops.special) +
+         visited * pointCycles(wafer, work);
 }
 
 double externalCycles(const Wafer& wafer, int64_t bytes) {

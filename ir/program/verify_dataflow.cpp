@@ -12,7 +12,6 @@
 
 #include "ir/program/verify.h"
 
-
 namespace waferloom {
 namespace {
 
@@ -33,7 +32,8 @@ bool areCutAlike(const std::optional<Piece>& first, const std::optional<Piece>& 
 
 /// With at most two slots and one slice ahead, a loop soon repeats itself every two iterations.
 bool loopsArePeriodic(const Program& program) {
-  bool arePeriodic = std::ranges::all_of(program.buffers, [](const Buffer& buffer) { return buffer.type.slotCount() <= 2; });
+  bool arePeriodic =
+      std::ranges::all_of(program.buffers, [](const Buffer& buffer) { return buffer.type.slotCount() <= 2; });
   walk(program.body, [&](const Instruction& instruction) {
     if (const auto* movement = std::get_if<Movement>(&instruction.action))
       arePeriodic &= !movement->slice || movement->slice->ahead <= 1;
@@ -51,7 +51,8 @@ struct Claims {
 
 class DataflowChecker {
  public:
-  explicit DataflowChecker(const Program& program) : program_(program), shortensLoops_(loopsArePeriodic(program)), states_(program.buffers.size()) {
+  explicit DataflowChecker(const Program& program)
+      : program_(program), shortensLoops_(loopsArePeriodic(program)), states_(program.buffers.size()) {
     std::map<std::string, BufferId> firstWithName;
     for (BufferId id = 0; id < std::ssize(program.buffers); ++id) {
       const Buffer& buffer = program.buffers[id];
@@ -103,7 +104,8 @@ class DataflowChecker {
   }
 
   static bool holds(const State& state, const Piece& piece) {
-    return std::ranges::any_of(state.valid, [&](const Piece& held) { return held.number == piece.number && areCutAlike(held, piece); });
+    return std::ranges::any_of(
+        state.valid, [&](const Piece& held) { return held.number == piece.number && areCutAlike(held, piece); });
   }
 
   bool isDeparting(BufferId id, const std::optional<Piece>& piece) {
@@ -122,8 +124,9 @@ class DataflowChecker {
   }
 
   bool isArriving(BufferId id, const std::optional<Piece>& piece) {
-    return stateOf(id).arrivingInParts > 0 || std::ranges::any_of(stateOf(id).arriving,
-                               [&](const Transfer& transfer) { return collide(id, transfer.piece, piece); });
+    return stateOf(id).arrivingInParts > 0 || std::ranges::any_of(stateOf(id).arriving, [&](const Transfer& transfer) {
+             return collide(id, transfer.piece, piece);
+           });
   }
 
   void read(BufferId id, const std::optional<Piece>& piece) {
@@ -137,7 +140,8 @@ class DataflowChecker {
 
   void beginWrite(BufferId id, const std::optional<Piece>& piece) {
     State& state = stateOf(id);
-    if (isArriving(id, piece) || isDeparting(id, piece)) complain("overwrites", id, "while it is in flight; wait first");
+    if (isArriving(id, piece) || isDeparting(id, piece))
+      complain("overwrites", id, "while it is in flight; wait first");
     if (const BufferId whole = program_.wholeOf(id); whole != id) {
       if (!stateOf(whole).arriving.empty() || !stateOf(whole).departing.empty())
         complain("overwrites a part of", whole, "while it is in flight; wait first");
@@ -186,8 +190,7 @@ class DataflowChecker {
 
   void run(const Kernel& kernel) {
     const Einsum& einsum = kernel.computation.einsum;
-    for (size_t i = 0; i < kernel.inputs.size(); ++i)
-      read(kernel.inputs[i], pieceOf(kernel, einsum.inputs[i]));
+    for (size_t i = 0; i < kernel.inputs.size(); ++i) read(kernel.inputs[i], pieceOf(kernel, einsum.inputs[i]));
     for (size_t i = 0; i < kernel.outputs.size(); ++i) {
       const std::optional<Piece> piece = pieceOf(kernel, einsum.outputs[i]);
       beginWrite(kernel.outputs[i], piece);
@@ -242,7 +245,8 @@ class DataflowChecker {
     auto& departing = stateOf(program_.wholeOf(transfer.source)).departing;
     const bool isWhole = !transfer.piece || program_.buffers[transfer.source].part;
     departing.erase(std::ranges::find_if(departing, [&](const std::optional<Piece>& leaving) {
-      return isWhole ? !leaving : leaving && leaving->cut == transfer.piece->cut && leaving->number == transfer.piece->number;
+      return isWhole ? !leaving
+                     : leaving && leaving->cut == transfer.piece->cut && leaving->number == transfer.piece->number;
     }));
     --inFlight_;
   }
@@ -261,8 +265,7 @@ class DataflowChecker {
   }
 
   void run(const Parallel& parallel) {
-    if (inFlight_ > 0)
-      fault_ = Fault{*origin_, "starts while a movement is in flight; wait for it first", {}};
+    if (inFlight_ > 0) fault_ = Fault{*origin_, "starts while a movement is in flight; wait for it first", {}};
     std::vector<Claims> earlier;
     for (const Sequence& region : parallel.regions) {
       const Claims claims = claimsOf(region);
@@ -286,7 +289,8 @@ class DataflowChecker {
     if (inFlight_ == inFlightBefore) return;
     for (const State& state : states_)
       for (const Transfer& transfer : state.arriving)
-        if (!fault_ && transfer.repeat == innermostRepeat()) fault_ = Fault{*transfer.origin, "is never waited for", {}};
+        if (!fault_ && transfer.repeat == innermostRepeat())
+          fault_ = Fault{*transfer.origin, "is never waited for", {}};
   }
 
   Claims claimsOf(const Sequence& region) const {

@@ -126,7 +126,8 @@ class InstructionChecker {
                      if (loopCount) return "cannot be inside a loop";
                      bool repeats = false;
                      for (const Sequence& region : parallel.regions)
-                       walk(region, [&](const Instruction& inner) { repeats |= std::holds_alternative<Repeat>(inner.action); });
+                       walk(region,
+                            [&](const Instruction& inner) { repeats |= std::holds_alternative<Repeat>(inner.action); });
                      return repeats ? "cannot hold a repeat" : "";
                    }},
         instruction.action);
@@ -216,7 +217,8 @@ class InstructionChecker {
     const Buffer& buffer = program_.buffers[kernel.outputs[output]];
     const Dims& subscripts = work.einsum.outputs[output];
     const bool isPointwise = work.isPointwise(output);
-    if (!isPointwise && (buffer.type.element != ElementType::Float32 || buffer.type.half)) return "can combine only f32";
+    if (!isPointwise && (buffer.type.element != ElementType::Float32 || buffer.type.half))
+      return "can combine only f32";
     const auto isSameMemory = [&](BufferId id) {
       const Buffer& other = program_.buffers[id];
       return &other == &buffer || (buffer.isPersistent() && other.isPersistent() && other.name == buffer.name);
@@ -238,10 +240,13 @@ class InstructionChecker {
   std::string checkMovement(const Movement& movement, std::optional<int64_t> loopCount) const {
     const Buffer& source = program_.buffers[movement.source];
     const Buffer& destination = program_.buffers[movement.destination];
-    if (program_.wholeOf(movement.source) == program_.wholeOf(movement.destination) || source.storage == Storage::Iota) return "needs two distinct, stored buffers";
-    if (source.type.shape != destination.type.shape || source.type.element != destination.type.element || (source.type.half != destination.type.half && (movement.kind != MovementKind::Spill || destination.type.half)))
+    if (program_.wholeOf(movement.source) == program_.wholeOf(movement.destination) || source.storage == Storage::Iota)
+      return "needs two distinct, stored buffers";
+    if (source.type.shape != destination.type.shape || source.type.element != destination.type.element ||
+        (source.type.half != destination.type.half && (movement.kind != MovementKind::Spill || destination.type.half)))
       return fmt::format("cannot turn {} into {}", describeTensor(source.type), describeTensor(destination.type));
-    if (movement.add && (movement.kind != MovementKind::Spill || source.type.element != ElementType::Float32 || destination.type.half))
+    if (movement.add &&
+        (movement.kind != MovementKind::Spill || source.type.element != ElementType::Float32 || destination.type.half))
       return "can add only when spilling f32";
     if (movement.add && source.type.layout && source.type.layout->partial() == Combine::Max)
       return "cannot add a partial maximum";
@@ -306,13 +311,15 @@ std::string checkBuffer(const Buffer& buffer) {
   if (buffer.storage == Storage::Iota && type.element != ElementType::Int64) return "must count in i64";
   if (buffer.storage != Storage::Sram) return type.layout || type.window ? "is off the wafer, but has a layout" : "";
   if (!type.layout) return "is in SRAM, but has no layout";
-  if (type.layout->partial() && (type.element != ElementType::Float32 || type.half)) return "is partial, which only f32 can be";
+  if (type.layout->partial() && (type.element != ElementType::Float32 || type.half))
+    return "is partial, which only f32 can be";
   if (const std::optional<Window>& window = type.window) {
-    if (!isPossible(window->slice(), type.shape) || window->size > type.shape[window->dim] ||
-        window->slots < 1 || window->slots > kMostSlots)
+    if (!isPossible(window->slice(), type.shape) || window->size > type.shape[window->dim] || window->slots < 1 ||
+        window->slots > kMostSlots)
       return "has an impossible window";
     const auto isSplit = [&](int dim) { return type.layout->splits(dim); };
-    if (isSplit(window->dim) || std::ranges::any_of(window->within, isSplit)) return "has a window on a dimension that is split";
+    if (isSplit(window->dim) || std::ranges::any_of(window->within, isSplit))
+      return "has a window on a dimension that is split";
   }
   return checkLayout(*type.layout, type.shape);
 }

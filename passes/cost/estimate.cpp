@@ -42,9 +42,9 @@ class Timeline {
     const std::array endsBefore = ends_;
     const std::vector<Transfer> before = inFlight_;
     const double outerWeight = std::exchange(weight_, weight_ * static_cast<double>(times));
-    
+
     advance(sequence, iteration);
-    
+
     weight_ = outerWeight;
 
     const double further = (now() - start) * static_cast<double>(times - 1);
@@ -52,7 +52,9 @@ class Timeline {
     for (const Channel channel : {Streams, Spills, Collectives})
       if (ends_[channel] != endsBefore[channel]) ends_[channel] += further;
     for (Transfer& transfer : inFlight_) {
-      const auto isSame = [&](const Transfer& old) { return old.movement == transfer.movement && old.arrival == transfer.arrival; };
+      const auto isSame = [&](const Transfer& old) {
+        return old.movement == transfer.movement && old.arrival == transfer.arrival;
+      };
       if (!transfer.movement->background && std::ranges::none_of(before, isSame)) transfer.arrival += further;
     }
   }
@@ -85,12 +87,14 @@ class Timeline {
   void advance(const Movement& movement, const Origin& origin, int64_t iteration) {
     const std::optional<SliceCost> cost = sliceCost(wafer_, program_, movement, loop_, iteration, options_.algorithm);
     if (!cost) return;
-    if (!estimate_.forwardCycles && movement.add && program_.buffers[program_.wholeOf(movement.destination)].isPersistent())
+    if (!estimate_.forwardCycles && movement.add &&
+        program_.buffers[program_.wholeOf(movement.destination)].isPersistent())
       estimate_.forwardCycles = now();
     estimate_.instructionCycles[origin.index] += cost->total() * weight_;
     spend(cost->blockingCycles, estimate_.collectiveCycles);
     const Channel channel = channelOf(movement);
-    if (channel == Collectives && !movement.async) return spend(cost->busyCycles + cost->flightCycles, estimate_.collectiveCycles);
+    if (channel == Collectives && !movement.async)
+      return spend(cost->busyCycles + cost->flightCycles, estimate_.collectiveCycles);
     // Streams have several microthreads. On any other channel, a PE waits for the one that there is.
     if (channel != Streams) waitUntil(ends_[channel], movement);
     if (channel == Streams && movement.kind == MovementKind::Stream) delayBackground(cost->busyCycles);
@@ -150,7 +154,8 @@ class Timeline {
     for (const Sequence& region : parallel.regions) {
       Timeline timeline(program_, wafer_, options_);
       timeline.advance(region, 0);
-      for (const auto& [index, cycles] : timeline.estimate_.instructionCycles) estimate_.instructionCycles[index] = cycles * weight_;
+      for (const auto& [index, cycles] : timeline.estimate_.instructionCycles)
+        estimate_.instructionCycles[index] = cycles * weight_;
       if (timeline.estimate_.cycles > slowest.cycles) slowest = timeline.estimate_;
     }
     const double start = now();

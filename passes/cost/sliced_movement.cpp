@@ -46,7 +46,8 @@ double fullestPart(const Loop& loop, int axis) {
 
 bool spillsThroughAChain(const Program& program, const Movement& movement, const Loop* loop) {
   const std::optional<Layout>& from = program.buffers[movement.source].type.layout;
-  if (loop == nullptr || movement.kind != MovementKind::Spill || !movement.async || from.value().axes[kX].partial || !from->axes[kY].partial)
+  if (loop == nullptr || movement.kind != MovementKind::Spill || !movement.async || from.value().axes[kX].partial ||
+      !from->axes[kY].partial)
     return false;
   return std::ranges::all_of(loop->body, [&](const Instruction& instruction) {
     const auto* other = std::get_if<Movement>(&instruction.action);
@@ -57,8 +58,8 @@ bool spillsThroughAChain(const Program& program, const Movement& movement, const
   });
 }
 
-std::optional<SliceCost> sliceCost(const Wafer& wafer, const Program& program, const Movement& movement, const Loop* loop,
-                                   int64_t iteration, std::optional<ReduceAlgorithm> algorithm) {
+std::optional<SliceCost> sliceCost(const Wafer& wafer, const Program& program, const Movement& movement,
+                                   const Loop* loop, int64_t iteration, std::optional<ReduceAlgorithm> algorithm) {
   const auto withoutWindow = [&](BufferId id) {
     const BufferType& type = program.buffers[id].type;
     return BufferType{.shape = type.shape, .element = type.element, .layout = type.layout, .half = type.half};
@@ -75,23 +76,28 @@ std::optional<SliceCost> sliceCost(const Wafer& wafer, const Program& program, c
     isFirst = iteration + slice->ahead == 0;
     isLast = iteration + slice->ahead + 1 == slice->count(source.shape);
     source.shape = destination.shape = slice->extentsIn(source.shape, iteration);
-    
   }
   std::optional<int> ownersAxis;
   if (source.layout && destination.layout) {
-    const auto wholeShape = [&](BufferId id) -> const Shape& { return program.buffers[program.wholeOf(id)].type.shape; };
+    const auto wholeShape = [&](BufferId id) -> const Shape& {
+      return program.buffers[program.wholeOf(id)].type.shape;
+    };
     const bool isPart = program.buffers[movement.source].part.has_value();
     ownersAxis = narrowToOwners(*source.layout, wholeShape(movement.source), source.shape, isPart ? 0 : first);
-    if (program.buffers[movement.destination].part) narrowToOwners(*destination.layout, wholeShape(movement.destination), destination.shape, 0);
+    if (program.buffers[movement.destination].part)
+      narrowToOwners(*destination.layout, wholeShape(movement.destination), destination.shape, 0);
   }
 
   const bool isChained = !algorithm && spillsThroughAChain(program, movement, loop);
-  const MovementCost whole = movementCost(wafer, source, destination, isChained ? ReduceAlgorithm::Chain : algorithm, movement.density);
+  const MovementCost whole =
+      movementCost(wafer, source, destination, isChained ? ReduceAlgorithm::Chain : algorithm, movement.density);
   SliceCost cost = {whole.reduceCycles, whole.exchangeCycles, whole.flightCycles};
   if (destination.layout)
-    cost.datapathCycles = movement.density * static_cast<double>(tileWavelets(destination)) * elementCycles(wafer, pe::Opcode::Copy);
+    cost.datapathCycles =
+        movement.density * static_cast<double>(tileWavelets(destination)) * elementCycles(wafer, pe::Opcode::Copy);
   if (isChained) {
-    const double ownTile = wafer.fabricSetupCycles + movement.density * static_cast<double>(tileWavelets(source)) * wafer.cyclesPerWavelet;
+    const double ownTile =
+        wafer.fabricSetupCycles + movement.density * static_cast<double>(tileWavelets(source)) * wafer.cyclesPerWavelet;
     if (!isFirst) cost.blockingCycles = std::min(cost.blockingCycles, ownTile);
     cost.flightCycles = 0;
   } else if (loop != nullptr && !isFirst && movement.async) {

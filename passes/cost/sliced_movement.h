@@ -18,8 +18,8 @@ struct SliceCost {
 };
 
 /// `loop` is null outside loops. Absent for a slice past the last.
-std::optional<SliceCost> sliceCost(const Wafer& wafer, const Program& program, const Movement& movement, const Loop* loop,
-                                   int64_t iteration, std::optional<ReduceAlgorithm> algorithm);
+std::optional<SliceCost> sliceCost(const Wafer& wafer, const Program& program, const Movement& movement,
+                                   const Loop* loop, int64_t iteration, std::optional<ReduceAlgorithm> algorithm);
 
 /// Whether a spill sums each column in a chain that stays full from one slice to the next, so that the length of the
 /// column is paid once. That takes a long loop in which nothing else ties the rows together.

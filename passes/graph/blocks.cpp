@@ -63,9 +63,9 @@ graph::BlocksOp createBlocks(mlir::OpBuilder& builder, const BlockPlan& plan) {
   const int64_t rest = plan.extent % plan.size;
   const auto merges = llvm::map_to_vector(
       plan.results, [&](mlir::Value result) { return mergeOf(plan, mlir::cast<mlir::OpResult>(result)); });
-  auto blocks = graph::BlocksOp::create(builder, plan.results.front().getLoc(), mlir::ValueRange(plan.results).getTypes(),
-                                        plan.extent / plan.size, plan.size, builder.getStrArrayAttr(merges),
-                                        plan.areMicroBatches, rest > 0 ? 2 : 1);
+  auto blocks = graph::BlocksOp::create(builder, plan.results.front().getLoc(),
+                                        mlir::ValueRange(plan.results).getTypes(), plan.extent / plan.size, plan.size,
+                                        builder.getStrArrayAttr(merges), plan.areMicroBatches, rest > 0 ? 2 : 1);
   for (mlir::Region& body : blocks.getBodies()) fillBlock(body, plan, body.getRegionNumber() == 0 ? plan.size : rest);
   return blocks;
 }

@@ -6,7 +6,8 @@
 namespace waferloom {
 
 struct BlockPlan {
-  BlockPlan(int64_t extent, int64_t size, llvm::DenseMap<mlir::Operation*, int> dims) : extent(extent), size(size), dims(std::move(dims)) {}
+  BlockPlan(int64_t extent, int64_t size, llvm::DenseMap<mlir::Operation*, int> dims)
+      : extent(extent), size(size), dims(std::move(dims)) {}
 
   /// Of the dimension that is cut, and of each block.
   int64_t extent;

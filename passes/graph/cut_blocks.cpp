@@ -34,7 +34,8 @@ struct Family {
 /// A family, cut along one dimension.
 class Cut {
  public:
-  Cut(const Family& family, int dimOfFirst) : family_(family), extent_(graph::shapeOf(family.members.front())[dimOfFirst]) {
+  Cut(const Family& family, int dimOfFirst)
+      : family_(family), extent_(graph::shapeOf(family.members.front())[dimOfFirst]) {
     isPossible_ = addMember(family.members.front(), dimOfFirst);
     if (!isPossible_) return;
     for (mlir::Operation* kernel : family.kernels)
@@ -70,14 +71,17 @@ class Cut {
   bool addMember(mlir::Value tensor, int dim) {
     if (const auto [known, isNew] = locals_.try_emplace(tensor, dim); !isNew) return known->second == dim;
     return addKernel(tensor.getDefiningOp(), subscriptsOf(mlir::cast<mlir::OpResult>(tensor))[dim]) &&
-           llvm::all_of(tensor.getUses(), [&](mlir::OpOperand& use) { return addKernel(use.getOwner(), subscriptsOf(use)[dim]); });
+           llvm::all_of(tensor.getUses(),
+                        [&](mlir::OpOperand& use) { return addKernel(use.getOwner(), subscriptsOf(use)[dim]); });
   }
 
   bool addKernel(mlir::Operation* kernel, int letter) {
     if (const auto [known, isNew] = dims_.try_emplace(kernel, letter); !isNew) return known->second == letter;
-    if (auto lookup = mlir::dyn_cast<graph::LookupOp>(kernel); lookup && std::cmp_equal(lookup.getDim(), letter)) return false;
-    for (const auto [tensor, subscripts] : llvm::zip(llvm::concat<mlir::Value>(kernel->getOperands(), kernel->getResults()),
-                                                     mlir::cast<graph::StructuredOp>(kernel).relation().subscripts())) {
+    if (auto lookup = mlir::dyn_cast<graph::LookupOp>(kernel); lookup && std::cmp_equal(lookup.getDim(), letter))
+      return false;
+    for (const auto [tensor, subscripts] :
+         llvm::zip(llvm::concat<mlir::Value>(kernel->getOperands(), kernel->getResults()),
+                   mlir::cast<graph::StructuredOp>(kernel).relation().subscripts())) {
       const std::optional<int> dim = positionOf(subscripts, letter);
       if (family_.members.contains(tensor) && !(dim && addMember(tensor, *dim))) return false;
     }
@@ -89,7 +93,8 @@ class Cut {
     if (isLocal(result)) return true;
     mlir::Operation* kernel = result.getOwner();
     const std::optional<int> dim = positionOf(subscriptsOf(result), letter);
-    if (!dim || stepsLeft == 0 || !mlir::isa<graph::MapOp>(kernel) || elementsOf(result) >= elementsOf(family_.members.front()))
+    if (!dim || stepsLeft == 0 || !mlir::isa<graph::MapOp>(kernel) ||
+        elementsOf(result) >= elementsOf(family_.members.front()))
       return false;
     bool leadsBack = false;
     for (mlir::OpOperand& use : result.getUses()) {
@@ -113,7 +118,8 @@ class Cut {
     mlir::OpOperand& use = *result.use_begin();
     mlir::Operation* user = use.getOwner();
     if (!mlir::isa<graph::MapOp>(user) || user->getBlock() != result.getParentBlock() || user->getNumOperands() > 1 ||
-        user->getNumResults() > 1 || !graph::halfFormatOf(user->getResult(0)) || elementsOf(user->getResult(0)) != elementsOf(result))
+        user->getNumResults() > 1 || !graph::halfFormatOf(user->getResult(0)) ||
+        elementsOf(user->getResult(0)) != elementsOf(result))
       return;
     locals_[result] = *dim;
     dims_[user] = subscriptsOf(use)[*dim];
@@ -138,7 +144,8 @@ class Cut {
       for (const unsigned number : wanted)
         for (const mlir::OpOperand* input : inputsOf(kernel->getResult(number))) {
           mlir::Operation* source = input->get().getDefiningOp();
-          if (source != nullptr && !isLocal(input->get()) && source->getBlock() == place->getBlock() && !source->isBeforeInBlock(place))
+          if (source != nullptr && !isLocal(input->get()) && source->getBlock() == place->getBlock() &&
+              !source->isBeforeInBlock(place))
             return false;
         }
     return true;
@@ -162,8 +169,10 @@ class BlockCutter {
     llvm::DenseSet<mlir::Value> seen;
     for (const graph::StructuredOp kernel : body_.getOps<graph::StructuredOp>())
       for (const mlir::Value result : kernel->getResults())
-        if (isLarge(result) && !seen.contains(result)) seen.insert_range(families.emplace_back(familyOf(result)).members);
-    std::ranges::stable_sort(families, std::greater(), [](const Family& family) { return elementsOf(family.members.front()); });
+        if (isLarge(result) && !seen.contains(result))
+          seen.insert_range(families.emplace_back(familyOf(result)).members);
+    std::ranges::stable_sort(families, std::greater(),
+                             [](const Family& family) { return elementsOf(family.members.front()); });
     for (const Family& family : families)
       if (canBeCut(family)) cut(family);
     pruneUnused(body_);
@@ -172,7 +181,8 @@ class BlockCutter {
  private:
   /// As float32, spread evenly over the PEs, so many tensors would fill SRAM.
   int64_t elementsOfOneIn(int64_t tensors) const {
-    return std::max<int64_t>(1, options_.wafer.usableSramBytes() / (tensors * int64_t{sizeof(float)})) * options_.peCount();
+    return std::max<int64_t>(1, options_.wafer.usableSramBytes() / (tensors * int64_t{sizeof(float)})) *
+           options_.peCount();
   }
   int64_t largestWhole() const { return elementsOfOneIn(8 + 2 * options_.sramPressure); }
   int64_t largestBlock() const { return elementsOfOneIn(12 << options_.sramPressure); }
@@ -211,13 +221,16 @@ class BlockCutter {
     double bytesOfEachBlock = 0;
     for (const auto& [kernel, wanted] : loop.kernels) {
       const Computation work = mlir::cast<graph::StructuredOp>(kernel).computation();
-      cycles += uncheckedElementCount(work.extents) * pointCycles(wafer, work) / static_cast<double>(options_.peCount());
+      cycles +=
+          uncheckedElementCount(work.extents) * pointCycles(wafer, work) / static_cast<double>(options_.peCount());
       for (const auto [tensor, subscripts] :
            llvm::zip(llvm::concat<mlir::Value>(kernel->getOperands(), kernel->getResults()), work.einsum.subscripts()))
-        if (!contains(subscripts, loop.dims.at(kernel)) && (storageOf(tensor, body_) == Storage::External || !hasReaders(tensor)))
+        if (!contains(subscripts, loop.dims.at(kernel)) &&
+            (storageOf(tensor, body_) == Storage::External || !hasReaders(tensor)))
           bytesOfEachBlock += static_cast<double>(bufferTypeOf(tensor).tensorBytes());
     }
-    return cycles + linkCycles(wafer, options_.widestGrid()[kX], bytesOfEachBlock) * static_cast<double>(ceilDiv(loop.extent, loop.size));
+    return cycles + linkCycles(wafer, options_.widestGrid()[kX], bytesOfEachBlock) *
+                        static_cast<double>(ceilDiv(loop.extent, loop.size));
   }
 
   void cut(const Family& family) {
@@ -244,7 +257,8 @@ class BlockCutter {
     for (auto& [place, loop] : best) {
       mlir::OpBuilder builder(place);
       loop.replacements = merged;
-      for (const auto [whole, result] : llvm::zip(loop.results, createBlocks(builder, loop).getResults())) merged[whole] = result;
+      for (const auto [whole, result] : llvm::zip(loop.results, createBlocks(builder, loop).getResults()))
+        merged[whole] = result;
       replaced_.insert_range(llvm::make_first_range(loop.dims));
     }
     for (auto [whole, result] : merged) whole.replaceAllUsesWith(result);

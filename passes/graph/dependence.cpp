@@ -43,10 +43,14 @@ struct MapNeeds {
 };
 
 /// Takes the bodies from `blocks`. Returns a value for each of its results, or null.
-llvm::SmallVector<mlir::Value> rebuildFor(mlir::OpBuilder& builder, graph::BlocksOp blocks, const ResultNumbers& wanted) {
-  const auto pick = [&](const auto& all) { return llvm::map_to_vector(wanted, [&](unsigned number) { return all[number]; }); };
-  auto fewer = graph::BlocksOp::create(builder, blocks.getLoc(), pick(blocks.getResultTypes()), blocks.getCount(), blocks.getSize(),
-                                       builder.getArrayAttr(pick(blocks.getMerges().getValue())), blocks.getSamples(), blocks.getNumRegions());
+llvm::SmallVector<mlir::Value> rebuildFor(mlir::OpBuilder& builder, graph::BlocksOp blocks,
+                                          const ResultNumbers& wanted) {
+  const auto pick = [&](const auto& all) {
+    return llvm::map_to_vector(wanted, [&](unsigned number) { return all[number]; });
+  };
+  auto fewer = graph::BlocksOp::create(builder, blocks.getLoc(), pick(blocks.getResultTypes()), blocks.getCount(),
+                                       blocks.getSize(), builder.getArrayAttr(pick(blocks.getMerges().getValue())),
+                                       blocks.getSamples(), blocks.getNumRegions());
   for (auto [from, to] : llvm::zip(blocks.getBodies(), fewer.getBodies())) {
     to.takeBody(from);
     mlir::Operation* yield = to.front().getTerminator();
@@ -81,7 +85,8 @@ Cone coneOf(llvm::ArrayRef<mlir::Value> results, llvm::function_ref<bool(mlir::V
       if (isComputed(input->get())) open.push_back(input->get());
   }
   Cone cone(wanted.begin(), wanted.end());
-  std::ranges::sort(cone, [](const auto& first, const auto& second) { return first.first->isBeforeInBlock(second.first); });
+  std::ranges::sort(cone,
+                    [](const auto& first, const auto& second) { return first.first->isBeforeInBlock(second.first); });
   return cone;
 }
 
@@ -93,7 +98,8 @@ llvm::SmallVector<mlir::Value> cloneFor(mlir::OpBuilder& builder, mlir::Operatio
     const auto inputs = llvm::map_to_vector(kernel->getOpOperands(), inputFor);
     mlir::Operation* copy = builder.clone(*kernel);
     copy->setOperands(inputs);
-    for (mlir::OpResult result : copy->getResults()) result.setType(typeFor(kernel->getResult(result.getResultNumber())));
+    for (mlir::OpResult result : copy->getResults())
+      result.setType(typeFor(kernel->getResult(result.getResultNumber())));
     return copy->getResults();
   }
 
@@ -138,8 +144,10 @@ void pruneUnused(mlir::Block& block) {
       if (used.size() == op->getNumResults()) continue;
       mlir::OpBuilder builder(op);
       auto blocks = mlir::dyn_cast<graph::BlocksOp>(op);
-      const auto results = blocks ? rebuildFor(builder, blocks, used) : cloneFor(builder, op, used, [](mlir::OpOperand& input) { return input.get(); },
-                                    [](mlir::OpResult result) { return result.getType(); });
+      const auto results = blocks ? rebuildFor(builder, blocks, used)
+                                  : cloneFor(
+                                        builder, op, used, [](mlir::OpOperand& input) { return input.get(); },
+                                        [](mlir::OpResult result) { return result.getType(); });
       for (const unsigned number : used) op->getResult(number).replaceAllUsesWith(results[number]);
     }
     op->erase();

@@ -38,13 +38,16 @@ bool expandsGreatly(MapOp map) {
   constexpr double kLeastGrowth = 32;
   double stored = 0;
   for (const mlir::Value input : map.getInputs())
-    if (const Shape shape = graph::shapeOf(input); !isIota(input) && !shape.empty()) stored += uncheckedElementCount(shape);
+    if (const Shape shape = graph::shapeOf(input); !isIota(input) && !shape.empty())
+      stored += uncheckedElementCount(shape);
   // Random numbers come from a scalar key, and are dear.
-  return stored > 0 && uncheckedElementCount(graph::shapeOf(map.getResult(0))) >= std::max(kSmallestTable, kLeastGrowth * stored);
+  return stored > 0 &&
+         uncheckedElementCount(graph::shapeOf(map.getResult(0))) >= std::max(kSmallestTable, kLeastGrowth * stored);
 }
 
 bool isFreeToRepeat(MapOp map) {
-  return isView(map) || ((llvm::all_of(map.getInputs(), isIota) || expandsGreatly(map)) && !einsumOf(map).combinesAny());
+  return isView(map) ||
+         ((llvm::all_of(map.getInputs(), isIota) || expandsGreatly(map)) && !einsumOf(map).combinesAny());
 }
 
 /// Two ops see one tensor as `from` and `to`. Gives the first op's `subscripts` in the second one's letters.
@@ -165,12 +168,13 @@ using EarlierOps = llvm::DenseSet<mlir::Operation*>;
 
 /// A product that is rounded at once takes half the room while it waits for the map's other inputs.
 bool roundsAWaitingProduct(MapOp producer, MapOp consumer) {
-  if (producer.getNumOperands() != 1 || producer.getNumResults() != 1 || !producer.getOperand(0).getDefiningOp<graph::ProductOp>() ||
-      !graph::halfFormatOf(producer.getResult(0)))
+  if (producer.getNumOperands() != 1 || producer.getNumResults() != 1 ||
+      !producer.getOperand(0).getDefiningOp<graph::ProductOp>() || !graph::halfFormatOf(producer.getResult(0)))
     return false;
   const Einsum einsum = einsumOf(consumer);
   return llvm::any_of(consumer->getOpOperands(), [&](mlir::OpOperand& other) {
-    return other.get() != producer.getResult(0) && !isIota(other.get()) && std::ssize(einsum.inputs[other.getOperandNumber()]) == einsum.rank();
+    return other.get() != producer.getResult(0) && !isIota(other.get()) &&
+           std::ssize(einsum.inputs[other.getOperandNumber()]) == einsum.rank();
   });
 }
 
@@ -229,7 +233,8 @@ bool canReadNarrowed(mlir::Operation* user, mlir::Value tensor, const Dims& drop
   return lost.empty();
 }
 
-/// Takes from a map the dimensions along which it only repeats, as when heads share their keys. Its users repeat instead.
+/// Takes from a map the dimensions along which it only repeats, as when heads share their keys. Its users repeat
+/// instead.
 void leaveBroadcastToUsers(MapOp map) {
   Einsum einsum = einsumOf(map);
   if (map.getNumResults() != 1 || einsum.combinesAny() || map.getNumOperands() == 0) return;
@@ -238,7 +243,8 @@ void leaveBroadcastToUsers(MapOp map) {
   const Dims dims = allDims(einsum.rank());
   const Dims dropped = translate(repeated, einsum.outputs[0], dims);
   mlir::Value result = map.getResult(0);
-  if (repeated.empty() || !llvm::all_of(result.getUsers(), [&](mlir::Operation* user) { return canReadNarrowed(user, result, dropped); }))
+  if (repeated.empty() ||
+      !llvm::all_of(result.getUsers(), [&](mlir::Operation* user) { return canReadNarrowed(user, result, dropped); }))
     return;
 
   const Dims kept = without(dims, dropped);
@@ -252,7 +258,8 @@ void leaveBroadcastToUsers(MapOp map) {
   result.setType(mlir::cast<mlir::RankedTensorType>(result.getType()).clone(extentsOf(graph::shapeOf(result), kept)));
   const Dims letters = without(einsum.outputs[0], repeated);
   einsum.outputs[0] = letters;
-  for (Dims& subscripts : llvm::concat<Dims>(einsum.inputs, einsum.outputs)) subscripts = translate(subscripts, letters, dims);
+  for (Dims& subscripts : llvm::concat<Dims>(einsum.inputs, einsum.outputs))
+    subscripts = translate(subscripts, letters, dims);
   StructuredOp(map).setRelation(einsum);
 }
 

@@ -30,7 +30,8 @@ void hoistPreparations(mlir::func::FuncOp function) {
 llvm::SmallVector<mlir::Block*> bodiesOnWafer(mlir::func::FuncOp function) {
   if (!readsBatch(function)) return {};
   for (graph::BlocksOp blocks : function.getOps<graph::BlocksOp>())
-    if (blocks.getSamples()) return llvm::map_to_vector(blocks.getBodies(), [](mlir::Region& body) { return &body.front(); });
+    if (blocks.getSamples())
+      return llvm::map_to_vector(blocks.getBodies(), [](mlir::Region& body) { return &body.front(); });
   return {&function.front()};
 }
 
@@ -44,16 +45,19 @@ Storage storageOf(mlir::Value tensor, mlir::Block& body) {
 }
 
 bool hasReaders(mlir::Value tensor) {
-  return llvm::any_of(tensor.getUsers(), [](mlir::Operation* user) { return !user->hasTrait<mlir::OpTrait::IsTerminator>(); });
+  return llvm::any_of(tensor.getUsers(),
+                      [](mlir::Operation* user) { return !user->hasTrait<mlir::OpTrait::IsTerminator>(); });
 }
 
 BufferType bufferTypeOf(mlir::Value tensor, const std::optional<Layout>& layout) {
-  return {.shape = graph::shapeOf(tensor), .element = graph::elementTypeOf(tensor), .layout = layout,
+  return {.shape = graph::shapeOf(tensor),
+          .element = graph::elementTypeOf(tensor),
+          .layout = layout,
           .half = graph::halfFormatOf(tensor)};
 }
 
 bool fitsWithRoomToSpare(mlir::Block& body, const CompileOptions& options) {
- constexpr double kFullest = 0.7;
+  constexpr double kFullest = 0.7;
   llvm::DenseSet<mlir::Value> live;
   double bytes = 0;
   double peak = 0;
@@ -88,11 +92,13 @@ Dims SampleDims::ofKernel(mlir::Operation* kernel, const Einsum& einsum) const {
 void SampleDims::follow(mlir::Block& block) {
   for (mlir::Operation& op : block) {
     if (auto take = mlir::dyn_cast<graph::TakeOp>(op)) {
-      Dims dims = take->getParentOfType<graph::BlocksOp>().getSamples() ? Dims{static_cast<int>(take.getDim())} : ofTensor(take.getInput());
+      Dims dims = take->getParentOfType<graph::BlocksOp>().getSamples() ? Dims{static_cast<int>(take.getDim())}
+                                                                        : ofTensor(take.getInput());
       ofTensor_[take] = std::move(dims);
     } else if (auto blocks = mlir::dyn_cast<graph::BlocksOp>(op)) {
       for (mlir::Region& body : blocks.getBodies()) follow(body.front());
-      for (const auto [result, yielded] : llvm::zip(op.getResults(), op.getRegion(0).front().getTerminator()->getOperands()))
+      for (const auto [result, yielded] :
+           llvm::zip(op.getResults(), op.getRegion(0).front().getTerminator()->getOperands()))
         ofTensor_.try_emplace(result, ofTensor(yielded));
     } else if (auto kernel = mlir::dyn_cast<graph::StructuredOp>(op)) {
       const Einsum einsum = kernel.relation();

@@ -22,12 +22,12 @@ void hoistPreparations(mlir::func::FuncOp function);
 /// The blocks whose kernels run on the wafer: the function's own, or those of its micro-batches.
 llvm::SmallVector<mlir::Block*> bodiesOnWafer(mlir::func::FuncOp function);
 
-/// For a tensor that a kernel of `body` reads or writes, however deep in it. A block that is taken is where its whole is.
+/// For a tensor that a kernel of `body` reads or writes, however deep in it. A block that is taken is where its whole
+/// is.
 Storage storageOf(mlir::Value tensor, mlir::Block& body);
 
 /// Whether anything reads a tensor but the terminator of its block.
 bool hasReaders(mlir::Value tensor);
-
 
 BufferType bufferTypeOf(mlir::Value tensor, const std::optional<Layout>& layout = std::nullopt);
 

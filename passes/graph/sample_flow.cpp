@@ -10,24 +10,29 @@
 namespace waferloom {
 
 SampleFlow::SampleFlow(mlir::func::FuncOp function, std::optional<int64_t> batchSize) {
-  const auto hasSamples = [](mlir::BlockArgument argument) { return isBatch(argument) && !graph::shapeOf(argument).empty(); };
+  const auto hasSamples = [](mlir::BlockArgument argument) {
+    return isBatch(argument) && !graph::shapeOf(argument).empty();
+  };
   if (const auto* first = llvm::find_if(function.getArguments(), hasSamples); first != function.getArguments().end())
     batchSize_ = graph::shapeOf(*first).front();
   batchSize_ = batchSize.value_or(batchSize_);
   if (batchSize_ == 1) return;
 
   findDims(function);
-  if (dims_.empty()) obstacle_ = fmt::format("the model reshapes its batch of {}, or has no input with that many samples", batchSize_);
+  if (dims_.empty())
+    obstacle_ = fmt::format("the model reshapes its batch of {}, or has no input with that many samples", batchSize_);
   for (const graph::StructuredOp kernel : function.getOps<graph::StructuredOp>())
     for (const mlir::OpResult result : kernel->getResults()) classify(result);
 }
 
 void SampleFlow::blame(mlir::Operation* op, std::string_view reason) {
   const Origin origin = graph::originOf(op->getLoc());
-  if (obstacle_.empty()) obstacle_ = fmt::format("{}{} {}", origin.op.empty() ? "a kernel" : origin.op, inModule(origin), reason);
+  if (obstacle_.empty())
+    obstacle_ = fmt::format("{}{} {}", origin.op.empty() ? "a kernel" : origin.op, inModule(origin), reason);
 }
 
-/// Tensors that do not come from the batch, such as dropout masks, have samples too. So dimensions are joined both ways.
+/// Tensors that do not come from the batch, such as dropout masks, have samples too. So dimensions are joined both
+/// ways.
 void SampleFlow::findDims(mlir::func::FuncOp function) {
   constexpr unsigned kSamples = 0;
   unsigned count = 1;
@@ -43,7 +48,8 @@ void SampleFlow::findDims(mlir::func::FuncOp function) {
     return entry->second + dim;
   };
   for (const mlir::BlockArgument argument : function.getArguments())
-    if (const Shape shape = graph::shapeOf(argument); isBatch(argument) && !shape.empty() && shape.front() == batchSize_)
+    if (const Shape shape = graph::shapeOf(argument);
+        isBatch(argument) && !shape.empty() && shape.front() == batchSize_)
       classes.join(kSamples, dimOf(argument, 0));
 
   std::vector<std::tuple<mlir::Operation*, unsigned, int>> kernels;
@@ -79,7 +85,8 @@ void SampleFlow::classify(mlir::OpResult result) {
     }
     // Scalars, such as the scale of the loss, do not count as weights.
     const auto argument = mlir::dyn_cast<mlir::BlockArgument>(tensor);
-    const bool isWeight = argument ? !isBatch(argument) && !graph::shapeOf(tensor).empty() : roundsAWeight(tensor.getDefiningOp());
+    const bool isWeight =
+        argument ? !isBatch(argument) && !graph::shapeOf(tensor).empty() : roundsAWeight(tensor.getDefiningOp());
     isActivation |= isWeight || activations_.contains(tensor);
   }
   if (isActivation) activations_.insert(result);

@@ -44,21 +44,24 @@ void splitFunction(mlir::func::FuncOp function, const CompileOptions& options) {
     fail(Status::Unsupported, "a batch of {} cannot be split into micro-batches of {} without changing the results: {}",
          flow.batchSize(), options.microBatch.size, flow.obstacle());
   hoistPreparations(function);
-  mlir::OpBuilder builder(&*llvm::find_if(function.front(), [](mlir::Operation& op) { return !mlir::isa<graph::IotaOp>(op) && !roundsAWeight(&op); }));
+  mlir::OpBuilder builder(&*llvm::find_if(
+      function.front(), [](mlir::Operation& op) { return !mlir::isa<graph::IotaOp>(op) && !roundsAWeight(&op); }));
 
   llvm::DenseMap<mlir::Value, mlir::Value> beforehand;
   for (const auto& [kernel, wanted] : coneOf(flow.denominators(), isKernelResult)) {
-    const auto copies = cloneFor(builder, kernel, wanted, [&](mlir::OpOperand& input) { return beforehand.lookup_or(input.get(), input.get()); },
-                                 [](mlir::OpResult result) { return result.getType(); });
+    const auto copies = cloneFor(
+        builder, kernel, wanted, [&](mlir::OpOperand& input) { return beforehand.lookup_or(input.get(), input.get()); },
+        [](mlir::OpResult result) { return result.getType(); });
     for (const unsigned number : wanted) beforehand[kernel->getResult(number)] = copies[number];
   }
   BlockPlan plan(flow.batchSize(), options.microBatch.size, flow.dims());
- plan.areMicroBatches = true;
+  plan.areMicroBatches = true;
   for (const auto& [tensor, copy] : beforehand)
     if (flow.isOfWholeBatch(tensor)) plan.replacements[tensor] = copy;
   plan.results = resultsOfSamples(function, flow, plan.replacements);
   if (!plan.results.empty()) {
-    plan.kernels = coneOf(plan.results, [&](mlir::Value tensor) { return isKernelResult(tensor) && !flow.isOfWholeBatch(tensor); });
+    plan.kernels = coneOf(plan.results,
+                          [&](mlir::Value tensor) { return isKernelResult(tensor) && !flow.isOfWholeBatch(tensor); });
     for (auto [whole, merged] : llvm::zip(plan.results, createBlocks(builder, plan).getResults()))
       whole.replaceAllUsesWith(merged);
   }

@@ -56,9 +56,22 @@ class DataflowBuilder {
 
     const auto [entry, isNew] = ids_.try_emplace(value, dataflow.tensors.size());
     if (isNew)
-      dataflow.tensors.push_back({.storage = storage, .type = bufferTypeOf(value), .isSpilled = isReturned(value),
-                                  .isCutOrJoined = blocks || value.getDefiningOp<graph::TakeOp>()});
+      dataflow.tensors.push_back({.storage = storage,
+                                  .type = bufferTypeOf(value),
+                                  .isSpilled = isReturned(value),
+                                  .rowDimsIfCut = storage == Storage::Sram ? rowDimsIfCut(value) : std::nullopt});
     return entry->second;
+  }
+
+  std::optional<Dims> rowDimsIfCut(mlir::Value tensor) const {
+    std::optional<int> cut;
+    if (auto take = tensor.getDefiningOp<graph::TakeOp>()) cut = static_cast<int>(take.getDim());
+    if (auto blocks = tensor.getDefiningOp<graph::BlocksOp>())
+      cut = blocks.joinedDimOf(mlir::cast<mlir::OpResult>(tensor).getResultNumber());
+    if (!cut) return std::nullopt;
+    Dims rows = without(samples_.ofTensor(tensor), {*cut});
+    rows.push_back(*cut);
+    return rows;
   }
 
   bool isReturned(mlir::Value value) const {
@@ -104,7 +117,8 @@ void chooseLayouts(mlir::ModuleOp module, const CompileOptions& options) {
     hoistPreparations(function);
     const DataflowBuilder built(function);
     mlir::Block& body = *bodiesOnWafer(function).front();
-    const bool isShortOfSram = options.sramPressure > 0 || !body.getOps<graph::BlocksOp>().empty() || !fitsWithRoomToSpare(body, options);
+    const bool isShortOfSram =
+        options.sramPressure > 0 || !body.getOps<graph::BlocksOp>().empty() || !fitsWithRoomToSpare(body, options);
     const LayoutChoice choice = searchRectangles(built.dataflow, options, isShortOfSram);
     for (const auto [kernel, placement] : llvm::zip(built.kernels, choice.placements))
       kernel->setAttr(grid::kPlacementAttr, grid::LayoutAttr::get(module.getContext(), placement));

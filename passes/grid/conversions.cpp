@@ -31,7 +31,8 @@ BufferType laidOut(BufferType type, const std::optional<Layout>& layout) {
 }
 
 double cyclesByWayOf(const std::optional<Layout>& stopover, const BufferType& needed, const Wafer& wafer) {
-  const double first = stopover ? movementCost(wafer, laidOut(needed, std::nullopt), laidOut(needed, stopover)).total() : 0;
+  const double first =
+      stopover ? movementCost(wafer, laidOut(needed, std::nullopt), laidOut(needed, stopover)).total() : 0;
   return first + movementCost(wafer, laidOut(needed, stopover), needed).total();
 }
 
@@ -64,8 +65,10 @@ std::optional<Layout> stopoverFor(const BufferType& needed, const CompileOptions
   const Layout& wanted = needed.layout.value();
   if (wanted.axes[kX].isSplit() || needed.shape.empty()) return std::nullopt;
   const Layout stopover = {wanted.rectangle, {{{allDims(needed.shape.size())}, {}}}};
-  const bool pays = 2 * cyclesByWayOf(stopover, needed, options.wafer) < cyclesByWayOf(std::nullopt, needed, options.wafer);
-  return pays && laidOut(needed, stopover).slotBytes() <= options.stagingBudgetBytes() ? std::optional(stopover) : std::nullopt;
+  const bool pays =
+      2 * cyclesByWayOf(stopover, needed, options.wafer) < cyclesByWayOf(std::nullopt, needed, options.wafer);
+  return pays && laidOut(needed, stopover).slotBytes() <= options.stagingBudgetBytes() ? std::optional(stopover)
+                                                                                       : std::nullopt;
 }
 
 double streamCycles(const BufferType& needed, const CompileOptions& options) {

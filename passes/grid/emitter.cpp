@@ -23,7 +23,8 @@ mlir::Value GridEmitter::part(mlir::Value whole, const Shape& shape, int dim, in
   return grid::PartOp::create(*this, whole.getType(), whole, grid::TensorAttr::get(context, type), dim, first);
 }
 
-void GridEmitter::move(MovementKind kind, mlir::Value source, mlir::Value destination, const grid::MovementOptions& options) {
+void GridEmitter::move(MovementKind kind, mlir::Value source, mlir::Value destination,
+                       const grid::MovementOptions& options) {
   grid::createMovement(*this, getLoc(), kind, source, destination, options);
 }
 
@@ -50,7 +51,8 @@ mlir::Value GridEmitter::bring(mlir::Value source, const Layout& layout, double 
 void GridEmitter::mapInto(mlir::Value output, mlir::ValueRange inputs, graph::BodyBuilder build) {
   const BufferType type = grid::typeOf(output);
   const Dims dims = allDims(type.shape.size());
-  const Kernel kernel = {.computation = Computation{.einsum = Einsum{std::vector(inputs.size(), dims), {dims}}}, .placement = type.layout};
+  const Kernel kernel = {.computation = Computation{.einsum = Einsum{std::vector(inputs.size(), dims), {dims}}},
+                         .placement = type.layout};
   graph::buildScalarBody(grid::createKernel(*this, getLoc(), kernel, inputs, output)->getRegion(0),
                          std::vector(inputs.size(), graph::toScalarType(context, type.element)), build);
 }

@@ -21,7 +21,11 @@ using Kind = ScheduledAction::Kind;
 class EvictionPlanner {
  public:
   EvictionPlanner(const Schedule& schedule, int64_t budgetBytes, double spillPrice)
-      : schedule_(schedule), budgetBytes_(budgetBytes), spillPrice_(spillPrice), states_(schedule.tensors.size()), visits_(schedule.steps.size()) {
+      : schedule_(schedule),
+        budgetBytes_(budgetBytes),
+        spillPrice_(spillPrice),
+        states_(schedule.tensors.size()),
+        visits_(schedule.steps.size()) {
     for (int step = 0; step < std::ssize(schedule.steps); ++step) {
       for (const int tensor : schedule.steps[step].inputs) states_[tensor].uses.insert(step);
       for (const int tensor : schedule.steps[step].streamedInputs) states_[tensor].isStreamed = true;
@@ -37,7 +41,7 @@ class EvictionPlanner {
         if (!nextUse(tensor, now_ + 1)) release(tensor);
     }
     std::erase_if(actions_, std::mem_fn(&Timed::isForgone));
- for (size_t action = 0; action < actions_.size(); ++action)
+    for (size_t action = 0; action < actions_.size(); ++action)
       if (actions_[action].what.kind == Kind::Fetch) fetchEarlier(action);
     std::vector<ScheduledAction> actions;
     actions.reserve(actions_.size());
@@ -58,7 +62,6 @@ class EvictionPlanner {
     std::optional<size_t> forgoneSpill;
     /// How many steps in the making have gathered it already.
     int holders = 0;
-    
   };
   struct Timed {
     ScheduledAction what;
@@ -81,7 +84,7 @@ class EvictionPlanner {
 
   void admit(int tensor) {
     if (resident_.insert(tensor).second) usedBytes_ += bytesOf(tensor);
- states_[tensor].forgoneSpill.reset();
+    states_[tensor].forgoneSpill.reset();
   }
 
   void spill(int tensor) {
@@ -94,7 +97,6 @@ class EvictionPlanner {
     if (states_[tensor].isStreamed) spill(tensor);
     resident_.erase(tensor);
     usedBytes_ -= bytesOf(tensor);
-    
   }
 
   void run(Kind kind, int number, const std::vector<int>& outputs) {
@@ -116,11 +118,17 @@ class EvictionPlanner {
       --states_[input].holders;
     }
     for (const int output : outputs) admit(output);
- 
+
     actions_.push_back({{kind, number, outputs}, usedBytes_ + step.scratchBytes, step.cycles});
   }
 
-  double priceOfSpill(int tensor) const { return spillPrice_ * schedule_.tensors[tensor].transferCycles; }
+  /// Recomputing can feed on itself. Once it has made the program many times as long, spills count as free.
+  double priceOfSpill(int tensor) const {
+    constexpr int64_t kMostRerunsOfAStep = 4;
+    return reruns_ > kMostRerunsOfAStep * std::ssize(schedule_.steps)
+               ? 0
+               : spillPrice_ * schedule_.tensors[tensor].transferCycles;
+  }
 
   /// What a tensor was to be computed from may have gone too. If that has made it dear, it is spilled after all.
   void recover(int tensor) {
@@ -134,7 +142,9 @@ class EvictionPlanner {
     const int writer = schedule_.tensors[tensor].writer;
     state.spentCycles += schedule_.steps[writer].cycles;
     std::vector<int> outputs = schedule_.steps[writer].outputs;
-    std::erase_if(outputs, [&](int other) { return other != tensor && (resident_.contains(other) || !nextUse(other, now_)); });
+    std::erase_if(outputs,
+                  [&](int other) { return other != tensor && (resident_.contains(other) || !nextUse(other, now_)); });
+    ++reruns_;
     run(Kind::Rerun, writer, outputs);
   }
 
@@ -149,9 +159,16 @@ class EvictionPlanner {
       chain.cycles += schedule_.steps[step].cycles;
       for (const int input : schedule_.steps[step].inputs) {
         const bool isAtHand = states_[input].isSpilled || (resident_.contains(input) && nextUse(input, now_));
-        isAtHand ? chain.starts.push_back(input) : open.push_back(schedule_.tensors[input].writer);
+        if (!isAtHand) open.push_back(schedule_.tensors[input].writer);
+        if (isAtHand && std::ranges::count(chain.starts, input) == 0) chain.starts.push_back(input);
       }
     }
+    // A checkpoint and one more are needed about then anyway. Any further start is kept, or fetched, only for this.
+    constexpr size_t kFreeStarts = 2;
+    const auto transferOf = [&](int start) { return schedule_.tensors[start].transferCycles; };
+    std::ranges::stable_sort(chain.starts, std::greater(), transferOf);
+    for (size_t start = kFreeStarts; start < chain.starts.size(); ++start)
+      chain.cycles += transferOf(chain.starts[start]);
     return chain;
   }
 
@@ -160,9 +177,9 @@ class EvictionPlanner {
     const State& state = states_[tensor];
     if (state.isSpilled || state.isStreamed || state.holders > 0) return std::nullopt;
     const double limitCycles = priceOfSpill(tensor) - state.burdenCycles - state.spentCycles;
-Chain chain = chainOf(tensor, limitCycles);
+    Chain chain = chainOf(tensor, limitCycles);
     if (chain.cycles > limitCycles) return std::nullopt;
-    
+
     return chain;
   }
 
@@ -171,7 +188,9 @@ Chain chain = chainOf(tensor, limitCycles);
     const std::optional<int> use = state.holders > 0 ? now_ : nextUse(tensor, now_);
     if (!use) return 0;
     const std::optional<Chain> chain = chainIfDropped(tensor);
-    const double cycles = chain ? chain->cycles + state.burdenCycles : priceOfSpill(tensor) * (state.isSpilled ? 0.5 : 1);
+    const double cycles =
+        chain ? chain->cycles + state.burdenCycles
+              : std::max(priceOfSpill(tensor), schedule_.tensors[tensor].transferCycles) * (state.isSpilled ? 0.5 : 1);
     return cycles / static_cast<double>(bytesOf(tensor)) / (*use - now_ + 1);
   }
 
@@ -179,7 +198,8 @@ Chain chain = chainOf(tensor, limitCycles);
     const std::optional<int> use = states_[tensor].holders > 0 ? now_ : nextUse(tensor, now_);
     if (const std::optional<Chain> chain = use ? chainIfDropped(tensor) : std::nullopt) {
       for (const int start : chain->starts) {
-        states_[start].burdenCycles = std::max(states_[start].burdenCycles, chain->cycles + states_[tensor].burdenCycles);
+        states_[start].burdenCycles =
+            std::max(states_[start].burdenCycles, chain->cycles + states_[tensor].burdenCycles);
         if (!nextUse(start, *use)) states_[start].uses.insert(*use);
       }
       states_[tensor].forgoneSpill = actions_.size();
@@ -198,7 +218,8 @@ Chain chain = chainOf(tensor, limitCycles);
       double lowest = std::numeric_limits<double>::infinity();
       for (const int tensor : resident_) {
         if (std::ranges::count(kept, tensor) > 0 || (!isUrgent && !isIdle(tensor))) continue;
-        if (const double score = evictionScore(tensor); score < lowest) std::tie(lowest, cheapest) = std::pair(score, tensor);
+        if (const double score = evictionScore(tensor); score < lowest)
+          std::tie(lowest, cheapest) = std::pair(score, tensor);
       }
       if (!cheapest) return;
       evict(*cheapest);
@@ -218,7 +239,8 @@ Chain chain = chainOf(tensor, limitCycles);
   void fetchEarlier(size_t action) {
     const int tensor = actions_[action].what.subject;
     const auto concerns = [&](const ScheduledAction& other) {
-      if (other.kind == Kind::Spill || other.kind == Kind::Fetch) return other.kind == Kind::Fetch || other.subject == tensor;
+      if (other.kind == Kind::Spill || other.kind == Kind::Fetch)
+        return other.kind == Kind::Fetch || other.subject == tensor;
       const Schedule::Step& step = schedule_.steps[other.subject];
       return std::ranges::count(step.inputs, tensor) + std::ranges::count(step.streamedOutputs, tensor) > 0;
     };
@@ -233,13 +255,14 @@ Chain chain = chainOf(tensor, limitCycles);
 
   const Schedule& schedule_;
   int64_t budgetBytes_;
- double spillPrice_;
+  double spillPrice_;
   int64_t fetchReserveBytes_ = 0;
   std::vector<State> states_;
   std::set<int> resident_;
   int64_t usedBytes_ = 0;
   int now_ = 0;
- 
+  int64_t reruns_ = 0;
+
   std::vector<Timed> actions_;
   /// For each step, the last search that came by.
   std::vector<int64_t> visits_;

@@ -63,7 +63,8 @@ Footprints::Work Footprints::workOfKernel(graph::StructuredOp kernel) {
   }
   for (const auto [result, subscripts] : llvm::zip(kernel->getResults(), work.einsum.outputs)) {
     const Layout produced = resultLayout(*placement, work.extents, subscripts, work.combine);
-    if (produced.partial() || !rests(result)) staged.push_back({subscripts, bufferTypeOf(result, produced).slotBytes()});
+    if (produced.partial() || !rests(result))
+      staged.push_back({subscripts, bufferTypeOf(result, produced).slotBytes()});
   }
   const double streamCycles = linkCycles(options_.wafer, placement->rectangle.size[kX], streamedBytes);
   return {chooseSlicing(work, *placement, staged, options_.stagingBudgetBytes()).stagedBytes,

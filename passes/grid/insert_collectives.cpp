@@ -103,7 +103,8 @@ class ProgramBuilder {
 
   void lower(graph::TakeOp take) {
     const int64_t first = take->getParentOfType<graph::BlocksOp>().firstOf(*take->getParentRegion());
-    buffers_[take] = emit_.part(buffers_[take.getInput()], graph::shapeOf(take), static_cast<int>(take.getDim()), first);
+    buffers_[take] =
+        emit_.part(buffers_[take.getInput()], graph::shapeOf(take), static_cast<int>(take.getDim()), first);
   }
 
   void lower(graph::SpillOp spill) {
@@ -130,7 +131,8 @@ class ProgramBuilder {
   void startSpill(graph::SpillOp spill, mlir::Value source) {
     const std::optional<Layout> stopover = stopoverFor(grid::typeOf(source), options_);
     buffers_[spill] = emit_.allocate(bufferTypeOf(spill));
-    emit_.move(MovementKind::Spill, stopover ? emit_.bring(source, *stopover) : source, buffers_[spill], {.async = !stopover});
+    emit_.move(MovementKind::Spill, stopover ? emit_.bring(source, *stopover) : source, buffers_[spill],
+               {.async = !stopover});
     if (!stopover) arriving_.insert(spill);
   }
 
@@ -146,9 +148,10 @@ class ProgramBuilder {
       const Dims& subscripts = work.einsum.outputs[result.getResultNumber()];
       return emit_.allocate(bufferTypeOf(result, resultLayout(*placement, work.extents, subscripts, work.combine)));
     });
-    mlir::Operation* kernel = grid::createKernel(emit_, op.getLoc(), {.computation = work, .placement = placement}, inputs, outputs);
+    mlir::Operation* kernel =
+        grid::createKernel(emit_, op.getLoc(), {.computation = work, .placement = placement}, inputs, outputs);
     if (work.kind == KernelKind::Map) bodies_.emplace_back(&op->getRegion(0), &kernel->getRegion(0));
-++kernelCount_;
+    ++kernelCount_;
     for (const auto [result, buffer] : llvm::zip(op->getResults(), outputs)) settle(result, buffer);
   }
 
@@ -179,16 +182,20 @@ class ProgramBuilder {
 
   static int64_t samplesOf(graph::BlocksOp blocks, mlir::Region& body) {
     const auto takes = body.getOps<graph::TakeOp>();
-    return takes.empty() ? static_cast<int64_t>(blocks.getSize()) : graph::shapeOf(*takes.begin())[(*takes.begin()).getDim()];
+    return takes.empty() ? static_cast<int64_t>(blocks.getSize())
+                         : graph::shapeOf(*takes.begin())[(*takes.begin()).getDim()];
   }
 
   /// The result's own targets, if the blocks can go straight there. Else a new buffer.
   std::vector<Target> destinationsOf(graph::BlocksOp blocks, mlir::OpResult result) {
     const std::optional<Combine> combine = blocks.combineOf(result.getResultNumber());
     const bool leaves = leavesBlockwise(result);
-    const auto takesBlocks = [&](const Target& target) { return !target.argument && (!combine || target.combine == combine); };
+    const auto takesBlocks = [&](const Target& target) {
+      return !target.argument && (!combine || target.combine == combine);
+    };
     if (leaves && !hasReaders(result) && llvm::all_of(targets_[result], takesBlocks)) return targets_[result];
-    buffers_[result] = emit_.allocate(bufferTypeOf(result, leaves ? std::nullopt : std::optional(restingLayoutOf(result))));
+    buffers_[result] =
+        emit_.allocate(bufferTypeOf(result, leaves ? std::nullopt : std::optional(restingLayoutOf(result))));
     if (combine) emit_.fillWithIdentity(buffers_[result], *combine);
     return {{buffers_[result], combine}};
   }
@@ -199,7 +206,8 @@ class ProgramBuilder {
     if (grid::wholeOf(source).getDefiningOp<grid::IotaOp>()) return source;
     const BufferType held = grid::typeOf(source);
     const double density = densityOf(use.getOwner(), held, /*isWeight=*/!held.layout);
-    if (const std::optional<Layout> stopover = held.layout ? std::nullopt : stopoverFor(bufferTypeOf(use.get(), layout), options_))
+    if (const std::optional<Layout> stopover =
+            held.layout ? std::nullopt : stopoverFor(bufferTypeOf(use.get(), layout), options_))
       return emit_.bring(emit_.bring(source, *stopover, density), layout, density);
     if (!held.layout || density < 1) return emit_.bring(source, layout, density);
     if (GridEmitter::holds(source, layout)) return source;
@@ -249,15 +257,17 @@ class ProgramBuilder {
 
     if (produced.layout->partial() && rests(result)) {
       buffers_[result] = emit_.allocate(bufferTypeOf(result, restingLayoutOf(result)));
-      emit_.move(MovementKind::Reduce, buffer, buffers_[result], {.density = densityOf(result.getOwner(), produced, /*isWeight=*/false)});
+      emit_.move(MovementKind::Reduce, buffer, buffers_[result],
+                 {.density = densityOf(result.getOwner(), produced, /*isWeight=*/false)});
     }
     const mlir::Value complete = buffers_[result];
-    for (const Target& target : llvm::make_filter_range(targets, std::mem_fn(&Target::isInSram))) store(complete, target);
+    for (const Target& target : llvm::make_filter_range(targets, std::mem_fn(&Target::isInSram)))
+      store(complete, target);
     for (mlir::Operation* user : result.getUsers())
       if (auto spill = mlir::dyn_cast<graph::SpillOp>(user)) startSpill(spill, complete);
   }
 
-void store(mlir::Value buffer, const Target& target, double density = 1) {
+  void store(mlir::Value buffer, const Target& target, double density = 1) {
     const std::optional<Layout> destination = grid::typeOf(target.buffer).layout;
     if (!grid::typeOf(buffer).layout) {
       emit_.combineInto(target.buffer, buffer, target.combine);

@@ -43,14 +43,17 @@ std::set<Layout> placementsOf(const Computation& work, Dims sampleDims, const Re
   Dims single = allDims(work.extents.size());
   std::erase_if(single, [&](int dim) { return work.extents[dim] > 1; });
   sampleDims = rectangle.size[kY] > 1 ? without(sampleDims, single) : Dims();
-  const auto splitsAlong = [&](int axis, const Dims& dims) { return runsOf(rectangle.size[axis] > 1 ? without(dims, single) : Dims()); };
+  const auto splitsAlong = [&](int axis, const Dims& dims) {
+    return runsOf(rectangle.size[axis] > 1 ? without(dims, single) : Dims());
+  };
   const std::vector<Dims> tensors = work.einsum.subscripts();
   std::set<Dims> rows;
   for (const Dims& tensor : tensors)
     for (const Dims& y : splitsAlong(kY, tensor))
       if (sampleDims.empty() || (!y.empty() && contains(sampleDims, y.front()))) rows.insert(y);
   for (const int sample : sampleDims)
-    for (const int other : without(without(allDims(work.extents.size()), single), {sample})) rows.insert({sample, other});
+    for (const int other : without(without(allDims(work.extents.size()), single), {sample}))
+      rows.insert({sample, other});
 
   std::set<Layout> placements;
   for (const Dims& y : rows)
@@ -146,7 +149,7 @@ class LayoutSearch {
  private:
   using TypeId = PriceList::TypeId;
 
-  using OperandKey = std::tuple<Storage, bool, TypeId>;
+  using OperandKey = std::tuple<Storage, std::optional<Dims>, TypeId>;
 
   struct Candidate {
     Layout placement;
@@ -175,13 +178,14 @@ class LayoutSearch {
     std::vector<OperandKey> operands;
     operands.reserve(node.operands.size());
     for (const int id : node.operands)
-      operands.emplace_back(dataflow_.tensors[id].storage, dataflow_.tensors[id].isCutOrJoined, edges_[id].external);
+      operands.emplace_back(dataflow_.tensors[id].storage, dataflow_.tensors[id].rowDimsIfCut, edges_[id].external);
     const auto [entry, isNew] = candidatesByKernel_.try_emplace({node.work, node.sampleDims, operands});
     std::vector<Candidate>& candidates = entry->second;
     if (!isNew) return candidates;
     // A tensor that all samples share, such as a table of positions, may fit only if the samples leave their rows.
     for (const Dims& sampleDims : {node.sampleDims, Dims()}) {
-      for (const Layout& placement : placementsOf(node.work, sampleDims, rectangle_)) candidates.push_back(price(node, placement));
+      for (const Layout& placement : placementsOf(node.work, sampleDims, rectangle_))
+        candidates.push_back(price(node, placement));
       std::ranges::stable_sort(candidates, {}, &Candidate::cost);
       if (sampleDims.empty() || candidates.front().fits) break;
     }
@@ -203,15 +207,20 @@ class LayoutSearch {
       type.layout = i < work.einsum.inputs.size() ? operandLayout(placement, work.extents, subscripts[i])
                                                   : resultLayout(placement, work.extents, subscripts[i], work.combine);
       const TypeId id = candidate.operands.emplace_back(prices_.idOf(type));
-      const int64_t wholeExtent = elementCount(extentsOf(work.extents, without(without(subscripts[i], placement.axes[kX].dims), placement.axes[kY].dims)));
+      const int64_t wholeExtent = elementCount(
+          extentsOf(work.extents, without(without(subscripts[i], placement.axes[kX].dims), placement.axes[kY].dims)));
       candidate.sliceCounts.push_back(std::clamp<int64_t>(prices_.bytes(id) / budgetBytes, 1, wholeExtent));
       if (tensor.storage == Storage::Iota) continue;
       if (tensor.storage == Storage::External) {
         candidate.cost += streamCycles(type, options_);
-      } else if (tensor.isCutOrJoined) {
-        candidate.cost += static_cast<double>(tileWavelets(type)) * options_.wafer.cyclesPerWavelet;
+      } else if (const std::optional<Dims>& rows = tensor.rowDimsIfCut) {
+        BufferType usual = tensor.type;
+        usual.layout = Layout{rectangle_, {{{without(allDims(usual.shape.size()), *rows)}, {*rows}}}};
+        const PriceList::Price& price = prices_.price(prices_.idOf(usual), id);
+        candidate.cost += price.cycles + static_cast<double>(candidate.sliceCounts.back() - 1) * price.latencyCycles;
       }
-      surplusBytes += surpluses.emplace_back(subscripts[i], prices_.bytes(id) - type.tensorBytes() / rectangle_.peCount()).bytes;
+      surplusBytes +=
+          surpluses.emplace_back(subscripts[i], prices_.bytes(id) - type.tensorBytes() / rectangle_.peCount()).bytes;
     }
     const int64_t thinnestBytes = chooseSlicing(work, placement, surpluses, budgetBytes / 4).stagedBytes;
     candidate.fits = thinnestBytes <= budgetBytes;
@@ -232,11 +241,15 @@ class LayoutSearch {
                                        : price.cycles + static_cast<double>(slices - 1) * price.latencyCycles);
   }
 
-  double restingCost(int64_t bytes, const Edge& edge) const {
+  /// Copies of a tensor that stays may take only a small part of SRAM.
+  double restingCost(TypeId resting, const Edge& edge) const {
+    const int64_t bytes = prices_.bytes(resting);
+    const int64_t evenBytes = prices_.type(resting).tensorBytes() / rectangle_.peCount();
+    const int64_t sramBytes = options_.wafer.usableSramBytes();
     const double shareOfStep =
         static_cast<double>(edge.readers.back().node - edge.writer.node) / static_cast<double>(chosen_.size());
     return static_cast<double>(bytes) * shareOfStep * options_.cyclesPerHeldByte() +
-           excessCost(bytes, options_.wafer.usableSramBytes() / 4);
+           excessCost(bytes, std::clamp(3 * evenBytes, sramBytes / 12, sramBytes / 4));
   }
 
   TypeId typeAt(const Use& use) const {
@@ -245,14 +258,16 @@ class LayoutSearch {
 
   /// The collectives and the room that a tensor takes between its writer and those readers that are placed.
   double tensorCost(int tensor) {
-    if (dataflow_.tensors[tensor].storage != Storage::Sram || dataflow_.tensors[tensor].isCutOrJoined) return 0;
+    if (dataflow_.tensors[tensor].storage != Storage::Sram || dataflow_.tensors[tensor].rowDimsIfCut) return 0;
     const Edge& edge = edges_[tensor];
     const TypeId produced = typeAt(edge.writer);
-    double cost = dataflow_.tensors[tensor].isSpilled ? roundsOf(edge.writer.node) * prices_.cycles(produced, edge.external) : 0;
+    double cost =
+        dataflow_.tensors[tensor].isSpilled ? roundsOf(edge.writer.node) * prices_.cycles(produced, edge.external) : 0;
     if (edge.readers.empty()) return cost;
 
     const TypeId resting = prices_.resting(produced, typeAt(edge.readers.front()));
-    cost += stagingCost(prices_.price(produced, resting), edge.writer) + roundsOf(edge.readers.back().node) * restingCost(prices_.bytes(resting), edge);
+    cost += stagingCost(prices_.price(produced, resting), edge.writer) +
+            roundsOf(edge.readers.back().node) * restingCost(resting, edge);
     const Use* previous = nullptr;
     for (const Use& reader : edge.readers) {
       const TypeId needed = typeAt(reader);
@@ -316,8 +331,7 @@ class LayoutSearch {
   const CompileOptions& options_;
   PriceList prices_;
   std::vector<Edge> edges_;
-  std::map<std::tuple<Computation, Dims, std::vector<OperandKey>>, std::vector<Candidate>>
-      candidatesByKernel_;
+  std::map<std::tuple<Computation, Dims, std::vector<OperandKey>>, std::vector<Candidate>> candidatesByKernel_;
   std::vector<const std::vector<Candidate>*> candidates_;
   std::vector<const Candidate*> chosen_;
 };

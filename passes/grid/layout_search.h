@@ -16,8 +16,9 @@ struct Dataflow {
     /// Without a layout.
     BufferType type;
     bool isSpilled = false;
-    /// A block of a larger tensor, or one joined from blocks. It moves whatever the layouts are, so it ties none together.
-    bool isCutOrJoined = false;
+    /// Set for a block of a larger tensor, and for one joined from blocks. It moves whatever the layouts are, so it
+    /// ties none together. It is priced as if it lay with these dimensions along y, and the others along x.
+    std::optional<Dims> rowDimsIfCut;
   };
   struct Node {
     Computation work;

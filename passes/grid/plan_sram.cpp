@@ -45,7 +45,8 @@ std::vector<Tenant> tenantsOf(Program& program) {
   std::vector<Tenant> tenants;
   for (auto [buffer, life] : llvm::zip(program.buffers, liveRanges(program)))
     if (buffer.hasTiles())
-      tenants.push_back({&buffer, buffer.type.layout.value().rectangle, life, roundUp(buffer.type.bytesPerPe(), kAddressAlignment)});
+      tenants.push_back(
+          {&buffer, buffer.type.layout.value().rectangle, life, roundUp(buffer.type.bytesPerPe(), kAddressAlignment)});
   std::ranges::stable_sort(tenants, std::greater(), &Tenant::bytes);
   return tenants;
 }
@@ -58,13 +59,14 @@ int64_t placeInOrder(std::vector<Tenant>& tenants, int64_t firstAddress) {
   std::vector<Interval> taken;
   int64_t end = firstAddress;
   for (Tenant& tenant : tenants) {
-    const Interval periods = {tenant.life.begin / kInstructionsPerPeriod, ceilDiv(tenant.life.end, kInstructionsPerPeriod)};
+    const Interval periods = {tenant.life.begin / kInstructionsPerPeriod,
+                              ceilDiv(tenant.life.end, kInstructionsPerPeriod)};
     byPeriod.resize(std::max<size_t>(byPeriod.size(), periods.end));
     taken.clear();
     for (int64_t period = periods.begin; period < periods.end; ++period) {
       for (const Tenant* other : byPeriod[period])
-        if (std::max(other->life.begin / kInstructionsPerPeriod, periods.begin) == period && overlap(other->life, tenant.life) &&
-            other->rectangle.overlaps(tenant.rectangle))
+        if (std::max(other->life.begin / kInstructionsPerPeriod, periods.begin) == period &&
+            overlap(other->life, tenant.life) && other->rectangle.overlaps(tenant.rectangle))
           taken.push_back({other->address, other->address + other->bytes});
       byPeriod[period].push_back(&tenant);
     }

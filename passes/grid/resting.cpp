@@ -28,7 +28,8 @@ Layout restingLayoutOfMerged(graph::BlocksOp blocks, mlir::OpResult result) {
   // Each block has to move anyway, so it may as well go where it is wanted, but without the copies.
   std::optional<Layout> wanted = neededFirst(result);
   for (const int axis : kAxes)
-    if (wanted && (!wanted->axes[axis].isSplit() || wanted->axes[axis].spread > 1)) dealOutRest(*wanted, axis, graph::shapeOf(result).size());
+    if (wanted && (!wanted->axes[axis].isSplit() || wanted->axes[axis].spread > 1))
+      dealOutRest(*wanted, axis, graph::shapeOf(result).size());
   const auto bytesUnder = [&](const Layout& candidate) { return bufferTypeOf(result, candidate).slotBytes(); };
   return wanted && bytesUnder(*wanted) <= 2 * bytesUnder(layout) ? *wanted : layout;
 }

@@ -1,4 +1,5 @@
-// The layouts that follow from the kernels' placements: what each reads, what it leaves, and how that then lies in SRAM.
+// The layouts that follow from the kernels' placements: what each reads, what it leaves, and how that then lies in
+// SRAM.
 #pragma once
 
 #include "ir/graph/ops.h"

@@ -9,9 +9,9 @@
 #include <set>
 
 #include "ir/grid/ops.h"
-#include "passes/grid/conversions.h"
 #include "passes/graph/blocks.h"
 #include "passes/graph/residence.h"
+#include "passes/grid/conversions.h"
 #include "passes/grid/evictions.h"
 #include "passes/grid/footprint.h"
 #include "passes/grid/resting.h"
@@ -57,7 +57,7 @@ void cutIfTooLarge(graph::StructuredOp kernel, Footprints& footprints, int64_t b
   BlockPlan plan(extents[*dim], blockSizeFor(extents[*dim], extents[*dim] / count), {{kernel, *dim}});
   plan.results = kernel->getResults();
   plan.kernels = coneOf(plan.results, [](mlir::Value /*input*/) { return false; });
-  
+
   mlir::OpBuilder builder(kernel);
   kernel->replaceAllUsesWith(createBlocks(builder, plan));
 }
@@ -65,12 +65,16 @@ void cutIfTooLarge(graph::StructuredOp kernel, Footprints& footprints, int64_t b
 class SramSaver {
  public:
   SramSaver(mlir::Block& body, const CompileOptions& options)
-      : body_(body), options_(options), budgetBytes_(tensorBudgetBytes(body, options)), builder_(body.getParent()->getContext()) {}
+      : body_(body),
+        options_(options),
+        budgetBytes_(tensorBudgetBytes(body, options)),
+        builder_(body.getParent()->getContext()) {}
 
   void run() {
     cutLargeKernels();
     Footprints footprints(body_, options_);
-    for (mlir::Operation& op : llvm::make_filter_range(body_.without_terminator(), runsOnWafer)) addStep(op, footprints);
+    for (mlir::Operation& op : llvm::make_filter_range(body_.without_terminator(), runsOnWafer))
+      addStep(op, footprints);
     const std::vector<ScheduledAction> actions = planEvictions(schedule_, budgetBytes_, options_.spillPrice);
     const auto streams = [](const Schedule::Step& step) { return !step.streamedOutputs.empty(); };
     if (actions.size() == ops_.size() && llvm::none_of(schedule_.steps, streams)) return;
@@ -106,10 +110,9 @@ class SramSaver {
       if (bytes == 0) continue;
       const Layout layout = restingLayoutOf(result);
       const double transferCycles = streamCycles(bufferTypeOf(result, layout), options_);
-step.outputs.push_back(numbers_[result] = static_cast<int>(versions_.size()));
+      step.outputs.push_back(numbers_[result] = static_cast<int>(versions_.size()));
       versions_.push_back({.inSram = result, .layout = layout});
-      schedule_.tensors.push_back({bytes, transferCycles,
-                                   static_cast<int>(ops_.size())});
+      schedule_.tensors.push_back({bytes, transferCycles, static_cast<int>(ops_.size())});
     }
     if (auto blocks = mlir::dyn_cast<graph::BlocksOp>(op)) streamWhatDoesNotFit(blocks, step);
     schedule_.steps.push_back(std::move(step));
@@ -126,7 +129,8 @@ step.outputs.push_back(numbers_[result] = static_cast<int>(versions_.size()));
       const bool isOutput = value.getOwner() == blocks;
       const std::optional<Combine> combine = isOutput ? blocks.combineOf(value.getResultNumber()) : std::nullopt;
       const auto readsWhole = [&](mlir::Operation* user) {
-        return isOutput ? user->hasTrait<mlir::OpTrait::IsTerminator>() : blocks->isAncestor(user) && !mlir::isa<graph::TakeOp>(user);
+        return isOutput ? user->hasTrait<mlir::OpTrait::IsTerminator>()
+                        : blocks->isAncestor(user) && !mlir::isa<graph::TakeOp>(user);
       };
       if (combine != Combine::Max && llvm::none_of(value.getUsers(), readsWhole))
         candidates.emplace_back(combine.has_value(), -schedule_.tensors[tensor].bytes, tensor);
@@ -143,7 +147,8 @@ step.outputs.push_back(numbers_[result] = static_cast<int>(versions_.size()));
 
   void apply(const ScheduledAction& action) {
     builder_.setInsertionPoint(next_ < ops_.size() ? ops_[next_] : body_.getTerminator());
-    if (action.kind == ScheduledAction::Kind::Run || action.kind == ScheduledAction::Kind::Rerun) return applyStep(action);
+    if (action.kind == ScheduledAction::Kind::Run || action.kind == ScheduledAction::Kind::Rerun)
+      return applyStep(action);
     Versions& versions = versions_[action.subject];
     if (action.kind == ScheduledAction::Kind::Spill) {
       versions.spilled = graph::SpillOp::create(builder_, versions.inSram.getLoc(), versions.inSram);
@@ -174,7 +179,8 @@ step.outputs.push_back(numbers_[result] = static_cast<int>(versions_.size()));
       const int tensor = numbers_.lookup_or(first, -1);
       if (llvm::is_contained(action.tensors, tensor)) numbers_[versions_[tensor].inSram = result] = tensor;
       if (op == original && llvm::is_contained(step.streamedOutputs, tensor))
-        numbers_[versions_[tensor].spilled = graph::SpillOp::create(builder_, result.getLoc(), result, /*blockwise=*/true)] = tensor;
+        numbers_[versions_[tensor].spilled =
+                     graph::SpillOp::create(builder_, result.getLoc(), result, /*blockwise=*/true)] = tensor;
     }
   }
 

@@ -12,7 +12,10 @@ class SramOverflow : public Error {
  public:
   SramOverflow(const std::string& message, int64_t neededBytesPerPe, std::optional<int64_t> microBatchSize = {},
                std::vector<MicroBatchTrial> trials = {})
-      : Error(Status::DoesNotFit, message), neededBytesPerPe_(neededBytesPerPe), microBatchSize_(microBatchSize), trials_(std::move(trials)) {}
+      : Error(Status::DoesNotFit, message),
+        neededBytesPerPe_(neededBytesPerPe),
+        microBatchSize_(microBatchSize),
+        trials_(std::move(trials)) {}
 
   int64_t neededBytesPerPe() const { return neededBytesPerPe_; }
   /// The size that came nearest, and all that were tried.

@@ -57,7 +57,10 @@ std::vector<StagedTile> stagedTilesOf(mlir::Operation* kernel, const Einsum& ein
               ? mlir::isa<grid::StreamOp, grid::GatherOp, grid::ReshardOp>(user) && user->getOperand(1) == buffer
               : mlir::isa<grid::ReduceOp, grid::SpillOp>(user) && followsDirectly(user, kernel);
       if (stages && !user->hasAttr("async"))
-        tiles.push_back({buffer, user, {subscripts, grid::typeOf(buffer).slotBytes(), mlir::isa<grid::StreamOp>(user) ? kOverlappedSlots : 1}});
+        tiles.push_back(
+            {buffer,
+             user,
+             {subscripts, grid::typeOf(buffer).slotBytes(), mlir::isa<grid::StreamOp>(user) ? kOverlappedSlots : 1}});
     }
   }
   // A tensor that is streaming in cannot be spilled over until the loop has ended, nor can two spills share one.
@@ -82,7 +85,8 @@ void overlapLargest(std::vector<StagedTile>& tiles, int64_t budgetBytes) {
   for (const StagedTile& tile : tiles) bytes += tile.shape.bytes;
   if (!makesALongLoop(bytes, budgetBytes)) return;
   for (const auto qualifies : {+gathers, +spills}) {
-    const auto largest = std::ranges::max_element(tiles, {}, [&](const StagedTile& tile) { return qualifies(tile) ? tile.shape.bytes : 0; });
+    const auto largest = std::ranges::max_element(
+        tiles, {}, [&](const StagedTile& tile) { return qualifies(tile) ? tile.shape.bytes : 0; });
     if (qualifies(*largest)) largest->shape.slots = kOverlappedSlots;
   }
 }
@@ -158,7 +162,8 @@ class WeightStreamer {
     if (!worksInPlace(op, kernel.computation.einsum)) {
       overlapLargest(tiles, budgetBytes_);
       const auto shapes = llvm::map_range(tiles, std::mem_fn(&StagedTile::shape));
-      kernel.slice = chooseSlicing(kernel.computation, *kernel.placement, {shapes.begin(), shapes.end()}, budgetBytes_).slice;
+      kernel.slice =
+          chooseSlicing(kernel.computation, *kernel.placement, {shapes.begin(), shapes.end()}, budgetBytes_).slice;
     }
     mlir::Operation* step = kernel.slice ? sliceKernel(op, kernel, tiles) : op;
 

@@ -148,20 +148,21 @@ class Exchange {
     const Rectangle involved = source_.layout().rectangle.around(destination_.layout().rectangle);
     const int64_t ports = involved.origin[kY] == kPortRow ? 1 : 0;
     const Interval columns = {involved.origin[kX], involved.end(kX)};
-    builder_.edit(strip(kX, columns, {kPortRow, kPortRow + ports}), [&](Builder::Draft& port) { emit(port, options_.asyncOnPorts); });
+    builder_.edit(strip(kX, columns, {kPortRow, kPortRow + ports}),
+                  [&](Builder::Draft& port) { emit(port, options_.asyncOnPorts); });
     builder_.edit(strip(kX, columns, {involved.origin[kY] + ports, involved.end(kY)}),
                   [&](Builder::Draft& pe) { emit(pe, options_.async); });
   }
-
-  
 
  private:
   Scalar scalar() const { return destination_.half() ? pairOf(*destination_.half()) : source_.scalar(); }
 
   /// A last element without a partner goes twice.
-  void appendRuns(std::vector<Span>& runs, const PlacedTensor& tensor, const Position& position, const std::vector<Box>& boxes) const {
+  void appendRuns(std::vector<Span>& runs, const PlacedTensor& tensor, const Position& position,
+                  const std::vector<Box>& boxes) const {
     tensor.appendRuns(runs, position, boxes);
-    if (tensor.waveletCount(boxes) % positionsPerElement(scalar()) != 0) runs.push_back({runs.back().last(), runs.back().last() + 1});
+    if (tensor.waveletCount(boxes) % positionsPerElement(scalar()) != 0)
+      runs.push_back({runs.back().last(), runs.back().last() + 1});
   }
 
   int arrivalColor() const { return options_.colors[isRelayed_ ? 1 : 0]; }
@@ -210,7 +211,8 @@ class Exchange {
     }
     if (!async) vectors.back().microthread.reset();
     for (Vector& vector : vectors) builder_.append(draft, std::move(vector));
-    if (!async && vectors.size() > 1) builder_.wait(draft, 1U << options_.microthreads[Send] | 1U << options_.microthreads[Relay]);
+    if (!async && vectors.size() > 1)
+      builder_.wait(draft, 1U << options_.microthreads[Send] | 1U << options_.microthreads[Relay]);
   }
 
   Builder& builder_;
@@ -222,7 +224,8 @@ class Exchange {
 
 }  // namespace
 
-void exchange(Builder& builder, const PlacedTensor& source, const PlacedTensor& destination, const ExchangeOptions& options) {
+void exchange(Builder& builder, const PlacedTensor& source, const PlacedTensor& destination,
+              const ExchangeOptions& options) {
   Exchange(builder, source, destination, options).plan();
 }
 

@@ -20,6 +20,6 @@ struct ExchangeOptions {
 /// Gives every holder of `destination` its elements from the nearest holder of `source`. This one plan is the point-to-
 /// point transfer, the broadcast, the all-gather, the transpose, the stream and the spill.
 void exchange(Builder& builder, const PlacedTensor& source, const PlacedTensor& destination,
-                  const ExchangeOptions& options);
+              const ExchangeOptions& options);
 
 }  // namespace waferloom::pe

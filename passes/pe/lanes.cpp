@@ -13,7 +13,8 @@ constexpr int kFirstFreeMicrothread = 3;
 
 /// Beside those of collectives and spills. A port sends on each, and a PE receives.
 int64_t freeColorCount(const Wafer& wafer) {
-  return std::min({wafer.colors - kFirstFreeColor, std::ssize(wafer.inputQueueWords) - 2, std::ssize(wafer.outputQueueWords)});
+  return std::min(
+      {wafer.colors - kFirstFreeColor, std::ssize(wafer.inputQueueWords) - 2, std::ssize(wafer.outputQueueWords)});
 }
 
 }  // namespace
@@ -65,7 +66,9 @@ Lanes::Kind Lanes::kindOf(const Movement& movement) const {
   if (movement.kind == MovementKind::Spill) return movement.async ? LaggingSpill : Spill;
   const Layout& from = program_.buffers[movement.source].type.layout.value();
   const Layout& to = program_.buffers[movement.destination].type.layout.value();
-  return movement.async && movement.slice && !program_.buffers[movement.source].part && keepsOneAxis(from, to) ? GatherAhead : Collective;
+  return movement.async && movement.slice && !program_.buffers[movement.source].part && keepsOneAxis(from, to)
+             ? GatherAhead
+             : Collective;
 }
 
 ExchangeOptions Lanes::take(const Movement& movement) {

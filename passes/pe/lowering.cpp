@@ -35,7 +35,8 @@ Lowering::Lowering(const waferloom::Program& program, const Wafer& wafer, std::o
       wafer_(wafer),
       algorithm_(algorithm),
       builder_(withoutCode(program)),
-      readerCounts_(program.buffers.size()), lanes_(program, wafer) {
+      readerCounts_(program.buffers.size()),
+      lanes_(program, wafer) {
   waferloom::walk(program.body, [&](const waferloom::Instruction& instruction) {
     if (const auto* kernel = std::get_if<Kernel>(&instruction.action))
       kernelNumbers_.try_emplace(kernel, kernelNumbers_.size());
@@ -51,13 +52,13 @@ void Lowering::lower(const waferloom::Instruction& instruction, int64_t iteratio
 void Lowering::lower(const Kernel& kernel, const waferloom::Instruction& instruction, int64_t iteration) {
   orderExternalAccesses(instruction);
   const Rectangle firstPort = {.origin = {0, kPortRow}};
-  builder_.append(kernel.placement ? kernel.placement->rectangle : firstPort,
-                  Call{numberOf(kernel), iteration});
+  builder_.append(kernel.placement ? kernel.placement->rectangle : firstPort, Call{numberOf(kernel), iteration});
 }
 
 int Lowering::numberOf(const Kernel& kernel) {
   const int number = kernelNumbers_.at(&kernel);
-  if (std::ranges::none_of(kernel.inputs, [&](BufferId id) { return program_.buffers[id].part.has_value(); })) return number;
+  if (std::ranges::none_of(kernel.inputs, [&](BufferId id) { return program_.buffers[id].part.has_value(); }))
+    return number;
   waferloom::Instruction copy = builder_.local().body[number];
   for (BufferId& input : std::get<Kernel>(copy.action).inputs) input = fixedAtThisRound(input);
   builder_.local().body.push_back(std::move(copy));
@@ -85,15 +86,19 @@ void Lowering::lower(const Movement& movement, const waferloom::Instruction& ins
   exchange(builder_, source, destination, lanes_.take(movement));
   if (movement.async) {
     // Ports go on to other work, and wait only at a barrier.
-    const Rectangle involved = from.layout && !destination.isExternal() ? onWafer.around(destination.layout().rectangle) : onWafer;
+    const Rectangle involved =
+        from.layout && !destination.isExternal() ? onWafer.around(destination.layout().rectangle) : onWafer;
     arrivals_[movement.destination].push_back({involved, builder_.moment()});
   }
 }
 
-void Lowering::lower(const waferloom::Wait& wait, const waferloom::Instruction& /*instruction*/, int64_t /*iteration*/) {
+void Lowering::lower(const waferloom::Wait& wait, const waferloom::Instruction& /*instruction*/,
+                     int64_t /*iteration*/) {
   std::deque<Arrival>& arrivals = arrivals_[wait.buffer];
-  for (const int64_t left = wait.leaving.value_or(std::ssize(arrivals) - 1); std::ssize(arrivals) > left; arrivals.pop_front())
-    builder_.edit(arrivals.front().pes, [&](Builder::Draft& draft) { builder_.waitForStartsAt(draft, arrivals.front().moment); });
+  for (const int64_t left = wait.leaving.value_or(std::ssize(arrivals) - 1); std::ssize(arrivals) > left;
+       arrivals.pop_front())
+    builder_.edit(arrivals.front().pes,
+                  [&](Builder::Draft& draft) { builder_.waitForStartsAt(draft, arrivals.front().moment); });
 }
 
 void Lowering::lower(const Loop& loop, const waferloom::Instruction& /*instruction*/, int64_t /*iteration*/) {
@@ -103,7 +108,8 @@ void Lowering::lower(const Loop& loop, const waferloom::Instruction& /*instructi
   loop_ = nullptr;
 }
 
-void Lowering::lower(const waferloom::Repeat& repeat, const waferloom::Instruction& /*instruction*/, int64_t /*iteration*/) {
+void Lowering::lower(const waferloom::Repeat& repeat, const waferloom::Instruction& /*instruction*/,
+                     int64_t /*iteration*/) {
   for (rounds_.push_back(0); rounds_.back() < repeat.count; ++rounds_.back())
     for (const waferloom::Instruction& instruction : repeat.body) lower(instruction);
   rounds_.pop_back();
@@ -141,7 +147,9 @@ void Lowering::orderExternalAccesses(const waferloom::Instruction& instruction) 
   const auto isWritten = [&](const ExternalTensor& tensor) {
     return externalWrites_.contains(tensor) && externalWrites_.at(tensor) != &instruction;
   };
-  const auto isUsed = [&](const ExternalTensor& tensor) { return isWritten(tensor) || externalReads_.contains(tensor); };
+  const auto isUsed = [&](const ExternalTensor& tensor) {
+    return isWritten(tensor) || externalReads_.contains(tensor);
+  };
   if (std::ranges::any_of(reads, isWritten) || std::ranges::any_of(writes, isUsed)) {
     builder_.edit({{0, kPortRow}, {builder_.program().size[kX], 1}}, [&](Builder::Draft& port) {
       builder_.wait(port, port.busyMicrothreads);

@@ -9,8 +9,6 @@
 
 namespace waferloom::pe {
 
-
-
 /// Lowers a grid program instruction by instruction. Library kernels add code of their own in between.
 class Lowering {
  public:

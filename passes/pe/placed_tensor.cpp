@@ -37,7 +37,9 @@ PlacedTensor::PlacedTensor(const waferloom::Program& program, BufferId buffer, c
               {1, 1}),
       slice_(iteration + (slice ? slice->ahead : 0)) {
   if (type_.window) slotStart_ = slice_ % type_.window->slots * type_.slotElements() * partsPerElement();
-  for (const int axis : kAxes) shares_[axis] = findShares(axis, Box::sliced(program.buffers[buffer].type.shape, slice, iteration).movedBy(offsets_));
+  for (const int axis : kAxes)
+    shares_[axis] =
+        findShares(axis, Box::sliced(program.buffers[buffer].type.shape, slice, iteration).movedBy(offsets_));
 }
 
 std::vector<PlacedTensor::Share> PlacedTensor::findShares(int axis, const Box& clip) const {
@@ -86,7 +88,8 @@ int64_t PlacedTensor::waveletCount(const std::vector<Box>& boxes) const {
 void PlacedTensor::appendRuns(std::vector<Span>& runs, const Position& position, const std::vector<Box>& boxes) const {
   const auto [x, y] = layout().rectangle.origin;
   const View view =
-      tiling_.view({position[kX] - x, position[kY] - y}, slotStart_, partsPerElement(), type_.window, slice_).from(offsets_);
+      tiling_.view({position[kX] - x, position[kY] - y}, slotStart_, partsPerElement(), type_.window, slice_)
+          .from(offsets_);
   for (const Box& box : boxes) appendBox(runs, box, view, 0, view.origin, partsPerElement());
 }
 

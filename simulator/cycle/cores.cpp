@@ -191,7 +191,7 @@ class TaskRunner {
                           .elementBytes = static_cast<unsigned char>(byteSize(vector.scalar)),
                           .sourceCount = static_cast<unsigned char>(vector.sources.size()),
                           .scalar = vector.scalar,
- .instruction = instruction_};
+                          .instruction = instruction_};
     for (size_t operand = 0; operand <= vector.sources.size(); ++operand) {
       Cursor& cursor = thread.operands[operand];
       const auto repeatElementAt = [&](int64_t address) { cursor = {nullptr, address, 0, thread.elementsLeft}; };
@@ -222,11 +222,12 @@ class TaskRunner {
   /// The host address from which an operand's positions count.
   int64_t startOf(const pe::Memory& memory, int64_t elementBytes) const {
     const Buffer& buffer = machine_.program.local.buffers[memory.buffer];
-    const int64_t start = buffer.address ? memory_.store.sram().of(position_, *buffer.address)
-                                         : memory_.externalAddresses[memory.buffer];
+    const int64_t start =
+        buffer.address ? memory_.store.sram().of(position_, *buffer.address) : memory_.externalAddresses[memory.buffer];
     if (!memory.offsetRegister) return start;
     const int64_t offset = sequencer_.registers[*memory.offsetRegister];
-    if (const int64_t elements = buffer.type.hostBytesPerPe() / elementBytes; memory.lastPosition() + offset >= elements)
+    if (const int64_t elements = buffer.type.hostBytesPerPe() / elementBytes;
+        memory.lastPosition() + offset >= elements)
       fail(Status::RunFailed, "{}: in cycle {}, r{} is {} on {}, so element {} lies outside {}, which has {} here",
            machine_.program.places[instruction_->place], now_, *memory.offsetRegister, offset, pe::nameOf(position_),
            memory.lastPosition() + offset, describe(buffer), elements);

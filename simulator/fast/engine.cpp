@@ -78,7 +78,9 @@ class FastEngine::Interpreter {
                               : store_.tilingFor(type.shape, hostSplit(type.shape, allDims(type.shape.size())), {1, 1});
     // A joined tile gets new memory whenever it is written, but external memory changes in place.
     const Buffer& source = program_.buffers[movement.source];
-    const bool isSteady = source.type.layout ? !source.part : !changing_.contains(program_.buffers[program_.wholeOf(movement.source)].name);
+    const bool isSteady = source.type.layout
+                              ? !source.part
+                              : !changing_.contains(program_.buffers[program_.wholeOf(movement.source)].name);
     const bool mayShare = !store_.isPerPe() && program_.buffers[movement.destination].hasTiles() && isSteady;
     movementSteps_.try_emplace(&movement, program_, movement, tasks, mayShare);
   }
@@ -95,7 +97,8 @@ class FastEngine::Interpreter {
       int64_t end = begin + 1;
       const auto measure = [&](const Sequence& inner) { walk(inner, [&](const Instruction&) { ++end; }); };
       if (const Sequence* body = bodyOf(instruction)) measure(*body);
-      if (const auto* parallel = std::get_if<Parallel>(&instruction.action)) std::ranges::for_each(parallel->regions, measure);
+      if (const auto* parallel = std::get_if<Parallel>(&instruction.action))
+        std::ranges::for_each(parallel->regions, measure);
       // What lives within one round of a repeat is left to that round.
       const bool isRepeat = std::holds_alternative<Repeat>(instruction.action);
       for (auto ending = byEnd.upper_bound(begin); ending != byEnd.end() && ending->first <= end;) {

@@ -77,7 +77,8 @@ void MovementStep::poisonDestination(TileStore& store, const BlockIndex& task, c
   if (leavesTheWafer_) return;
   const View destination = destinationOf(store, task, slice);
   const Offsets offsets = store.placeOf(movement_.destination).offsets;
-  tasks_.forEachBox(task, clip.movedBy(offsets), [&](const Box& box) { poison(box.movedBy(offsets, -1), destination, element_); });
+  tasks_.forEachBox(task, clip.movedBy(offsets),
+                    [&](const Box& box) { poison(box.movedBy(offsets, -1), destination, element_); });
 }
 
 }  // namespace waferloom

@@ -13,7 +13,8 @@
 namespace waferloom {
 
 Sram::Sram(const Program& program) : footprint_(program.footprint().value_or(Rectangle())) {
-  if (std::ranges::any_of(program.buffers, [](const Buffer& buffer) { return buffer.hasTiles() && buffer.type.half; })) scale_ = 2;
+  if (std::ranges::any_of(program.buffers, [](const Buffer& buffer) { return buffer.hasTiles() && buffer.type.half; }))
+    scale_ = 2;
   std::map<Rectangle, Interval> addressesByRectangle;
   for (const Buffer& buffer : program.buffers) {
     if (!buffer.hasTiles()) continue;

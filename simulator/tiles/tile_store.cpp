@@ -72,8 +72,7 @@ View TileStore::plannedView(BufferId id, const BlockIndex& pe, int64_t slice) co
   const auto [x, y] = tilingOf(id).layout().rectangle.origin;
   const int64_t sram = sram_->of({x + pe[kX], y + pe[kY]}, buffer.address.value());
   const int64_t slot = window ? slice % window->slots : 0;
-  return tilingOf(id).view(pe, sram + slot * slotBytes_[id], byteSize(buffer.type.element),
-                           window, slice);
+  return tilingOf(id).view(pe, sram + slot * slotBytes_[id], byteSize(buffer.type.element), window, slice);
 }
 
 TileStore::Place TileStore::placeOf(BufferId buffer) const {
@@ -82,7 +81,8 @@ TileStore::Place TileStore::placeOf(BufferId buffer) const {
 }
 
 View TileStore::read(BufferId buffer, const BlockIndex& block, int64_t slice) const {
-  if (program_.buffers[buffer].part) return read(program_.wholeOf(buffer), block, slice).from(program_.offsetsOf(buffer, rounds_));
+  if (program_.buffers[buffer].part)
+    return read(program_.wholeOf(buffer), block, slice).from(program_.offsetsOf(buffer, rounds_));
   if (hasPlannedAddress(buffer)) return plannedView(buffer, block, slice);
   const Tile& tile = tiles_[buffer][program_.buffers[buffer].type.layout ? tilingOf(buffer).numberOf(block) : 0];
   if (!tile.isWritten) fail(Status::RunFailed, "{} is read before it is written", describe(program_.buffers[buffer]));
@@ -104,7 +104,8 @@ View TileStore::write(BufferId buffer, const BlockIndex& block, int64_t slice) {
 }
 
 View TileStore::amend(BufferId buffer, const BlockIndex& block) {
-  return hasPlannedAddress(buffer) || tileOf(buffer, block).isWritten ? read(buffer, block, 0) : write(buffer, block, 0);
+  return hasPlannedAddress(buffer) || tileOf(buffer, block).isWritten ? read(buffer, block, 0)
+                                                                      : write(buffer, block, 0);
 }
 
 void TileStore::share(BufferId source, const BlockIndex& sourceBlock, BufferId destination, const BlockIndex& block) {

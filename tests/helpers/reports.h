@@ -33,7 +33,8 @@ inline BackendOptions withSram(BackendOptions options, int64_t bytes) {
 }
 
 /// With `share` of the SRAM that the step takes if it may keep everything.
-inline BackendOptions squeezed(const Recipe& recipe, const Tensors& batch, const BackendOptions& options, double share) {
+inline BackendOptions squeezed(const Recipe& recipe, const Tensors& batch, const BackendOptions& options,
+                               double share) {
   const double roomy = compiled(recipe, batch, withSram(options, 1 << 24))["sram"]["peak_bytes_per_pe"];
   return withSram(options, static_cast<int64_t>(share * roomy));
 }

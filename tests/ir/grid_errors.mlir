@@ -155,3 +155,74 @@ grid.program @one_loop_writes_rows_and_columns sram 1024 {
     grid.spill add %a -> %y slice <dim 1 size 2>
   }
 }
+
+// -----
+
+grid.program @a_part_runs_off_the_end sram 1024 {
+  %x = grid.external "x" <10xf32>
+  grid.repeat 3 {
+    %part = grid.part <4xf32> of %x dim 0 first 0
+    %tile = grid.alloc <4xf32, 2x1 at (0, 0), x [0], y []>
+    // expected-error @below {{uses a part that runs beyond 'x' (10xf32) in 3 rounds}}
+    grid.stream %part -> %tile
+  }
+}
+
+// -----
+
+grid.program @the_parts_leave_a_gap sram 1024 {
+  %x = grid.external "x" <4xbf16>
+  %joined = grid.external <12xbf16>
+  %tile = grid.alloc <4xbf16, 2x1 at (0, 0), x [0], y []>
+  %whole = grid.alloc <12xbf16, 2x1 at (0, 0), x [0], y []>
+  grid.stream %x -> %tile
+  grid.repeat 2 {
+    %part = grid.part <4xbf16> of %joined dim 0 first 0
+    grid.spill %tile -> %part
+  }
+  // expected-error @below {{where nothing has put the values it needs}}
+  grid.stream %joined -> %whole
+}
+
+// -----
+
+grid.program @a_tensor_that_every_round_reads_is_overwritten_in_the_first sram 1024 {
+  %x = grid.external "x" <4xf32>
+  %y = grid.external "y" <4xf32>
+  // expected-note @below {{that one is declared here}}
+  %kept = grid.alloc <4xf32, 2x1 at (0, 0), x [0], y []> at 0
+  grid.stream %x -> %kept
+  grid.repeat 2 {
+    grid.spill add %kept -> %y
+    // expected-error @below {{takes bytes 0 to 8, while a 4xf32 buffer is live at 0 to 8}}
+    %late = grid.alloc <4xf32, 2x1 at (0, 0), x [0], y []> at 0
+    grid.stream %x -> %late
+  }
+}
+
+// -----
+
+grid.program @one_arrival_is_awaited_in_every_round sram 1024 {
+  %x = grid.external "x" <4xf32>
+  %tile = grid.alloc <4xf32, 2x1 at (0, 0), x [0], y []>
+  grid.stream async %x -> %tile
+  grid.repeat 2 {
+    // expected-error @below {{which arrives only once}}
+    grid.wait %tile
+  }
+}
+
+// -----
+
+grid.program @a_slot_is_refilled_while_its_spill_lags sram 1024 {
+  %x = grid.external "x" <100xf32>
+  %y = grid.external "y" <100xf32>
+  %slots = grid.alloc <100xf32, 1x1 at (0, 0), x [], y [], window dim 0 size 1 slots 2>
+  grid.loop 100 {
+    grid.wait %y leaving 2
+    // expected-error @below {{while it is in flight}}
+    grid.stream %x -> %slots slice <dim 0 size 1>
+    grid.spill async %slots -> %y slice <dim 0 size 1>
+  }
+  grid.wait %y leaving 0
+}

@@ -30,6 +30,22 @@ TEST(Wafer, AFileMayChangeOnlySomeValuesOfABase) {
   EXPECT_EQ(wafer.clockHz, 850e6);
 }
 
+TEST(Wafer, OnlyAWaferThatIsUnchangedKeepsItsMeasuredError) {
+  const ScratchFolder folder;
+  EXPECT_TRUE(loadWafer(folder.write("w.yaml", "{version: 1, name: same, base: wse2}")).estimateError);
+  EXPECT_FALSE(
+      loadWafer(folder.write("w.yaml", "{version: 1, name: faster, base: wse2, clock_hz: 1e9}")).estimateError);
+}
+
+TEST(Wafer, AFileWithoutRatesForStreamedProductsUsesItsGenericOnes) {
+  const ScratchFolder folder;
+  const std::string shipped = readFile(WAFERLOOM_SOURCE_DIR "/wafers/wse2.yaml");
+  const Wafer wafer =
+      loadWafer(folder.write("w.yaml", std::regex_replace(shipped, std::regex("\n(streamed_|tree_).*"), "")));
+  EXPECT_EQ(wafer.streamedMultiplyAddsPerCycle, 4);
+  EXPECT_EQ(wafer.streamedSetupCycles, 32);
+}
+
 TEST(Wafer, BadFilesAreRefused) {
   const ScratchFolder folder;
   const auto load = [&](const std::string& text) { return [&, text] { loadWafer(folder.write("w.yaml", text)); }; };

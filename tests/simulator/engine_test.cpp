@@ -113,7 +113,8 @@ TEST_F(SlicedStream, OverlapHidesTheLaterSlicesInSimulatedTime) {
   ASSERT_FALSE(verify(program()));
   EXPECT_GT(laterSlices, 0);
   // Each of the three later slices now also waits for its way down the three rows.
-  EXPECT_DOUBLE_EQ(estimate(program(), loadWafer()).cycles, overlapped.cycles + laterSlices + 3 * 3 * loadWafer().hopCycles);
+  EXPECT_DOUBLE_EQ(estimate(program(), loadWafer()).cycles,
+                   overlapped.cycles + laterSlices + 3 * 3 * loadWafer().hopCycles);
   EXPECT_GT(countCycles(), overlappedCycles);
 }
 

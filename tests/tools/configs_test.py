@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import unittest
 
 import jsonschema
@@ -124,3 +125,24 @@ class StockFilesTraced(Configs):
     def test_older_releases(self):
         for name, model in OLDER.items():
             self.trace(STOCK / name, "--model", model)
+
+
+@needs_stock
+class StockFilesCompiled(Configs):
+    def test_those_in_scope_fit_with_their_own_micro_batch(self):
+        for path in in_scope():
+            with self.subTest(path.name):
+                outcome = self.waferloom("fit", path, "--compile_only", "--target_device", "CSX", "-o", "out")
+                report = json.loads((self.folder / "out" / "report" / "train.json").read_text())
+                shutil.rmtree(self.folder / "out")
+                size, share = report["micro_batch_size"], report["estimate"]["utilization"]
+                print(
+                    f"{outcome.seconds:5.1f} s {outcome.peak_bytes >> 20:5} MiB {size:5} {share:4.0%} {path.relative_to(STOCK)}"
+                )
+                self.assertTrue(report["fits"])
+                self.assertLessEqual(share, 1)
+                self.assertLess(outcome.peak_bytes, 4 << 30)
+                if pinned := re.search(
+                    r"ScopedTrainFlags:\s+csx.performance.micro_batch_size: (\d+)", path.read_text()
+                ):
+                    self.assertEqual(size, int(pinned[1]))

@@ -91,7 +91,9 @@ TEST(Placement, WithoutAnyOneCollectiveTheVerifierRefusesAndTheNumbersGoWrong) {
       continue;
     Program damaged = step.program();
     damaged.body.erase(damaged.body.begin() + i);
-    EXPECT_THAT(complaintAbout(damaged), ::testing::HasSubstr(movement->async ? "nothing is on its way there" : "where nothing has put the values it needs"));
+    EXPECT_THAT(complaintAbout(damaged),
+                ::testing::HasSubstr(movement->async ? "nothing is on its way there"
+                                                     : "where nothing has put the values it needs"));
     if (deleted[movement->kind]++ == 0) {
       EXPECT_FALSE(step.givesCpuGradients(damaged)) << toString(movement->kind);
     }

@@ -11,7 +11,8 @@ using ::testing::HasSubstr;
 
 /// On the fast engine with joined tiles and with every PE by itself, and on the cycle engine.
 void expectAllEnginesToMatchCpu(const Task& task, BackendOptions options) {
-  for (const std::optional<GridSize>& block : {std::optional<GridSize>(), std::optional(GridSize{2, 1}), std::optional(GridSize{1, 1})}) {
+  for (const std::optional<GridSize>& block :
+       {std::optional<GridSize>(), std::optional(GridSize{2, 1}), std::optional(GridSize{1, 1})}) {
     options.engine.block = block;
     expectMatchesCpu(task, options, 3);
   }
@@ -130,7 +131,8 @@ TEST_F(SramSaving, SixteenBitTensorsTakeLessRoomAndSurviveEveryMovement) {
 }
 
 TEST_F(SramSaving, TheCostModelIsWithin15PercentOfTheCycleEngine) {
-  const std::array cases = {std::pair(deepGpt(), whole(deepGpt(), 0.4, kNeverSpill)), std::pair(deepGpt(), whole(deepGpt(), 0.4, kAlwaysSpill)),
+  const std::array cases = {std::pair(deepGpt(), whole(deepGpt(), 0.4, kNeverSpill)),
+                            std::pair(deepGpt(), whole(deepGpt(), 0.4, kAlwaysSpill)),
                             std::pair(longGpt(), whole(longGpt(), 0.3)), std::pair(gptTask(), split(2))};
   for (auto [task, options] : cases)
     for (const std::optional<HalfType>& half : {std::optional<HalfType>(), std::optional(HalfType::Bfloat16)}) {
@@ -167,7 +169,8 @@ void expectSqueezedGptsToMatchCpu(int firstSeed, int count) {
     options = squeezed(recipe, task.batch(0), options, static_cast<double>(between(10, 70)) / 100);
     const History eager = train(recipe, task, onCpu(), 2);
     try {
-      for (const EngineOptions& engine : {EngineOptions(), EngineOptions{.block = GridSize{1, 1}}, EngineOptions{.kind = EngineKind::Cycle}}) {
+      for (const EngineOptions& engine :
+           {EngineOptions(), EngineOptions{.block = GridSize{1, 1}}, EngineOptions{.kind = EngineKind::Cycle}}) {
         options.engine = engine;
         expectSameTraining(train(recipe, task, options, 2), eager);
       }
@@ -187,9 +190,11 @@ TEST(LongSweep, RandomGptsInTooLittleSramMatchCpu) { expectSqueezedGptsToMatchCp
 /// Two samples of three tokens and two classes. Each token's logits are its row of `x` times `w`.
 Task tokenTask(const at::Tensor& logits, const at::Tensor& labels) {
   const auto formula = [](const Tensors& all) {
-    return Tensors{{"loss", at::cross_entropy_loss(all.at("x").matmul(all.at("w")).flatten(0, 1), all.at("labels").flatten())}};
+    return Tensors{
+        {"loss", at::cross_entropy_loss(all.at("x").matmul(all.at("w")).flatten(0, 1), all.at("labels").flatten())}};
   };
-  return {FormulaModel::factory({{"w", at::eye(2)}}, formula), [=](int /*step*/) { return Tensors{{"x", logits}, {"labels", labels}}; }};
+  return {FormulaModel::factory({{"w", at::eye(2)}}, formula),
+          [=](int /*step*/) { return Tensors{{"x", logits}, {"labels", labels}}; }};
 }
 
 /// Logits with which class 0 has each of these losses.
@@ -201,13 +206,15 @@ at::Tensor logitsWithLosses(const std::vector<float>& losses) {
 constexpr int64_t kIgnored = -100;
 
 TEST_F(SramSaving, TheLossIsAMeanOverTokensAndNotAMeanOfMeans) {
-  const Task task = tokenTask(logitsWithLosses({4, 9, 9, 1, 1, 1}), at::tensor({0L, kIgnored, kIgnored, 0L, 0L, 0L}).view({2, 3}));
+  const Task task =
+      tokenTask(logitsWithLosses({4, 9, 9, 1, 1, 1}), at::tensor({0L, kIgnored, kIgnored, 0L, 0L, 0L}).view({2, 3}));
   EXPECT_NEAR(train(recipeFor(task, kPlainSgd), task, split(1), 1).losses.front(), 1.75, 1e-6);
   expectAllEnginesToMatchCpu(task, split(1));
 }
 
 TEST_F(SramSaving, AMicroBatchWithoutAnyLabelChangesNothing) {
-  const Task task = tokenTask(logitsWithLosses({9, 9, 9, 1, 2, 3}), at::tensor({kIgnored, kIgnored, kIgnored, 0L, 0L, 0L}).view({2, 3}));
+  const Task task = tokenTask(logitsWithLosses({9, 9, 9, 1, 2, 3}),
+                              at::tensor({kIgnored, kIgnored, kIgnored, 0L, 0L, 0L}).view({2, 3}));
   EXPECT_NEAR(train(recipeFor(task, kPlainSgd), task, split(1), 1).losses.front(), 2, 1e-6);
   expectAllEnginesToMatchCpu(task, split(1));
 }
@@ -215,7 +222,8 @@ TEST_F(SramSaving, AMicroBatchWithoutAnyLabelChangesNothing) {
 Task taskOf(const FormulaModel::Formula& formula) {
   at::manual_seed(0);
   const Tensors batch = {{"x", at::randn({48, 20})}};
-  return {FormulaModel::factory({{"w", at::randn({20, 20}) / 4}}, formula), [=](int /*step*/) { return Tensors(batch); }};
+  return {FormulaModel::factory({{"w", at::randn({20, 20}) / 4}}, formula),
+          [=](int /*step*/) { return Tensors(batch); }};
 }
 
 Task normalizedOverTheBatch() {
@@ -230,13 +238,18 @@ TEST_F(SramSaving, AModelThatMixesSamplesIsNotSplit) {
     const at::Tensor hidden = all.at("x").matmul(all.at("w"));
     return Tensors{{"loss", hidden.matmul(hidden.t()).tanh().mean()}};
   });
-  const Task logOfAMean = taskOf([](const Tensors& all) { return Tensors{{"loss", all.at("x").matmul(all.at("w")).exp().mean().log()}}; });
-  for (const auto& [task, reason] : {std::pair(normalizedOverTheBatch(), "aten::mean in module 'model' mixes the samples"), std::pair(logOfAMean, "mixes the samples"),
-                                     std::pair(contrastive, "aten::mm in module 'model' relates each sample to the others")})
-    EXPECT_THAT([&] { compiled(recipeFor(task, kPlainSgd), task.batch(0), split(4)); }, failsWith(Status::Unsupported, reason));
+  const Task logOfAMean =
+      taskOf([](const Tensors& all) { return Tensors{{"loss", all.at("x").matmul(all.at("w")).exp().mean().log()}}; });
+  for (const auto& [task, reason] :
+       {std::pair(normalizedOverTheBatch(), "aten::mean in module 'model' mixes the samples"),
+        std::pair(logOfAMean, "mixes the samples"),
+        std::pair(contrastive, "aten::mm in module 'model' relates each sample to the others")})
+    EXPECT_THAT([&] { compiled(recipeFor(task, kPlainSgd), task.batch(0), split(4)); },
+                failsWith(Status::Unsupported, reason));
 
   const Task task = normalizedOverTheBatch();
-  const BackendOptions automatic = squeezed(recipeFor(task, kPlainSgd), task.batch(0), onCsx(folder_, GridSize{4, 3}), 0.7);
+  const BackendOptions automatic =
+      squeezed(recipeFor(task, kPlainSgd), task.batch(0), onCsx(folder_, GridSize{4, 3}), 0.7);
   expectMatchesCpu(task, automatic, 2);
   EXPECT_EQ(reportIn(automatic)["micro_batch_size"], 48);
   EXPECT_THAT(reportIn(automatic)["why_unsplit"].get<std::string>(), HasSubstr("mixes the samples"));
@@ -245,7 +258,8 @@ TEST_F(SramSaving, AModelThatMixesSamplesIsNotSplit) {
 TEST_F(SramSaving, StatisticsOfTheBatchAloneAreKnownBeforeItIsSplit) {
   const Task task = taskOf([](const Tensors& all) {
     const at::Tensor& x = all.at("x");
-    return Tensors{{"loss", ((x - x.mean(0)) / x.amax(0)).matmul(all.at("w")).square().mean() + all.at("w").square().sum()}};
+    return Tensors{
+        {"loss", ((x - x.mean(0)) / x.amax(0)).matmul(all.at("w")).square().mean() + all.at("w").square().sum()}};
   });
   expectAllEnginesToMatchCpu(task, split(20));
 }

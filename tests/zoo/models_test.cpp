@@ -75,9 +75,11 @@ TEST_P(ExpectedValues, AreTheNamesLogitsLossAndGradientsOnBothDevices) {
   const Tensors expected = readSafetensors(file("expected.safetensors"));
   const Tensors batch = under("batch.", expected);
   const ScratchFolder scratch;
-  const BackendOptions tight = squeezed(recipeFor(task(), kPlainSgd), batch, inMicroBatches(onCsx(scratch, GridSize{2, 2}), 1), 0.3);
-  for (const auto& [where, options] : {std::pair("on the CPU", onCpu()), std::pair("on CSX", onCsx(scratch, GridSize{3, 5})),
-                                       std::pair("in micro-batches and too little SRAM", tight)}) {
+  const BackendOptions tight =
+      squeezed(recipeFor(task(), kPlainSgd), batch, inMicroBatches(onCsx(scratch, GridSize{2, 2}), 1), 0.3);
+  for (const auto& [where, options] :
+       {std::pair("on the CPU", onCpu()), std::pair("on CSX", onCsx(scratch, GridSize{3, 5})),
+        std::pair("in micro-batches and too little SRAM", tight)}) {
     SCOPED_TRACE(where);
     const std::unique_ptr<Backend> backend = makeBackend(recipeFor(task(), kPlainSgd), options);
     backend->prepareTraining(batch);

@@ -75,7 +75,9 @@ struct ExploreConfig : Config {
   std::optional<int64_t> highest = field("max", types::integer(), kUnset, "The largest");
 
  protected:
-  void check() override { require(!lowest || !highest || lowest <= highest, {"min", "max"}, "min must be at most max"); }
+  void check() override {
+    require(!lowest || !highest || lowest <= highest, {"min", "max"}, "min must be at most max");
+  }
 };
 
 Type<MicroBatching> microBatchType() {
@@ -85,14 +87,17 @@ Type<MicroBatching> microBatchType() {
       const auto [name, range] = given.onlyEntry();
       if (name != "explore") range.unknownKey(name, {"explore"});
       const auto limits = readConfig<ExploreConfig>(range);
-      return {.mode = Mode::Explore, .explored = {limits.lowest.value_or(1), limits.highest.value_or(YamlValue::kLargestCount) + 1}};
+      return {.mode = Mode::Explore,
+              .explored = {limits.lowest.value_or(1), limits.highest.value_or(YamlValue::kLargestCount) + 1}};
     }
     if (parseNumber(given.text())) return {Mode::Pinned, given.integer()};
     return {given.oneOf({"auto", "explore"}) == "auto" ? Mode::Auto : Mode::Explore};
   };
   return {read,
           {{"title", "integer from 1, `auto`, `explore`, `explore: {min, max}` or null"},
-           {"anyOf", {types::integer().schema, types::oneOf({"auto", "explore"}).schema, {{"type", "object"}}}}}, {}, MicroBatching{Mode::Whole}};
+           {"anyOf", {types::integer().schema, types::oneOf({"auto", "explore"}).schema, {{"type", "object"}}}}},
+          {},
+          MicroBatching{Mode::Whole}};
 }
 
 struct FlagsConfig : CallbackConfig {
@@ -104,7 +109,8 @@ struct FlagsConfig : CallbackConfig {
   bool inTraining;
   bool inValidation;
   std::optional<MicroBatching> microBatch = field(kMicroBatch, microBatchType(), kUnset,
-      "The samples on a wafer at once; by default `auto`. Null keeps the batch whole, and `explore` prints a table of sizes");
+                                                  "The samples on a wafer at once; by default `auto`. Null keeps the "
+                                                  "batch whole, and `explore` prints a table of sizes");
   OtherKeys idle = withoutEffect(idleFlags());
 
   Built build(const Context& /*context*/) const override { return nullptr; }

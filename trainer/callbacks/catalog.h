@@ -22,7 +22,7 @@ struct CallbackContext {
   Settings params;
   std::optional<TextShape> text;
   bool isSparse = false;
-  };
+};
 
 struct CallbackConfig : Config {
   using Config::Config;

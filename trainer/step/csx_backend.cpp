@@ -134,8 +134,10 @@ class CsxBackend final : public Backend {
   std::optional<SimulatedSpeed> simulatedSpeed(const std::string& name) const override {
     const Step& step = steps_.at(name);
     // The cycle engine is one wafer, which takes all the micro-batches.
-    const double seconds = options_.compile.wafers > 1 ? step.estimatedSeconds : countedSeconds(name).value_or(step.estimatedSeconds);
-    return SimulatedSpeed{static_cast<double>(step.samples) / seconds, step.utilization * step.estimatedSeconds / seconds};
+    const double seconds =
+        options_.compile.wafers > 1 ? step.estimatedSeconds : countedSeconds(name).value_or(step.estimatedSeconds);
+    return SimulatedSpeed{static_cast<double>(step.samples) / seconds,
+                          step.utilization * step.estimatedSeconds / seconds};
   }
 
  private:
@@ -153,7 +155,7 @@ class CsxBackend final : public Backend {
     int64_t samples = 0;
     double estimatedSeconds = 0;
     double utilization = 0;
- double overlappedSeconds = 0;
+    double overlappedSeconds = 0;
   };
 
   const Precision& precision() const { return learner_->recipe().precision; }
@@ -164,7 +166,8 @@ class CsxBackend final : public Backend {
     double bytes = 0;
     for (const Tensors& tensors : {learner_->state(), gradients_})
       for (const auto& [name, tensor] : tensors)
-        bytes += static_cast<double>(tensor.numel()) * static_cast<double>(c10::elementSize(csx::storedType(tensor.scalar_type())));
+        bytes += static_cast<double>(tensor.numel()) *
+                 static_cast<double>(c10::elementSize(csx::storedType(tensor.scalar_type())));
     return bytes;
   }
   bool fitsOnHost() const { return stateBytes() <= static_cast<double>(options_.engine.memoryBytes()); }
@@ -177,7 +180,7 @@ class CsxBackend final : public Backend {
         uses[name].routedShare = uses[gradientName({name})].routedShare = share;
     std::vector<float> levels;
     std::ranges::transform(learner_->recipe().sparsity, std::back_inserter(levels), &SparsityConfig::lowestLevel);
- for (const Mask& mask : learner_->masks()) {
+    for (const Mask& mask : learner_->masks()) {
       const SparsityConfig& sparsity = learner_->recipe().sparsity[mask.algorithm];
       const double share = 1 - levels[mask.algorithm];
       uses[mask.parameter.name].nonzeroShare = share;
@@ -237,9 +240,13 @@ class CsxBackend final : public Backend {
   CompileJob jobFor(const std::string& name, const Tensors& example) const {
     CompileJob job = jobFor(name);
     const bool trains = name == kTraining;
-    job.step = {.batchSize = example.begin()->second.size(0), .batches = trains ? learner_->recipe().batchesPerUpdate : 1,
-                .precision = precision().name(), .wafers = options_.compile.wafers, .plannedSteps = trains ? plannedSteps() : std::nullopt};
-    if (const auto ids = example.find("input_ids"); ids != example.end() && ids->second.dim() == 2) job.step.tokensPerSample = ids->second.size(1);
+    job.step = {.batchSize = example.begin()->second.size(0),
+                .batches = trains ? learner_->recipe().batchesPerUpdate : 1,
+                .precision = precision().name(),
+                .wafers = options_.compile.wafers,
+                .plannedSteps = trains ? plannedSteps() : std::nullopt};
+    if (const auto ids = example.find("input_ids"); ids != example.end() && ids->second.dim() == 2)
+      job.step.tokensPerSample = ids->second.size(1);
     job.options = options_.compile;
     job.options.batchSize = job.step.batchSize;
     job.options.weightUses = weightUses();
@@ -261,7 +268,7 @@ class CsxBackend final : public Backend {
       if (csx::stateNameOf(tensor) != state)
         fail(Status::Unsupported, "the step gives '{}' new storage; change it in place instead, as with copy_", state);
     const CompileJob job = jobFor(name, example);
-if (options_.goal == Goal::Validate) {
+    if (options_.goal == Goal::Validate) {
       validateGraph(graph.module(), job.dumpFolder());
       buildInitialization();
       spdlog::info("Traced and verified the {} graph", name);

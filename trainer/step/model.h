@@ -32,7 +32,8 @@ class Model : public torch::nn::Module {
   /// Gives at least a scalar "loss".
   virtual Tensors forward(const Tensors& batch) = 0;
   virtual std::vector<RateGroup> rateGroups() const { return {}; }
-  /// The share of the tokens that a parameter works on, if the others' results are multiplied by zero, as an expert's are.
+  /// The share of the tokens that a parameter works on, if the others' results are multiplied by zero, as an expert's
+  /// are.
   virtual double routedShareOf(const std::string& /*parameter*/) const { return 1; }
 };
 

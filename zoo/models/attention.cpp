@@ -13,6 +13,11 @@ at::Tensor distancesBack(int64_t length, const at::Tensor& like) {
 }
 
 Sight Sight::limitedTo(const at::Tensor& visible) const {
+  if (!bias.defined() || !bias.requires_grad()) return withMasked(visible);
+  return {bias, /*isCausal=*/false, rotation, limit.defined() ? limit & visible : visible};
+}
+
+Sight Sight::withMasked(const at::Tensor& visible) const {
   const at::Tensor kept = bias.defined() ? bias : visible.new_zeros({}, at::kFloat);
   return {at::where(visible, kept, -std::numeric_limits<double>::infinity()), /*isCausal=*/false, rotation};
 }
@@ -54,6 +59,7 @@ at::Tensor Attention::forward(const at::Tensor& input, const at::Tensor& memory,
 
 at::Tensor Attention::mix(const at::Tensor& queries, const at::Tensor& keys, const at::Tensor& values,
                           const Sight& sight) const {
+  if (sight.limit.defined()) return mix(queries, keys, values, sight.withMasked(sight.limit));
   const double dropout = is_training() ? spec_.dropout : 0;
   if (!spec_.softCap)
     return at::scaled_dot_product_attention(queries, keys, values,

@@ -29,9 +29,14 @@ struct Sight {
   /// Only without a bias.
   bool isCausal = false;
   std::optional<Rotation> rotation;
+  /// A mask that each layer applies to a trained bias by itself. Applied once for all, it would have every layer's
+  /// gradient summed for each sample, which is as large as the scores.
+  at::Tensor limit;
 
   /// With the keys hidden for which `visible` is false.
   Sight limitedTo(const at::Tensor& visible) const;
+  /// The same, with the mask put into the bias at once.
+  Sight withMasked(const at::Tensor& visible) const;
   /// With the keys hidden for which `mask`, [batch, keys], is 0.
   Sight withoutPadding(const at::Tensor& mask) const;
   Sight causal(int64_t length, const at::Tensor& like) const;
