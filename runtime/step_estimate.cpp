@@ -1,22 +1,31 @@
 #include "runtime/step_estimate.h"
 
 #include <algorithm>
+#include <map>
 
 namespace waferloom {
 namespace {
 
-/// Each node of the tree passes weights down to all its children at once, and adds up their gradients on the way back,
-/// so the tree carries one wafer's traffic at one wafer's rate. What it adds is a whole tensor's time for each level:
-/// at the start for the first weight, and at the end for the last gradient.
+/// The tree copies weights on their way down at one wafer's rate, which delays nothing. Each wafer's gradients, summed
+/// over its micro-batches, then go up it once. Nothing hides that, since clipping needs them all. Each level also holds
+/// a whole tensor before it passes that on, once in each direction.
 double treeSecondsOf(const Program& program, const Wafer& wafer, int64_t wafers) {
   int levels = 0;
-  for (double reach = 1; reach < static_cast<double>(wafers); reach *= static_cast<double>(wafer.treeFanOut)) ++levels;
-  int64_t largestBytes = 0;
+  for (int64_t reach = 1; reach < wafers; reach *= wafer.treeFanOut) ++levels;
+  std::map<std::string, double> gradientBytes;
   walk(program.body, [&](const Instruction& instruction) {
-    if (const auto* movement = std::get_if<Movement>(&instruction.action); movement != nullptr && movement->add)
-      largestBytes = std::max(largestBytes, program.buffers[program.wholeOf(movement->destination)].type.tensorBytes());
+    const auto* movement = std::get_if<Movement>(&instruction.action);
+    if (movement == nullptr || !movement->add) return;
+    if (const Buffer& sum = program.buffers[program.wholeOf(movement->destination)]; sum.isPersistent())
+      gradientBytes[sum.name] = static_cast<double>(sum.type.tensorBytes());
   });
-  return 2 * levels * static_cast<double>(largestBytes) / wafer.externalLinkBytesPerSecond;
+  double allBytes = 0;
+  double largestBytes = 0;
+  for (const auto& [name, bytes] : gradientBytes) {
+    allBytes += bytes;
+    largestBytes = std::max(largestBytes, bytes);
+  }
+  return levels == 0 ? 0 : (allBytes + 2 * levels * largestBytes) / wafer.externalLinkBytesPerSecond;
 }
 
 }  // namespace

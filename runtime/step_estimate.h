@@ -35,7 +35,7 @@ struct StepEstimate {
   double collectiveSeconds = 0;
   double streamSeconds = 0;
   double offWaferSeconds = 0;
-  /// To fill and drain the tree between external memory and several wafers.
+  /// To sum the gradients of several wafers.
   double treeSeconds = 0;
   double fixedSeconds = 0;
 

@@ -100,7 +100,7 @@ class MicroBatches(Compiling):
         params = yaml.safe_load((ROOT / "tests" / "tools" / "legacy.yaml").read_text())
         params["train_input"]["micro_batch_size"] = None
         (self.folder / "p.yaml").write_text(yaml.safe_dump(params))
-        self.assertRegex(self.waferloom("config", "convert", "p.yaml").output, rf"{FLAG}: (null|~)")
+        self.assertRegex(self.waferloom("config", "show", "p.yaml").output, rf"{FLAG}: (null|~)")
 
     def test_wrong_settings_are_refused(self):
         for setting, complaint in [
@@ -143,7 +143,10 @@ class Estimates(Compiling):
         one = self.large(batch=64)
         for wafers, levels in [(4, 1), (16, 2)]:
             many = self.large("--num_csx", wafers, batch=64 * wafers)
-            self.assertAlmostEqual(many["seconds"]["tree"], levels * 2 * 4096 * 16384 * 4 / 150e9)
+            matrices = 2 * 12 * 4096**2 + (4096 + 2048) * 4096
+            self.assertAlmostEqual(
+                many["seconds"]["tree"], (matrices + levels * 2 * 4096 * 16384) * 4 / 150e9, places=4
+            )
             self.assertAlmostEqual(many["seconds"]["compute"], one["seconds"]["compute"])
         uneven = self.large("--num_csx", 3, batch=128)
         self.assertAlmostEqual(uneven["seconds"]["compute"], one["seconds"]["compute"])

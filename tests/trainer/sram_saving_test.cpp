@@ -124,9 +124,13 @@ TEST_F(SramSaving, SixteenBitTensorsTakeLessRoomAndSurviveEveryMovement) {
     options.engine.block = GridSize{1, 1};
     const History fast = train(recipe, task, options, 1);
     options.engine = {.kind = EngineKind::Cycle};
-    // Sums in another order can round a few values the other way.
+    // Sums in another order can round a few values the other way. A key's bias has no gradient but that noise.
+    const auto meaningful = [](Tensors gradients) {
+      std::erase_if(gradients, [](const auto& entry) { return entry.first.ends_with("proj_k_dense_layer.bias"); });
+      return gradients;
+    };
     for (const History& history : {fast, train(recipe, task, options, 1)})
-      EXPECT_TRUE(areClose(history.firstGradients, plain.firstGradients, 0.02, 1e-5));
+      EXPECT_TRUE(areClose(meaningful(history.firstGradients), meaningful(plain.firstGradients), 0.02, 0));
   }
 }
 

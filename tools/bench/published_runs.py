@@ -12,7 +12,7 @@ from pathlib import Path
 from compiles import Settings, compile_only, params_for
 
 PUBLISHED = tomllib.loads(Path(__file__).with_suffix(".toml").read_text())
-HEADINGS = {"fitted": "Fitted", "checked": "Checked, with nothing fitted to them", "shown": "Held to nothing"}
+HEADINGS = {"fitted": "Fitted", "checked": "Checked", "shown": "Held to nothing"}
 
 
 def report_on(run: Settings, changes: dict[str, float]) -> Settings:
