@@ -150,10 +150,7 @@ class MicroBatchSearch {
     if (wanted.mode == Mode::Pinned) return attempt(std::min(wanted.size, samplesPerWafer_));
     if (wanted.mode == Mode::Whole || !flow_.obstacle().empty()) return attempt(samplesPerWafer_);
     if (wanted.mode == Mode::Explore) {
-      const int64_t largest = std::min(wanted.explored.end - 1, samplesPerWafer_);
-      for (const int64_t size : sizeLadder(samplesPerWafer_, largest))
-        if (size >= wanted.explored.begin) attempt(size);
-      if (attempts_.empty()) attempt(largest);
+      explore(wanted.explored);
     } else if (!fitsWithRoomToSpare(function_.front(), options_) || attempt(samplesPerWafer_).overflow) {
       climb();
     }
@@ -178,6 +175,18 @@ class MicroBatchSearch {
     pinned.microBatch = {Mode::Pinned, size};
     if (isNew) entry->second = place(graph_, pinned);
     return entry->second;
+  }
+
+  void explore(Interval range) {
+    constexpr int64_t kFewSizes = 8;
+    if (range.begin > samplesPerWafer_)
+      fail(Status::InvalidInput,
+           "micro-batches from {} up cannot be explored, since a wafer has {} samples; lower `min`", range.begin,
+           samplesPerWafer_);
+    range.end = std::min(range.end, samplesPerWafer_ + 1);
+    for (const int64_t size : sizeLadder(samplesPerWafer_, range.end - 1)) attempt(std::max(size, range.begin));
+    if (range.size() <= kFewSizes)
+      for (int64_t size = range.begin; size < range.end; ++size) attempt(size);
   }
 
   /// A micro-batch should be large enough that computing a weight's gradient takes as long as sending it. It should

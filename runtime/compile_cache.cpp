@@ -42,7 +42,7 @@ std::optional<Executable> CacheEntry::load() const {
   std::error_code ignored;
   if (!exists(entry_, ignored)) {
     if (exists(latest_, ignored))
-      spdlog::info("{} is for another graph, wafer, options or version, and is replaced", latest_.string());
+      spdlog::info("{} is for another graph, wafer, options or version; it stays in the cache", latest_.string());
     return std::nullopt;
   }
   try {

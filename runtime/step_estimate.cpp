@@ -52,7 +52,7 @@ StepEstimate estimateStep(const Executable& executable, const Wafer& wafer, cons
   if (step.programs.size() > 1) {
     step.overlappedSeconds =
         std::min(step.programs.front().forwardCycles.value_or(0), step.programs.back().offWaferCycles) / wafer.clockHz;
-    step.offWaferSeconds -= step.overlappedSeconds;
+    step.offWaferSeconds = std::max(0.0, step.offWaferSeconds - step.overlappedSeconds);
   }
   const ModelWork& work = executable.work;
   step.idealSeconds = (work.halfMultiplyAdds / wafer.peakMultiplyAddsPerSecond(/*isHalf=*/true) +

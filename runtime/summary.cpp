@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "ir/program/layout.h"
+#include "support/arithmetic.h"
 #include "support/text.h"
 
 namespace waferloom {
@@ -28,23 +29,29 @@ std::string formatRate(double perSecond) {
 
 std::string formatLongTime(double seconds) {
   constexpr double kHour = 3600;
-  if (seconds < 2 * kHour) return formatRoughly(seconds);
+  if (seconds < 2 * kHour) return seconds < 10 ? formatSeconds(seconds) : formatRoughly(seconds);
   return seconds < 72 * kHour ? fmt::format("{:.1f} hours", seconds / kHour)
                               : formatRate(seconds / 24 / kHour) + " days";
+}
+
+std::string describeSharing(int64_t microBatches, int64_t wafers) {
+  if (wafers == 1) return "";
+  if (microBatches >= wafers) return fmt::format(", shared among {} wafers", wafers);
+  return fmt::format(", which leaves {} of the {} wafers idle", wafers - microBatches, wafers);
 }
 
 std::string describeBatch(const Report& report) {
   const int64_t batch = report["batch_size"];
   const int64_t size = report["micro_batch_size"];
-  const int64_t wafers = report["num_csx"];
+  const std::string sharing = describeSharing(ceilDiv(batch, size), report["num_csx"]);
+  if (batch == 1) return "one sample" + sharing;
   if (size == batch) {
     const Report& reason = report["why_unsplit"];
     return fmt::format("all {} samples at once{}", batch,
                        reason.is_null() ? "" : "; it cannot be split, since " + reason.get<std::string>());
   }
   return fmt::format("{} samples in {} micro-batch{} of {}{}{}", batch, batch / size, batch / size > 1 ? "es" : "",
-                     size, batch % size > 0 ? fmt::format(" and one of {}", batch % size) : "",
-                     wafers > 1 ? fmt::format(", shared among {} wafers", wafers) : "");
+                     size, batch % size > 0 ? fmt::format(" and one of {}", batch % size) : "", sharing);
 }
 
 std::string describeSavings(const Report& saving) {

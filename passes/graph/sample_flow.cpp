@@ -91,10 +91,7 @@ void SampleFlow::classify(mlir::OpResult result) {
   }
   if (isActivation) activations_.insert(result);
   if (runsOverSamples) summedBy = contains(subscriptsOf(result), dim->second) ? nullptr : kernel;
-  if (summedBy == nullptr) return;
-  ofWholeBatch_[result] = summedBy;
-  if (auto map = mlir::dyn_cast<graph::MapOp>(kernel); runsOverSamples && isActivation && map && map.getTakesMax())
-    blame(kernel, "takes a maximum over the samples");
+  if (summedBy != nullptr) ofWholeBatch_[result] = summedBy;
 }
 
 }  // namespace waferloom

@@ -271,6 +271,11 @@ class ProgramBuilder {
     const std::optional<Layout> destination = grid::typeOf(target.buffer).layout;
     if (!grid::typeOf(buffer).layout) {
       emit_.combineInto(target.buffer, buffer, target.combine);
+    } else if (!destination && target.combine == Combine::Max) {
+      // A port can only add.
+      const mlir::Value term = emit_.allocate(grid::typeOf(target.buffer));
+      emit_.move(MovementKind::Spill, buffer, term);
+      emit_.combineInto(target.buffer, term, target.combine);
     } else if (!destination) {
       emit_.move(MovementKind::Spill, buffer, target.buffer, {.add = target.combine.has_value(), .density = density});
     } else if (target.buffer.getDefiningOp<grid::PartOp>()) {

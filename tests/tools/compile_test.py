@@ -80,7 +80,7 @@ class MicroBatches(Compiling):
     def test_explore_prints_the_sizes_in_its_range_and_takes_the_fastest(self):
         report = self.compile(self.params(micro_batch={"explore": {"min": 2, "max": 6}}), "--grid", "4x4")
         trials = report["micro_batch_trials"]
-        self.assertEqual([trial["size"] for trial in trials], [2, 4, 6])
+        self.assertEqual([trial["size"] for trial in trials], [2, 3, 4, 5, 6])
         best = max(trials, key=lambda trial: trial["samples_per_second"])
         self.assertEqual(best["size"], report["micro_batch_size"])
         self.assertAlmostEqual(best["samples_per_second"], report["estimate"]["samples_per_second"])
@@ -105,7 +105,9 @@ class MicroBatches(Compiling):
     def test_wrong_settings_are_refused(self):
         for setting, complaint in [
             (0, "at least 1"),
-            ("big", "auto"),
+            ("none", "a number of samples, auto, explore, or null"),
+            ([4], "a number of samples"),
+            ({"explore": {"min": 13}}, "a wafer has 12 samples"),
             ({"explore": {"min": 5, "max": 2}}, "at most max"),
         ]:
             self.assertIn(complaint, self.waferloom("fit", self.params(micro_batch=setting), statuses=(2,)).errors)
@@ -154,6 +156,14 @@ class Estimates(Compiling):
     def test_several_wafers_train_to_the_same_losses(self):
         for actual, wanted in zip(self.losses(self.params(), "--num_csx", 5), self.losses(self.params()), strict=True):
             self.assertAlmostEqual(actual, wanted, delta=1e-4)
+
+    def test_it_says_how_many_wafers_get_no_samples(self):
+        for batch, text in [
+            (1, "one sample, which leaves 4 of the 5"),
+            (3, "of 1, which leaves 2 of the 5 wafers idle"),
+        ]:
+            self.compile(self.params(batch=batch), "--num_csx", 5)
+            self.assertIn(text, self.outcome.text)
 
     def test_zero_weights_are_skipped(self):
         dense, sparse = self.large(), self.large(sparsity=0.75)

@@ -259,6 +259,15 @@ TEST_F(SramSaving, AModelThatMixesSamplesIsNotSplit) {
   EXPECT_THAT(reportIn(automatic)["why_unsplit"].get<std::string>(), HasSubstr("mixes the samples"));
 }
 
+TEST_F(SramSaving, AMaximumOverTheSamplesIsThatOfAllMicroBatches) {
+  const Task task = taskOf([](const Tensors& all) {
+    const at::Tensor hidden = all.at("x").matmul(all.at("w"));
+    const at::Tensor largest = (hidden.detach() - 9).amax() + all.at("x").amax(0).sum();
+    return Tensors{{"loss", hidden.square().mean() + largest / 100}};
+  });
+  expectAllEnginesToMatchCpu(task, split(20));
+}
+
 TEST_F(SramSaving, StatisticsOfTheBatchAloneAreKnownBeforeItIsSplit) {
   const Task task = taskOf([](const Tensors& all) {
     const at::Tensor& x = all.at("x");

@@ -90,8 +90,11 @@ Type<MicroBatching> microBatchType() {
       return {.mode = Mode::Explore,
               .explored = {limits.lowest.value_or(1), limits.highest.value_or(YamlValue::kLargestCount) + 1}};
     }
-    if (parseNumber(given.text())) return {Mode::Pinned, given.integer()};
-    return {given.oneOf({"auto", "explore"}) == "auto" ? Mode::Auto : Mode::Explore};
+    const std::string text = given.isList() ? "" : lowerCase(given.text());
+    if (parseNumber(text)) return {Mode::Pinned, given.integer()};
+    if (text != "auto" && text != "explore")
+      given.invalid("must be a number of samples, auto, explore, or null to keep the batch whole");
+    return {text == "auto" ? Mode::Auto : Mode::Explore};
   };
   return {read,
           {{"title", "integer from 1, `auto`, `explore`, `explore: {min, max}` or null"},
