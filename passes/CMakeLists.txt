@@ -10,8 +10,8 @@ waferloom_room(costs
 
 waferloom_room(pe_passes
   SOURCES
-    pe/builder.cpp pe/exchange.cpp pe/lanes.cpp pe/lines.cpp pe/lower_to_pe.cpp pe/lowering.cpp pe/placed_tensor.cpp
-    pe/products.cpp pe/reduce.cpp
+    pe/builder.cpp pe/exchange.cpp pe/lanes.cpp pe/lines.cpp pe/lower_to_pe.cpp pe/lowering.cpp pe/pieces.cpp
+    pe/placed_tensor.cpp pe/products.cpp pe/reduce.cpp
   USES costs ir)
 
 waferloom_room(passes

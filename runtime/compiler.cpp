@@ -7,10 +7,10 @@
 #include <nlohmann/json.hpp>
 
 #include "ir/pe/text.h"
-
 #include "passes/pe/lowering.h"
 #include "runtime/compile_cache.h"
 #include "runtime/host_cost.h"
+#include "runtime/pe_census.h"
 #include "runtime/report.h"
 #include "runtime/summary.h"
 #include "support/files.h"
@@ -40,6 +40,20 @@ void dumpPe(const Executable& executable, const CompileJob& job, const std::file
     text += pe::toText(pe::lower(program, job.options.wafer));
   }
   writeFile(folder / "12-wl-lower-to-pe.mlir", text);
+}
+
+void verifyRouting(const Executable& executable, const CompileJob& job) {
+  const Wafer& wafer = job.options.wafer;
+  for (const Program& program : executable.programs) {
+    const spdlog::stopwatch clock;
+    const PeCensus census = verifyAsPe(program, wafer, job.engine.threads);
+    if (!program.footprint()) continue;
+    spdlog::info("  Routed     '{}' on {} of {} colours, with {} input and {} output queues", program.name,
+                 census.colors.size(), wafer.colors, census.inputQueues, census.outputQueues);
+    spdlog::info("             {} routes and {} codes in {} distinct pieces, verified in {} of host time",
+                 withCommas(census.routes), withCommas(census.codes), withCommas(census.pieces),
+                 formatSeconds(clock.elapsed().count()));
+  }
 }
 
 }  // namespace
@@ -76,6 +90,7 @@ Compiled compileAndReport(mlir::ModuleOp graph, const CompileJob& job) {
   spdlog::info("  {:<10} in {} of host time; report in {}", reuses ? "Loaded" : "Compiled",
                formatSeconds(clock.elapsed().count()), reportPath.string());
   for (const std::string& line : summarize(report)) spdlog::info("  {}", line);
+  if (job.verifiesPe) verifyRouting(executable, job);
   if (const auto folder = job.dumpFolder()) {
     if (job.engine.kind == EngineKind::Cycle) dumpPe(executable, job, *folder);
     spdlog::info("  The IR after each pass is in {}", folder->string());

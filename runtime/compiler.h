@@ -18,6 +18,8 @@ struct CompileJob {
   /// Where executables are kept.
   std::filesystem::path compileDir;
   bool dumpIr = false;
+  /// Lowers the executable on to each PE's code and routes, and verifies those.
+  bool verifiesPe = false;
   /// The one that will run it. Only the cycle engine has a `pe` program to dump.
   EngineOptions engine;
 

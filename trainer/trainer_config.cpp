@@ -155,8 +155,8 @@ void TrainerConfig::check() {
       precision.place().invalid(*mistake);
     return;
   }
-  backend.noteWithoutEffect({"wafer", "grid", "block", "engine", "execution_strategy", "dump_ir", "compile_dir"},
-                            "on the CPU");
+  backend.noteWithoutEffect(
+      {"wafer", "grid", "block", "engine", "execution_strategy", "dump_ir", "verify_pe", "compile_dir"}, "on the CPU");
   if (backend.cluster.wafers > 1) backend.cluster.noteWithoutEffect({"num_csx"}, "on the CPU");
   resolve("backend", backend.resolved());
   if (precision.isEnabled) precision.noteWithoutEffect({"precision_opt_level"}, "on the CPU");
@@ -209,6 +209,7 @@ TrainerOptions TrainerConfig::options(const CallbackContext& context, bool train
   run.modelDir = modelDir;
   run.compileDir = backend.compileDir;
   run.dumpIr = backend.dumpsIr;
+  run.verifiesPe = backend.verifiesPe;
   if (backend.wafer) run.compile.wafer = loadWafer(*backend.wafer);
   run.compile.grid = backend.grid;
   run.engine.kind = backend.engine == "cycle" ? EngineKind::Cycle : EngineKind::Fast;

@@ -50,6 +50,8 @@ struct BackendConfig : Config {
   std::string strategy = field("execution_strategy", types::oneOf({"weight_streaming"}, {"pipeline", "auto"}),
                                "weight_streaming", "How the model is laid on the wafer");
   bool dumpsIr = field("dump_ir", types::boolean(), false, "Writes the IR after each pass");
+  bool verifiesPe =
+      field("verify_pe", types::boolean(), false, "Lowers to each PE's code and routes, and verifies them");
   ClusterConfig cluster = section<ClusterConfig>("cluster_config", "The systems to run on");
   OtherKeys flags = withoutEffect(idleFlags());
   OtherKeys bareFlag = withoutEffect({"implicit_cast_cb16_to_fp32"});

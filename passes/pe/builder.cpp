@@ -1,7 +1,6 @@
 #include "passes/pe/builder.h"
 
 #include <set>
-#include <span>
 
 #include "support/random.h"
 
@@ -15,19 +14,19 @@ uint64_t hashOf(const Instruction& instruction) {
   return random::bits(instruction.place, detail);
 }
 
-/// Turns "which group is each node in" into a short set of PEs for each group. Negative groups are left out.
-std::vector<PeSet> setsOf(const Rectangle& area, size_t groupCount, const std::function<int(int64_t)>& groupOfNode) {
+/// A short set of PEs for each group of drafts. Negative groups are left out.
+std::vector<PeSet> setsOf(const Cells& draftOfCell, const std::vector<int>& groupOfDraft, size_t groupCount) {
   std::vector<std::map<std::vector<Span>, std::vector<Span>>> rowsByColumns(groupCount);
   std::vector<std::vector<Span>> columns(groupCount);
   std::vector<int> inRow;
-  for (int64_t y = area.origin[kY]; y < area.end(kY); ++y) {
-    for (int64_t x = 0; x < area.size[kX]; ++x) {
-      const int group = groupOfNode(area.indexOf({}, {x, y}));
+  for (const std::vector<Interval> xs = draftOfCell.intervals(kX); const Interval& y : draftOfCell.intervals(kY)) {
+    for (const Interval& x : xs) {
+      const int group = groupOfDraft[draftOfCell.at(x, y)];
       if (group < 0) continue;
       if (columns[group].empty()) inRow.push_back(group);
-      append(columns[group], {x, x + 1});
+      append(columns[group], {x.begin, x.end});
     }
-    for (const int group : inRow) append(rowsByColumns[group][std::exchange(columns[group], {})], {y, y + 1});
+    for (const int group : inRow) append(rowsByColumns[group][std::exchange(columns[group], {})], {y.begin, y.end});
     inRow.clear();
   }
   std::vector<PeSet> sets(groupCount);
@@ -40,8 +39,7 @@ std::vector<PeSet> setsOf(const Rectangle& area, size_t groupCount, const std::f
 
 /// The distinct values that `pick` finds in the drafts, each with the PEs that have it. `pick` gives null for none.
 template <typename Value, typename Pick>
-std::vector<std::pair<const Value*, PeSet>> distinct(const std::deque<Builder::Draft>& drafts,
-                                                     const std::vector<int>& draftOfNode, const Rectangle& area,
+std::vector<std::pair<const Value*, PeSet>> distinct(const std::deque<Builder::Draft>& drafts, const Cells& draftOfCell,
                                                      const Pick& pick) {
   const auto byValue = [](const Value* first, const Value* second) { return *first < *second; };
   std::map<const Value*, int, decltype(byValue)> groups;
@@ -50,7 +48,7 @@ std::vector<std::pair<const Value*, PeSet>> distinct(const std::deque<Builder::D
     const Value* value = pick(draft);
     groupOfDraft.push_back(value == nullptr ? -1 : groups.try_emplace(value, groups.size()).first->second);
   }
-  std::vector<PeSet> sets = setsOf(area, groups.size(), [&](int64_t node) { return groupOfDraft[draftOfNode[node]]; });
+  std::vector<PeSet> sets = setsOf(draftOfCell, groupOfDraft, groups.size());
   std::vector<std::pair<const Value*, PeSet>> result;
   result.reserve(groups.size());
   for (const auto& [value, group] : groups) result.emplace_back(value, std::move(sets[group]));
@@ -69,32 +67,28 @@ Rectangle strip(int axis, Interval along, Interval across) {
 }
 
 Builder::Builder(Program program)
-    : program_(std::move(program)),
-      drafts_(1),
-      draftOfNode_(program_.area().peCount()),
-      censuses_{{program_.area().peCount()}} {}
+    : program_(std::move(program)), drafts_(1), draftOfCell_(program_.area()), censuses_{{1}} {}
 
 const std::vector<int>& Builder::separate(const Rectangle& pes) {
-  const auto forEachNode = [&, area = program_.area()](const auto& visit) {
-    for (int64_t y = 0; y < pes.size[kY]; ++y)
-      for (int& draft : std::span(draftOfNode_).subspan(area.indexOf(pes, {0, y}), pes.size[kX])) visit(draft);
-  };
   separated_.clear();
-  forEachNode([&](int draft) {
-    if (censuses_[draft].nodesInRectangle++ == 0) separated_.push_back(draft);
+  if (pes.peCount() == 0) return separated_;
+  draftOfCell_.cutAround(pes, [&](int draft) { ++censuses_[draft].cells; });
+  draftOfCell_.forEach(pes, [&](int draft) {
+    if (censuses_[draft].cellsInRectangle++ == 0) separated_.push_back(draft);
   });
   const size_t draftsBefore = drafts_.size();
   for (int& draft : separated_) {
-    const int64_t inside = std::exchange(censuses_[draft].nodesInRectangle, 0);
+    const int64_t inside = std::exchange(censuses_[draft].cellsInRectangle, 0);
     censuses_[draft].replacement = draft;
-    if (inside == censuses_[draft].nodes) continue;
-    censuses_[draft].nodes -= inside;
+    if (inside == censuses_[draft].cells) continue;
+    censuses_[draft].cells -= inside;
     censuses_[draft].replacement = static_cast<int>(drafts_.size());
     drafts_.push_back(drafts_[draft]);
     censuses_.push_back({inside});
     draft = censuses_[draft].replacement;
   }
-  if (drafts_.size() > draftsBefore) forEachNode([&](int& draft) { draft = censuses_[draft].replacement; });
+  if (drafts_.size() > draftsBefore)
+    draftOfCell_.forEach(pes, [&](int& draft) { draft = censuses_[draft].replacement; });
   return separated_;
 }
 
@@ -141,18 +135,20 @@ void Builder::route(const Rectangle& pes, int color, const RouteStep& step) {
 }
 
 Program Builder::finish() && {
-  std::set<int> colors;
   for (Draft& draft : drafts_)
-    for (auto& [color, steps] : draft.routes) {
-      colors.insert(color);
-      // Nothing follows, so it need not count, and routes that differ only there become one.
-      steps.back().wavelets.reset();
-    }
+    for (auto& [color, steps] : draft.routes) steps.back().wavelets.reset();
+  return std::move(*this).finishPiece();
+}
+
+Program Builder::finishPiece() && {
+  std::set<int> colors;
+  for (const Draft& draft : drafts_)
+    for (const auto& [color, steps] : draft.routes) colors.insert(color);
   for (const int color : colors) {
     const auto pick = [color](const Draft& draft) {
       return draft.routes.contains(color) ? &draft.routes.at(color) : nullptr;
     };
-    for (auto& [steps, pes] : distinct<std::vector<RouteStep>>(drafts_, draftOfNode_, program_.area(), pick))
+    for (auto& [steps, pes] : distinct<std::vector<RouteStep>>(drafts_, draftOfCell_, pick))
       program_.routes.push_back({std::move(pes), color, *steps, program_.place});
   }
 
@@ -162,7 +158,7 @@ Program Builder::finish() && {
     if (!draft.instructions.empty()) draft.instructions.push_back(kPortMark);
   });
   const auto pick = [](const Draft& draft) { return draft.instructions.empty() ? nullptr : &draft.instructions; };
-  for (auto& [numbers, pes] : distinct<std::vector<int>>(drafts_, draftOfNode_, program_.area(), pick)) {
+  for (auto& [numbers, pes] : distinct<std::vector<int>>(drafts_, draftOfCell_, pick)) {
     Block& body = program_.codes.emplace_back(std::move(pes), std::vector{Task{"main"}}, program_.place).tasks[0].body;
     for (const int number : *numbers)
       if (number != kPortMark) body.push_back(instructions_[number]);

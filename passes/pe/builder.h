@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ir/program/pe_program.h"
+#include "passes/pe/cells.h"
 
 namespace waferloom::pe {
 
@@ -66,7 +67,10 @@ class Builder {
   /// Adds a step, which must have a count, to the route of a colour.
   void route(const Rectangle& pes, int color, const RouteStep& step);
 
+  /// The last step of each route goes on for ever, so that routes which differ only in its count become one.
   Program finish() &&;
+  /// Every step keeps its count, so that more can follow.
+  Program finishPiece() &&;
 
  private:
   /// Makes the rectangle's drafts its own, and returns them.
@@ -80,10 +84,10 @@ class Builder {
   std::unordered_multimap<uint64_t, int> instructionsByHash_;
 
   std::deque<Draft> drafts_;
-  std::vector<int> draftOfNode_;
+  Cells draftOfCell_;
   struct Census {
-    int64_t nodes = 0;
-    int64_t nodesInRectangle = 0;
+    int64_t cells = 0;
+    int64_t cellsInRectangle = 0;
     int replacement = 0;
   };
   std::vector<Census> censuses_;

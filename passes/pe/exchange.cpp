@@ -33,15 +33,40 @@ void addLegs(std::vector<Leg>& legs, int axis, const std::vector<Box>& boxes, co
     }
 }
 
+/// The first and the last indices of `dims` in some boxes.
+struct Reach {
+  using Indices = std::array<int64_t, kMaxRank>;
+  Indices first = {kMostElements};
+  Indices last = {};
+
+  Reach(const std::vector<Box>& boxes, const Dims& dims) {
+    for (const Box& box : boxes) {
+      Indices low = {};
+      Indices high = {};
+      for (size_t i = 0; i < dims.size(); ++i)
+        std::tie(low[i], high[i]) = std::pair(box.ranges[dims[i]].begin, box.ranges[dims[i]].end - 1);
+      first = std::min(first, low);
+      last = std::max(last, high);
+    }
+  }
+};
+
 std::vector<Leg> legsAlong(int axis, const PlacedTensor& source, const PlacedTensor& destination) {
   // All ports are one memory, so an element leaves only through the port above its first holder.
   const bool leavesOnce = axis == kX && destination.isExternal();
+  const Dims& dims = destination.layout().axes[axis].dims;
+  const std::vector<PlacedTensor::Share>& shares = destination.shares(axis);
+  const auto reachOf = [&](const PlacedTensor::Share& share) { return Reach(share.boxes, dims); };
   std::vector<Leg> legs;
-  for (const PlacedTensor::Share& held : source.shares(axis))
-    for (const PlacedTensor::Share& wanted : destination.shares(axis))
-      if (const std::vector<Box> boxes = common(held.boxes, wanted.boxes); !boxes.empty())
+  for (const PlacedTensor::Share& held : source.shares(axis)) {
+    const Reach reach = reachOf(held);
+    auto wanted =
+        std::ranges::partition_point(shares, [&](const auto& share) { return reachOf(share).last < reach.first; });
+    for (; wanted != shares.end() && reachOf(*wanted).first <= reach.last; ++wanted)
+      if (const std::vector<Box> boxes = common(held.boxes, wanted->boxes); !boxes.empty())
         addLegs(legs, axis, boxes, held.holders,
-                leavesOnce ? std::vector{only(held.holders.front().begin)} : wanted.holders);
+                leavesOnce ? std::vector{only(held.holders.front().begin)} : wanted->holders);
+  }
   return legs;
 }
 
@@ -124,6 +149,8 @@ class Exchange {
   void plan() {
     std::vector<Leg> rowLegs = legsAlong(kX, source_, destination_);
     std::vector<Leg> columnLegs = legsAlong(kY, source_, destination_);
+    if (const std::optional<Interval>& columns = options_.columns)
+      std::erase_if(rowLegs, [&](const Leg& leg) { return (only(sourceOf(leg)) & *columns).empty(); });
     // On one colour, rows and columns would block each other wherever they cross. Where they can, a core relays.
     const auto startsElsewhere = [&](const Leg& leg) { return sourceOf(leg) != sourceOf(columnLegs.front()); };
     isRelayed_ = std::ranges::any_of(rowLegs, travels) && std::ranges::any_of(columnLegs, travels) &&

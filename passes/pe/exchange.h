@@ -15,6 +15,10 @@ struct ExchangeOptions {
   /// Likewise on the ports, which can then serve others meanwhile.
   bool asyncOnPorts = false;
   bool add = false;
+  /// Leaves out what starts from any other column.
+  std::optional<Interval> columns;
+
+  bool operator==(const ExchangeOptions&) const = default;
 };
 
 /// Gives every holder of `destination` its elements from the nearest holder of `source`. This one plan is the point-to-

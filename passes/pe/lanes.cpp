@@ -71,12 +71,19 @@ Lanes::Kind Lanes::kindOf(const Movement& movement) const {
              : Collective;
 }
 
-ExchangeOptions Lanes::take(const Movement& movement) {
+std::vector<ExchangeOptions> Lanes::choicesFor(const Movement& movement) const {
   const Kind kind = kindOf(movement);
-  ExchangeOptions options = kind == Stream ? streams_[streamCount_++ % streams_.size()] : lanes_[kind];
-  options.async = movement.async;
-  options.add = movement.add;
-  return options;
+  std::vector<ExchangeOptions> choices = kind == Stream ? streams_ : std::vector{lanes_[kind]};
+  for (ExchangeOptions& options : choices) {
+    options.async = movement.async;
+    options.add = movement.add;
+  }
+  return choices;
+}
+
+ExchangeOptions Lanes::take(const Movement& movement) {
+  const std::vector<ExchangeOptions> choices = choicesFor(movement);
+  return choices[choices.size() > 1 ? streamCount_++ % choices.size() : 0];
 }
 
 }  // namespace waferloom::pe

@@ -19,6 +19,8 @@ class Lanes {
   Lanes(const waferloom::Program& program, const Wafer& wafer);
 
   ExchangeOptions take(const Movement& movement);
+  /// All that it may be dealt.
+  std::vector<ExchangeOptions> choicesFor(const Movement& movement) const;
 
  private:
   enum Kind : unsigned char { Collective, Spill, GatherAhead, LaggingSpill, Background, Stream };

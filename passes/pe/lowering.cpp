@@ -2,11 +2,18 @@
 // Loops and repeats are unrolled, since their slices start at different PEs.
 #include "passes/pe/lowering.h"
 
-#include "passes/cost/sliced_movement.h"
+#include "passes/pe/move.h"
 #include "support/error.h"
 
 namespace waferloom::pe {
-namespace {
+
+std::string placeOf(const Origin& origin, const waferloom::Program& grid) {
+  return fmt::format("op {} of '{}'{}", origin.index, grid.name, inModule(origin));
+}
+
+Rectangle callersOf(const Kernel& kernel) {
+  return kernel.placement ? kernel.placement->rectangle : Rectangle{.origin = {0, kPortRow}};
+}
 
 Program withoutCode(const waferloom::Program& grid) {
   const Rectangle footprint = grid.footprint().value_or(Rectangle());
@@ -16,7 +23,7 @@ Program withoutCode(const waferloom::Program& grid) {
     if (buffer.part) buffer.part->depth = 0;
   const auto name = [&](const Origin& origin) {
     program.places.resize(std::max<size_t>(program.places.size(), origin.index + 1));
-    program.places[origin.index] = fmt::format("op {} of '{}'{}", origin.index, grid.name, inModule(origin));
+    program.places[origin.index] = placeOf(origin, grid);
   };
   for (const Buffer& buffer : grid.buffers) name(buffer.origin);
   waferloom::walk(grid.body, [&](const waferloom::Instruction& instruction) {
@@ -28,19 +35,15 @@ Program withoutCode(const waferloom::Program& grid) {
   return program;
 }
 
-}  // namespace
-
 Lowering::Lowering(const waferloom::Program& program, const Wafer& wafer, std::optional<ReduceAlgorithm> algorithm)
     : program_(program),
       wafer_(wafer),
-      algorithm_(algorithm),
+      reduces_(program, algorithm),
       builder_(withoutCode(program)),
-      readerCounts_(program.buffers.size()),
       lanes_(program, wafer) {
   waferloom::walk(program.body, [&](const waferloom::Instruction& instruction) {
     if (const auto* kernel = std::get_if<Kernel>(&instruction.action))
       kernelNumbers_.try_emplace(kernel, kernelNumbers_.size());
-    for (const BufferId buffer : accessesOf(instruction).reads) ++readerCounts_[buffer];
   });
 }
 
@@ -51,8 +54,7 @@ void Lowering::lower(const waferloom::Instruction& instruction, int64_t iteratio
 
 void Lowering::lower(const Kernel& kernel, const waferloom::Instruction& instruction, int64_t iteration) {
   orderExternalAccesses(instruction);
-  const Rectangle firstPort = {.origin = {0, kPortRow}};
-  builder_.append(kernel.placement ? kernel.placement->rectangle : firstPort, Call{numberOf(kernel), iteration});
+  builder_.append(callersOf(kernel), Call{numberOf(kernel), iteration});
 }
 
 int Lowering::numberOf(const Kernel& kernel) {
@@ -76,18 +78,17 @@ BufferId Lowering::fixedAtThisRound(BufferId buffer) {
 }
 
 void Lowering::lower(const Movement& movement, const waferloom::Instruction& instruction, int64_t iteration) {
-  const BufferType& from = program_.buffers[movement.source].type;
-  if (movement.slice && movement.slice->range(from.shape, iteration).empty()) return;
+  const Move move = {program_, movement, iteration, rounds_};
+  if (move.isEmpty()) return;
   orderExternalAccesses(instruction);
-  const Rectangle onWafer = (from.layout ? from.layout : program_.buffers[movement.destination].type.layout)->rectangle;
-  PlacedTensor source(program_, movement.source, onWafer, movement.slice, iteration, rounds_);
-  const PlacedTensor destination(program_, movement.destination, onWafer, movement.slice, iteration, rounds_);
-  reduce(source, !algorithm_ && spillsThroughAChain(program_, movement, loop_) ? ReduceAlgorithm::Chain : algorithm_);
+  PlacedTensor source = move.source();
+  const PlacedTensor destination = move.destination();
+  reduceInPlace(builder_, source, wafer_, reduces_.of(movement, loop_));
   exchange(builder_, source, destination, lanes_.take(movement));
   if (movement.async) {
     // Ports go on to other work, and wait only at a barrier.
     const Rectangle involved =
-        from.layout && !destination.isExternal() ? onWafer.around(destination.layout().rectangle) : onWafer;
+        destination.isExternal() ? move.onWafer() : move.onWafer().around(destination.layout().rectangle);
     arrivals_[movement.destination].push_back({involved, builder_.moment()});
   }
 }
@@ -123,11 +124,7 @@ void Lowering::lower(const Parallel& parallel, const waferloom::Instruction& /*i
 
 void Lowering::reduce(BufferId partial) {
   PlacedTensor tensor(program_, partial, {});
-  reduce(tensor, algorithm_);
-}
-
-void Lowering::reduce(PlacedTensor& partial, std::optional<ReduceAlgorithm> algorithm) {
-  reduceInPlace(builder_, partial, wafer_, {Lanes::kCollectiveColors, algorithm, readerCounts_[partial.buffer()] > 1});
+  reduceInPlace(builder_, tensor, wafer_, reduces_.of(partial));
 }
 
 void Lowering::orderExternalAccesses(const waferloom::Instruction& instruction) {

@@ -9,6 +9,13 @@
 
 namespace waferloom::pe {
 
+/// For messages.
+std::string placeOf(const Origin& origin, const waferloom::Program& grid);
+/// Its PEs, or off the wafer the first port.
+Rectangle callersOf(const Kernel& kernel);
+/// Its buffers and kernels, with a place for each of its ops.
+Program withoutCode(const waferloom::Program& grid);
+
 /// Lowers a grid program instruction by instruction. Library kernels add code of their own in between.
 class Lowering {
  public:
@@ -39,16 +46,14 @@ class Lowering {
   /// The kernel's number among those that code may call. One that reads a part of an iota has a copy for each round.
   int numberOf(const Kernel& kernel);
   BufferId fixedAtThisRound(BufferId buffer);
-  void reduce(PlacedTensor& partial, std::optional<ReduceAlgorithm> algorithm);
   /// Ports run side by side. This makes them all finish first if one might still touch what `instruction` will.
   void orderExternalAccesses(const waferloom::Instruction& instruction);
 
   const waferloom::Program& program_;
   const Wafer& wafer_;
-  std::optional<ReduceAlgorithm> algorithm_;
+  ReduceChoices reduces_;
   Builder builder_;
   std::map<const Kernel*, int> kernelNumbers_;
-  std::vector<int> readerCounts_;
 
   Lanes lanes_;
   const Loop* loop_ = nullptr;

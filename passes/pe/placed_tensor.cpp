@@ -1,6 +1,7 @@
 #include "passes/pe/placed_tensor.h"
 
 #include <set>
+#include <span>
 
 namespace waferloom::pe {
 namespace {
@@ -14,8 +15,16 @@ void appendBox(std::vector<Span>& runs, const Box& box, const View& view, int di
     append(runs, {start, start + parts});
     return;
   }
-  for (int64_t index = box.ranges[dim].begin; index < box.ranges[dim].end; ++index)
-    appendBox(runs, box, view, dim + 1, start + index * view.strides[dim], parts);
+  const auto [begin, end] = box.ranges[dim];
+  const int64_t stride = view.strides[dim];
+  const auto inner = std::span(box.ranges).subspan(dim + 1);
+  if (parts > 1 || std::ranges::any_of(inner, [](const Interval& range) { return range.size() > 1; })) {
+    for (int64_t index = begin; index < end; ++index)
+      appendBox(runs, box, view, dim + 1, start + index * stride, parts);
+    return;
+  }
+  for (++dim; dim < kMaxRank; ++dim) start += box.ranges[dim].begin * view.strides[dim];
+  append(runs, {start + begin * stride, start + (end - 1) * stride + 1, stride});
 }
 
 }  // namespace

@@ -8,6 +8,8 @@
 #include <limits>
 #include <ranges>
 
+#include "passes/cost/sliced_movement.h"
+#include "passes/pe/lanes.h"
 #include "passes/pe/lines.h"
 
 namespace waferloom::pe {
@@ -117,6 +119,23 @@ std::vector<std::pair<Interval, std::vector<Box>>> linesOf(const std::vector<Pla
 }
 
 }  // namespace
+
+ReduceChoices::ReduceChoices(const waferloom::Program& program, std::optional<ReduceAlgorithm> algorithm)
+    : program_(program), algorithm_(algorithm), readerCounts_(program.buffers.size()) {
+  waferloom::walk(program.body, [&](const waferloom::Instruction& instruction) {
+    for (const BufferId buffer : accessesOf(instruction).reads) ++readerCounts_[buffer];
+  });
+}
+
+ReduceOptions ReduceChoices::of(BufferId partial) const {
+  return {Lanes::kCollectiveColors, algorithm_, readerCounts_[program_.wholeOf(partial)] > 1};
+}
+
+ReduceOptions ReduceChoices::of(const Movement& movement, const Loop* loop) const {
+  ReduceOptions options = of(movement.source);
+  if (!algorithm_ && spillsThroughAChain(program_, movement, loop)) options.algorithm = ReduceAlgorithm::Chain;
+  return options;
+}
 
 void reduceInPlace(Builder& builder, PlacedTensor& tensor, const Wafer& wafer, const ReduceOptions& options) {
   for (const int axis : kAxes) {

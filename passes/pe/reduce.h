@@ -12,6 +12,24 @@ struct ReduceOptions {
   std::optional<ReduceAlgorithm> algorithm;
   /// Leaves the identity in what was sent, so that the buffer still adds up to the same tensor.
   bool keepsPartial = false;
+
+  bool operator==(const ReduceOptions&) const = default;
+};
+
+/// Chooses the options of each of a program's reduces.
+class ReduceChoices {
+ public:
+  /// By default each reduce takes the cheapest algorithm. `program` must outlive this.
+  explicit ReduceChoices(const waferloom::Program& program, std::optional<ReduceAlgorithm> algorithm = {});
+
+  ReduceOptions of(BufferId partial) const;
+  /// `loop` is the one around the movement, if any.
+  ReduceOptions of(const Movement& movement, const Loop* loop) const;
+
+ private:
+  const waferloom::Program& program_;
+  std::optional<ReduceAlgorithm> algorithm_;
+  std::vector<int> readerCounts_;
 };
 
 /// Combines partial results in place, along the rows and then the columns, into the first PE that holds each element.

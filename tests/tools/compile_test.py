@@ -100,7 +100,7 @@ class MicroBatches(Compiling):
         params = yaml.safe_load((ROOT / "tests" / "tools" / "legacy.yaml").read_text())
         params["train_input"]["micro_batch_size"] = None
         (self.folder / "p.yaml").write_text(yaml.safe_dump(params))
-        self.assertRegex(self.waferloom("config", "show", "p.yaml").output, rf"{FLAG}: (null|~)")
+        self.assertRegex(self.waferloom("config", "show", "p.yaml", "--model", "gpt2").output, rf"{FLAG}: (null|~)")
 
     def test_wrong_settings_are_refused(self):
         for setting, complaint in [
@@ -287,6 +287,8 @@ class PublishedRuns(unittest.TestCase):
 
 class AgainstHardware(unittest.TestCase):
     def test_the_estimates_are_within_their_tolerances_and_as_the_docs_have_them(self):
-        outcome = subprocess.run([sys.executable, "-B", BENCH / "published_runs.py"], capture_output=True, text=True)
+        outcome = subprocess.run(
+            [sys.executable, "-B", BENCH / "published_runs.py"], capture_output=True, text=True, check=False
+        )
         self.assertEqual(outcome.returncode, 0, outcome.stdout + outcome.stderr)
         self.assertIn(outcome.stdout, (ROOT / "docs" / "accuracy.md").read_text(), "paste from: ./dev bench hardware")

@@ -23,6 +23,7 @@ struct BackendOptions {
   /// Where executables are saved and found. By default `compile` in the model directory.
   std::optional<std::filesystem::path> compileDir;
   bool dumpIr = false;
+  bool verifiesPe = false;
 };
 
 }  // namespace waferloom

@@ -260,6 +260,7 @@ class CsxBackend final : public Backend {
             .modelDir = options_.modelDir,
             .compileDir = compileDir(),
             .dumpIr = options_.dumpIr,
+            .verifiesPe = options_.verifiesPe,
             .engine = options_.engine};
   }
 
