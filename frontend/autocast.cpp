@@ -7,19 +7,27 @@ namespace waferloom::csx {
 namespace {
 
 constexpr auto kAutocastKey = c10::DispatchKey::AutocastPrivateUse1;
-thread_local bool softmaxIsWidened = true;
+thread_local bool activationsStayWide = true;
 
-enum class Cast : unsigned char { Narrow, Widen, WidenSoftmax };
+/// The last three depend on `keepsActivationsWide`.
+enum class Cast : unsigned char { Narrow, Widen, Embedding, Norm, Softmax };
+
+void cast(std::span<c10::IValue> values, at::ScalarType type) {
+  for (c10::IValue& value : values)
+    if (value.isTensor() && at::autocast::is_eligible(value.toTensor(), at::kPrivateUse1))
+      value = value.toTensor().to(type);
+}
 
 /// Autocast stays on beneath the op, so the products inside attention are narrowed too.
 template <Cast Rule>
 void castOperands(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::jit::Stack* stack) {
-  const at::ScalarType type = Rule == Cast::Narrow ? at::autocast::get_autocast_dtype(at::kPrivateUse1) : at::kFloat;
-  if (Rule != Cast::WidenSoftmax || softmaxIsWidened)
-    for (c10::IValue& argument : std::span(*stack).last(op.schema().arguments().size()))
-      if (argument.isTensor() && at::autocast::is_eligible(argument.toTensor(), at::kPrivateUse1))
-        argument = argument.toTensor().to(type);
+  const at::ScalarType half = at::autocast::get_autocast_dtype(at::kPrivateUse1);
+  const std::span operands = std::span(*stack).last(op.schema().arguments().size());
+  if (Rule == Cast::Narrow || (Rule == Cast::Embedding && !activationsStayWide)) cast(operands, half);
+  if (Rule == Cast::Widen || Rule == Cast::Norm || (Rule == Cast::Softmax && activationsStayWide))
+    cast(operands, at::kFloat);
   op.redispatchBoxed(keys & c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER, kAutocastKey), stack);
+  if (Rule == Cast::Norm && !activationsStayWide) cast(std::span(*stack).last(1), half);
 }
 
 class AutocastRules {
@@ -27,10 +35,12 @@ class AutocastRules {
   AutocastRules() {
     everything_.fallback(torch::CppFunction::makeFallthrough());
     add<Cast::Narrow>({"addmm", "baddbmm", "bmm", "linear", "matmul", "mm", "scaled_dot_product_attention"});
-    add<Cast::Widen>({"cross_entropy_loss", "exp", "layer_norm", "linalg_vector_norm", "log", "log_softmax.int", "mean",
-                      "mean.dim", "mse_loss", "native_layer_norm", "nll_loss", "pow.Scalar", "pow.Tensor_Scalar",
+    add<Cast::Widen>({"cross_entropy_loss", "exp", "linalg_vector_norm", "log", "log_softmax.int", "mean", "mean.dim",
+                      "mse_loss", "native_layer_norm", "nll_loss", "pow.Scalar", "pow.Tensor_Scalar",
                       "pow.Tensor_Tensor", "reciprocal", "rsqrt", "sum", "sum.dim_IntList"});
-    add<Cast::WidenSoftmax>({"_safe_softmax", "softmax.int"});
+    add<Cast::Embedding>({"embedding"});
+    add<Cast::Norm>({"layer_norm"});
+    add<Cast::Softmax>({"_safe_softmax", "softmax.int"});
   }
 
  private:
@@ -45,11 +55,11 @@ class AutocastRules {
 
 }  // namespace
 
-Autocast::Autocast(c10::Device device, at::ScalarType type, bool widensSoftmax)
+Autocast::Autocast(c10::Device device, at::ScalarType type, bool keepsActivationsWide)
     : device_(device.type()),
       wasEnabled_(at::autocast::is_autocast_enabled(device_)),
       outerType_(at::autocast::get_autocast_dtype(device_)),
-      outerWidensSoftmax_(std::exchange(softmaxIsWidened, widensSoftmax)) {
+      outerKeepsActivationsWide_(std::exchange(activationsStayWide, keepsActivationsWide)) {
   at::autocast::set_autocast_enabled(device_, true);
   at::autocast::set_autocast_dtype(device_, type);
 }
@@ -59,7 +69,7 @@ Autocast::~Autocast() {
   at::autocast::clear_cache();
   at::autocast::set_autocast_enabled(device_, wasEnabled_);
   at::autocast::set_autocast_dtype(device_, outerType_);
-  softmaxIsWidened = outerWidensSoftmax_;
+  activationsStayWide = outerKeepsActivationsWide_;
 }
 
 void registerAutocastRules() { [[maybe_unused]] static const AutocastRules* const kRules = new AutocastRules; }

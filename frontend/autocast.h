@@ -9,8 +9,9 @@ namespace waferloom::csx {
 /// CPU follows PyTorch's own rules.
 class Autocast {
  public:
-  /// `type` is at::kBFloat16 or at::kHalf. Without `widensSoftmax`, a softmax on csx keeps the type of its input.
-  Autocast(c10::Device device, at::ScalarType type, bool widensSoftmax = true);
+  /// `type` is at::kBFloat16 or at::kHalf. Without `keepsActivationsWide`, embeddings and layer norms on csx give that
+  /// type too, and a softmax keeps the type of its input. So the residual stream has 16 bits.
+  Autocast(c10::Device device, at::ScalarType type, bool keepsActivationsWide = true);
   ~Autocast();
   Autocast(const Autocast&) = delete;
   Autocast& operator=(const Autocast&) = delete;
@@ -19,7 +20,7 @@ class Autocast {
   c10::DeviceType device_;
   bool wasEnabled_;
   at::ScalarType outerType_;
-  bool outerWidensSoftmax_;
+  bool outerKeepsActivationsWide_;
 };
 
 /// A part of registering the device.

@@ -69,7 +69,7 @@ struct PrecisionConfig : Config {
   std::string halfType =
       field("fp16_type", types::oneOf({"bfloat16", "float16", "cbfloat16"}), "bfloat16", "That type");
   int64_t optLevel = field("precision_opt_level", types::integer(0, 2), 1,
-                           "2, or 1 with cbfloat16, leaves attention's softmax in 16 bits");
+                           "2, or 1 with cbfloat16, leaves attention's softmax and the residual stream in 16 bits");
   std::optional<double> lossScale =
       field("loss_scaling_factor", lossScaleType(), 1.0, "Multiplies the loss in float16 and cbfloat16");
   std::optional<double> initialLossScale = field("initial_loss_scale", types::positive(), kUnset,

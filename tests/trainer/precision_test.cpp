@@ -132,6 +132,25 @@ TEST(MixedPrecision, EachTypeIsAsFarFromFloat32AsItsMantissaIsShort) {
   }
 }
 
+TEST(MixedPrecision, TheOptimizationLevelChoosesTheTypeOfTheResidualStream) {
+  const ScratchFolder folder;
+  const at::Tensor table = at::arange(40).sin().view({5, 8});
+  const Tensors batch = {{"ids", at::tensor({3, 0, 4}, at::kLong)}};
+  const auto formula = [](const Tensors& all) {
+    const at::Tensor embedded = at::embedding(all.at("table"), all.at("ids"));
+    return Tensors{{"y", at::layer_norm(embedded, {8}).to(at::kFloat)}, {"x", embedded.to(at::kFloat)}};
+  };
+  for (const int optLevel : {1, 2}) {
+    const auto backend = makeBackend({.model = FormulaModel::factory({{"table", table}}, formula),
+                                      .precision = Precision{.half = HalfType::Bfloat16, .optLevel = optLevel}},
+                                     onCsx(folder, GridSize{2, 3}));
+    backend->prepareForward("eval", batch, {"x", "y"});
+    const auto held = [&](const at::Tensor& x) { return optLevel == 2 ? referenceRounding(HalfType::Bfloat16, x) : x; };
+    const at::Tensor x = held(at::embedding(table, batch.at("ids")));
+    EXPECT_TRUE(areClose(backend->forward("eval", batch), {{"x", x}, {"y", held(at::layer_norm(x, {8}))}}, 1e-5, 0));
+  }
+}
+
 /// y = w x, and the loss is y times `pull`. So the gradient of y is `pull` times the loss scale, in 16 bits.
 Task pulledProduct(const std::function<double(int)>& pull) {
   return {

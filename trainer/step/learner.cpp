@@ -110,7 +110,7 @@ Tensors Learner::forward(const Tensors& batch) {
   std::optional<csx::Autocast> autocast;
   if (precision.half) {
     const bool isBfloat16 = device_.is_cpu() || precision.half == HalfType::Bfloat16;
-    autocast.emplace(device_, isBfloat16 ? at::kBFloat16 : at::kHalf, precision.widensSoftmax());
+    autocast.emplace(device_, isBfloat16 ? at::kBFloat16 : at::kHalf, precision.keepsActivationsWide());
   }
   return model_->forward(batch);
 }

@@ -24,7 +24,7 @@ struct DynamicLossScale {
 struct Precision {
   /// What products take and activations hold. Absent: float32. The CPU has only bfloat16, and uses that for all three.
   std::optional<HalfType> half;
-  /// 2, or 1 with cbfloat16, leaves attention's softmax in 16 bits on CSX.
+  /// 2, or 1 with cbfloat16, leaves attention's softmax and the residual stream in 16 bits on CSX.
   int optLevel = 1;
   /// Only for float16 and cbfloat16: the others have the range of float32.
   std::variant<double, DynamicLossScale> lossScale = 1.0;
@@ -39,7 +39,7 @@ struct Precision {
     return !std::holds_alternative<double>(lossScale) || std::get<double>(lossScale) != 1;
   }
   bool scalesLoss() const { return mayScaleLoss() && asksForLossScale(); }
-  bool widensSoftmax() const { return optLevel < (half == HalfType::Cbfloat16 ? 1 : 2); }
+  bool keepsActivationsWide() const { return optLevel < (half == HalfType::Cbfloat16 ? 1 : 2); }
   /// What csx tensors labelled at::kHalf hold.
   FloatFormat halfFormat() const { return half == HalfType::Cbfloat16 ? kCbfloat16 : kFloat16; }
   double defaultHighestLossScale() const { return half == HalfType::Cbfloat16 ? 0x1p31 : 0x1p15; }
