@@ -16,18 +16,6 @@
 namespace waferloom {
 namespace {
 
-double waveletHopsOf(const pe::Program& piece) {
-  double hops = 0;
-  for (const pe::Route& route : piece.routes) {
-    int64_t routers = 0;
-    for (const auto& [xs, ys] : route.pes) routers += xs.size() * ys.size();
-    for (const pe::RouteStep& step : route.steps)
-      hops += static_cast<double>(routers * step.wavelets.value() *
-                                  std::popcount<pe::Directions>(step.to & ~bitOf(pe::Ramp)));
-  }
-  return hops;
-}
-
 class PeTally {
  public:
   explicit PeTally(size_t pieceCount) : pieceCount_(pieceCount) {}
@@ -78,6 +66,18 @@ class PeTally {
 };
 
 }  // namespace
+
+double waveletHopsOf(const pe::Program& piece) {
+  double hops = 0;
+  for (const pe::Route& route : piece.routes) {
+    int64_t routers = 0;
+    for (const auto& [xs, ys] : route.pes) routers += xs.size() * ys.size();
+    for (const pe::RouteStep& step : route.steps)
+      hops += static_cast<double>(routers * step.wavelets.value() *
+                                  std::popcount<pe::Directions>(step.to & ~bitOf(pe::Ramp)));
+  }
+  return hops;
+}
 
 PeCensus verifyAsPe(const Program& program, const Wafer& wafer, std::optional<int> threads) {
   pe::verify(pe::kernelsOf(program), wafer);

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "ir/program/executable.h"
+#include "ir/program/pe_program.h"
 #include "ir/program/wafer.h"
 
 namespace waferloom {
@@ -21,6 +22,9 @@ struct PeCensus {
   int64_t inputQueues = 0;
   int64_t outputQueues = 0;
 };
+
+/// Crossings of links, if every step of its routes has a count.
+double waveletHopsOf(const pe::Program& piece);
 
 /// Throws the first fault that it finds. Logs its progress, since a full-size model takes minutes.
 PeCensus verifyAsPe(const Program& program, const Wafer& wafer, std::optional<int> threads = {});

@@ -49,7 +49,7 @@ waferloom_process_test(data data_test)
 waferloom_process_test(configs configs_test.Examples configs_test.StockFiles)
 waferloom_process_test(stock configs_test.StockFilesTraced)
 waferloom_process_test(compiles compile_test.MicroBatches compile_test.Estimates compile_test.Misfits compile_test.Cache
-  compile_test.PublishedRuns)
+  compile_test.Routing compile_test.PublishedRuns)
 waferloom_process_test(stock-compiles configs_test.StockFilesCompiled)
 waferloom_process_test(hardware compile_test.AgainstHardware)
 set_tests_properties(stock-compiles PROPERTIES TIMEOUT 3600)

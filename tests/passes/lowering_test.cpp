@@ -4,6 +4,8 @@
 #include "ir/pe/text.h"
 #include "ir/program/pe_verify.h"
 #include "passes/pe/lowering.h"
+#include "passes/pe/pieces.h"
+#include "runtime/pe_census.h"
 #include "tests/helpers/grid_text.h"
 #include "tests/helpers/scratch.h"
 #include "tools/bench/catalog.h"
@@ -115,6 +117,37 @@ void expectCorrectHoweverItIsStepped(bench::Workload (*make)(int, const Wafer&),
 
 TEST(PeLowering, AnyLayoutReachesAnyOther) { expectCorrectHoweverItIsStepped(randomReshard, 600); }
 TEST(PeLowering, PartialSumsCanBeSpilledAndThenReduced) { expectCorrectHoweverItIsStepped(randomReduce, 300); }
+
+TEST(PePieces, TheyCrossAsManyLinksAsTheCycleEngineCounts) {
+  const Wafer wafer = loadWafer();
+  for (int seed = 0; seed < 100; ++seed) {
+    bench::Workload workload = (seed % 2 == 0 ? randomReshard : randomReduce)(seed, wafer);
+    workload.compileAsItIs(wafer);
+    EXPECT_EQ(verifyAsPe(workload.grid, wafer).waveletHops,
+              measure(workload, wafer, {.kind = EngineKind::Cycle, .threads = 1}).counters.value().waveletHops)
+        << "seed " << seed;
+  }
+}
+
+TEST(PePieces, AnyMissingRouteOrWaveletIsFoundAlsoAmongEqualLines) {
+  const Wafer wafer = loadWafer();
+  const Rectangle pes = {.size = {5, 40}};
+  bench::Workload workload;
+  const BufferId source = workload.addInput("x", {40, 7}, {pes, {{{{1}}, {{0}}}}});
+  workload.append(Movement{MovementKind::Gather, source, workload.addOutput("y", {40, 7}, {pes, {{{}, {{0}}}}})});
+  const pe::Program sound = pe::piecesOf(workload.grid, wafer).at(0).lower(wafer);
+  EXPECT_NO_THROW(pe::verifyPiece(sound, wafer));
+  ASSERT_GE(sound.routes.size(), 5);
+  for (int route = 0; route < std::ssize(sound.routes); ++route) {
+    pe::Program miscounted = sound;
+    ++miscounted.routes[route].steps.back().wavelets.value();
+    EXPECT_THAT([&] { pe::verifyPiece(miscounted, wafer); }, failsWith(Status::InvalidInput, "wavelets"));
+    pe::Program holed = sound;
+    holed.routes[route].pes.front()[kY] = {0, 17};
+    holed.routes[route].pes.push_back({sound.routes[route].pes.front()[kX], {18, 40}});
+    EXPECT_THAT([&] { pe::verifyPiece(holed, wafer); }, failsWith(Status::InvalidInput, "colour"));
+  }
+}
 
 TEST(PeLowering, PesThatDoTheSameAreDescribedOnce) {
   const Wafer wafer = loadWafer();

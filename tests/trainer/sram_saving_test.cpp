@@ -1,6 +1,9 @@
 // Each way of saving SRAM is forced on a small grid, and must leave the numbers as they are.
 #include <random>
 
+#include "ir/program/executable_file.h"
+#include "passes/pe/lowering.h"
+#include "runtime/pe_census.h"
 #include "tests/helpers/formula_model.h"
 #include "tests/helpers/reports.h"
 
@@ -150,6 +153,18 @@ TEST_F(SramSaving, TheCostModelIsWithin15PercentOfTheCycleEngine) {
       fmt::print("The estimate is off by {:+.1f}%\n", 100 * error);
       EXPECT_NEAR(error, 0, 0.15);
     }
+}
+
+TEST_F(SramSaving, TheDistinctPiecesAddUpToTheUnrolledProgram) {
+  for (const auto& [task, options] : {std::pair(deepGpt(), whole(deepGpt(), 0.4, kAlwaysSpill)),
+                                      std::pair(longGpt(), whole(longGpt(), 0.3)), std::pair(gptTask(), split(2))}) {
+    compiled(recipeFor(task, kPlainSgd), task.batch(0), options);
+    const Program program = loadExecutable(options.modelDir / "compile" / "train.wlx").programs.at(0);
+    pe::Lowering unrolled(program, options.compile.wafer);
+    for (const Instruction& instruction : program.body) unrolled.lower(instruction);
+    const double hops = waveletHopsOf(std::move(unrolled.builder()).finishPiece());
+    EXPECT_NEAR(verifyAsPe(program, options.compile.wafer).waveletHops / hops, 1, 1e-9);
+  }
 }
 
 void expectSqueezedGptsToMatchCpu(int firstSeed, int count) {
