@@ -6,6 +6,7 @@
 #include <spdlog/spdlog.h>
 
 #include <map>
+#include <ranges>
 
 #include "ir/graph/location.h"
 #include "ir/grid/export.h"
@@ -91,37 +92,47 @@ Attempt planMemory(mlir::ModuleOp placed, CompileOptions options) {
   return nearest;
 }
 
-/// Makes spills dearer for as long as that is faster.
-Attempt planSpills(mlir::ModuleOp placed, const CompileOptions& options) {
-  constexpr int kMostDoublings = 4;
-  Attempt best = planMemory(placed, options);
-  for (int doubling = 0; doubling < kMostDoublings && best.waitsForSpills; ++doubling) {
-    CompileOptions dearer = best.options;
-    dearer.spillPrice *= 2;
-    Attempt attempt = planMemory(placed, dearer);
-    if (!isBetter(attempt, best)) break;
-    best = std::move(attempt);
-  }
-  return best;
+mlir::OwningOpRef<mlir::ModuleOp> place(mlir::ModuleOp graph, const CompileOptions& options) {
+  mlir::OwningOpRef<mlir::ModuleOp> placed = graph.clone();
+  runStages(*placed, kPlacingStages, options);
+  return placed;
 }
 
-/// Takes smaller blocks and slices until the program fits, and further while the room that this gives is worth it.
-Attempt place(mlir::ModuleOp graph, CompileOptions options) {
+/// Takes smaller blocks and slices until the program fits.
+Attempt fit(mlir::ModuleOp graph, CompileOptions options) {
   // Other layouts and thinner slices save a part of the memory, never most of it.
   constexpr int64_t kHopelessExcess = 16;
   std::optional<Attempt> best;
   for (; options.sramPressure <= CompileOptions::kHighestSramPressure; ++options.sramPressure) {
-    mlir::OwningOpRef<mlir::ModuleOp> placed = graph.clone();
-    runStages(*placed, kPlacingStages, options);
-    Attempt attempt = planSpills(*placed, options);
-    const bool gains = !best || isBetter(attempt, *best);
-    if (gains) best = std::move(attempt);
-    const std::optional<SramOverflow>& overflow = best->overflow;
-    if (overflow ? overflow->neededBytesPerPe() > kHopelessExcess * options.wafer.usableSramBytes()
-                 : !gains || !best->waitsForSpills)
+    Attempt attempt = planMemory(*place(graph, options), options);
+    if (!best || isBetter(attempt, *best)) best = std::move(attempt);
+    if (!best->overflow || best->overflow->neededBytesPerPe() > kHopelessExcess * options.wafer.usableSramBytes())
       break;
   }
   return std::move(best).value();
+}
+
+/// While the program waits for spills: makes them dearer, or else cheaper, and then takes smaller blocks to gain room.
+void refine(Attempt& best, mlir::ModuleOp graph) {
+  constexpr int kMostSteps = 3;
+  if (!best.waitsForSpills) return;
+  const auto improves = [&](mlir::ModuleOp placed, const CompileOptions& options) {
+    Attempt attempt = planMemory(placed, options);
+    const bool gains = isBetter(attempt, best);
+    if (gains) best = std::move(attempt);
+    return gains && best.waitsForSpills;
+  };
+  const mlir::OwningOpRef<mlir::ModuleOp> placed = place(graph, best.options);
+  const double firstPrice = best.options.spillPrice;
+  for (const double factor : {2.0, 0.5}) {
+    if (best.options.spillPrice != firstPrice) break;
+    CompileOptions options = best.options;
+    for (int step = 0; step < kMostSteps; ++step)
+      if (options.spillPrice *= factor; !improves(*placed, options)) break;
+  }
+  for (CompileOptions options = best.options;
+       best.waitsForSpills && ++options.sramPressure <= CompileOptions::kHighestSramPressure;)
+    if (options.sramHeadroomBytes = 0; !improves(*place(graph, options), options)) break;
 }
 
 /// From `largest` down to 1, in steps of about two. Divisors are preferred, since a rest doubles the program.
@@ -147,14 +158,19 @@ class MicroBatchSearch {
   /// The fastest that fits, or else the one that needs least.
   Attempt& run() {
     const MicroBatching& wanted = options_.microBatch;
-    if (wanted.mode == Mode::Pinned) return attempt(std::min(wanted.size, samplesPerWafer_));
-    if (wanted.mode == Mode::Whole || !flow_.obstacle().empty()) return attempt(samplesPerWafer_);
-    if (wanted.mode == Mode::Explore) {
+    const bool explores = wanted.mode == Mode::Explore;
+    if (wanted.mode == Mode::Pinned) {
+      attempt(std::min(wanted.size, samplesPerWafer_));
+    } else if (wanted.mode == Mode::Whole || !flow_.obstacle().empty()) {
+      attempt(samplesPerWafer_);
+    } else if (explores) {
       explore(wanted.explored);
     } else if (!fitsWithRoomToSpare(function_.front(), options_) || attempt(samplesPerWafer_).overflow) {
       climb();
     }
-    return std::ranges::min_element(attempts_, isBetter, &decltype(attempts_)::value_type::second)->second;
+    for (const Attempt* leader = &best(); Attempt& each : std::views::values(attempts_))
+      if (explores || &each == leader) refine(each, graph_);
+    return best();
   }
 
   std::vector<MicroBatchTrial> trials() const {
@@ -169,11 +185,13 @@ class MicroBatchSearch {
   const std::string& whyUnsplit() const { return flow_.obstacle(); }
 
  private:
+  Attempt& best() { return *std::ranges::min_element(std::views::values(attempts_), isBetter); }
+
   Attempt& attempt(int64_t size) {
     const auto [entry, isNew] = attempts_.try_emplace(size);
     CompileOptions pinned = options_;
     pinned.microBatch = {Mode::Pinned, size};
-    if (isNew) entry->second = place(graph_, pinned);
+    if (isNew) entry->second = fit(graph_, pinned);
     return entry->second;
   }
 
@@ -230,11 +248,12 @@ class MicroBatchSearch {
                                  [&](int64_t size) { return std::abs(std::log(static_cast<double>(size) / likely)); }) -
         sizes.begin();
     while (std::isinf(cyclesAt(start)) && start + 1 < std::ssize(sizes)) ++start;
-    // Smaller first. A larger one that has to spill heavily is the slowest to try.
+    // Layouts change with the size, so both directions may gain. But a larger one that must spill more will not, and is
+    // the slowest to try.
     for (const int step : {1, -1}) {
       int64_t rung = start;
       while (cyclesAt(rung + step) < kWorthAnotherStep * cyclesAt(rung)) rung += step;
-      if (rung != start) return;
+      if (rung != start && attempt(sizes[start]).waitsForSpills) return;
     }
   }
 

@@ -44,7 +44,7 @@ struct CompileOptions {
   int64_t sramHeadroomBytes = 0;
   /// What it takes a spill to cost, in multiples of its time on the link. How much of that is hidden shows only in the
   /// finished program, so `compile` tries several.
-  double spillPrice = 1;
+  double spillPrice = 2;
 
   /// The passes split the batch only if this is pinned. `compile` pins each size that it tries.
   MicroBatching microBatch;

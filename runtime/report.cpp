@@ -182,8 +182,8 @@ std::string whyUnchecked(const Executable& executable, const Wafer& wafer) {
     if (const auto* kernel = std::get_if<Kernel>(&instruction.action)) skipsZeros |= kernel->computation.density < 1;
   });
   if (skipsZeros) return "no published run has sparse weights or experts";
-  const bool isWhole = executable.programs.front().footprint().value_or(Rectangle()).size == wafer.size;
-  return isWhole ? "" : "the published runs all have the whole wafer";
+  const int64_t pes = executable.programs.front().footprint().value_or(Rectangle()).peCount();
+  return 4 * pes >= 3 * Rectangle{.size = wafer.size}.peCount() ? "" : "the published runs all have the whole wafer";
 }
 
 Json describeEstimate(const StepEstimate& step, const Executable& executable, const Wafer& wafer,

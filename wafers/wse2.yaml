@@ -27,13 +27,13 @@ fp32_simple_ops_per_cycle: 2 # SDK: the lanes of an add or a move
 fp32_special_ops_per_cycle: 0.0625 # assumed: eight multiply-adds for a division, root or exponential
 fp16_multiply_adds_per_cycle: 4 # SDK: the lanes
 fp16_simple_ops_per_cycle: 4 # assumed: twice the fp32 rate, as on wse3
-streamed_multiply_adds_per_cycle: 3.15 # fitted to published training runs; the SDK has 4 lanes
-streamed_setup_cycles: 2 # fitted to the same
+streamed_multiply_adds_per_cycle: 2.75 # fitted to published training runs; the SDK has 4 lanes
+streamed_setup_cycles: 1 # fitted to the same
 
 external_capacity_bytes: 12.0e+12 # assumed, within the 4 TB to 2.4 PB of LIE
 external_link_bytes_per_second: 150.0e+9 # FFT: 1.2 Tb/s
 external_memory_bytes_per_second: 1.0e+12 # assumed; not published
-step_overhead_seconds: 0.040 # fitted to the same; ALCF and DAB saw 10 to 49 ms for a tiny MLP
+step_overhead_seconds: 0.044 # fitted to the same; ALCF and DAB saw 10 to 49 ms for a tiny MLP
 tree_fan_out: 4 # assumed
 
 estimate_error: 0.3 # measured by ./dev bench hardware

@@ -27,13 +27,13 @@ fp32_simple_ops_per_cycle: 2.44 # FAB, measured for a copy; assumed for other el
 fp32_special_ops_per_cycle: 0.0625 # assumed: eight multiply-adds for a division, root or exponential
 fp16_multiply_adds_per_cycle: 2.92 # FAB, measured
 fp16_simple_ops_per_cycle: 4.82 # FAB, measured for a copy; assumed for other element-wise ops
-streamed_multiply_adds_per_cycle: 8 # fitted to one run, of GPT-J in ALCF; the SDK has 8 lanes
-streamed_setup_cycles: 2 # assumed to be that of wse2
+streamed_multiply_adds_per_cycle: 5.5 # fitted to one run, of GPT-J in ALCF; the SDK has 8 lanes
+streamed_setup_cycles: 1 # assumed to be that of wse2
 
 external_capacity_bytes: 24.0e+12 # assumed, within the 4 TB to 2.4 PB of LIE
 external_link_bytes_per_second: 150.0e+9 # HLRS: 12 links of 100 Gb/s
 external_memory_bytes_per_second: 1.0e+12 # assumed; not published
-step_overhead_seconds: 0.040 # assumed to be that of wse2
+step_overhead_seconds: 0.044 # assumed to be that of wse2
 tree_fan_out: 4 # assumed
 
 estimate_error: 0.3 # assumed to be that of wse2

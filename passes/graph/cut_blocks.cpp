@@ -214,23 +214,30 @@ class BlockCutter {
            });
   }
 
-  /// In cycles, roughly.
+  /// In cycles, roughly. What lacks the cut dimension moves again for each block: a weight or its gradient over the
+  /// link, and the activation that it meets along the rows.
   double costOf(const BlockPlan& loop) const {
     const Wafer& wafer = options_.wafer;
+    const auto [columns, rows] = options_.widestGrid();
+    const auto isExternal = [&](mlir::Value tensor) {
+      return storageOf(tensor, body_) == Storage::External || !hasReaders(tensor);
+    };
     double cycles = 0;
-    double bytesOfEachBlock = 0;
+    double linkBytes = 0;
+    double rowBytes = 0;
     for (const auto& [kernel, wanted] : loop.kernels) {
       const Computation work = mlir::cast<graph::StructuredOp>(kernel).computation();
       cycles +=
           uncheckedElementCount(work.extents) * pointCycles(wafer, work) / static_cast<double>(options_.peCount());
-      for (const auto [tensor, subscripts] :
-           llvm::zip(llvm::concat<mlir::Value>(kernel->getOperands(), kernel->getResults()), work.einsum.subscripts()))
-        if (!contains(subscripts, loop.dims.at(kernel)) &&
-            (storageOf(tensor, body_) == Storage::External || !hasReaders(tensor)))
-          bytesOfEachBlock += static_cast<double>(bufferTypeOf(tensor).tensorBytes());
+      const auto tensors = llvm::to_vector(llvm::concat<mlir::Value>(kernel->getOperands(), kernel->getResults()));
+      const bool hasWeight = work.kind == KernelKind::Product && llvm::any_of(tensors, isExternal);
+      for (const auto [tensor, subscripts] : llvm::zip(tensors, work.einsum.subscripts()))
+        if (!contains(subscripts, loop.dims.at(kernel)) && (hasWeight || isExternal(tensor)))
+          (isExternal(tensor) ? linkBytes : rowBytes) += static_cast<double>(bufferTypeOf(tensor).tensorBytes());
     }
-    return cycles + linkCycles(wafer, options_.widestGrid()[kX], bytesOfEachBlock) *
-                        static_cast<double>(ceilDiv(loop.extent, loop.size));
+    const double rowCycles = rowBytes / static_cast<double>(rows * kWaveletBytes) * wafer.cyclesPerWavelet;
+    return cycles +
+           (linkCycles(wafer, columns, linkBytes) + rowCycles) * static_cast<double>(ceilDiv(loop.extent, loop.size));
   }
 
   void cut(const Family& family) {

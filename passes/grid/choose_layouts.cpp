@@ -4,6 +4,7 @@
 // Needs:  the ops that wl-cut-blocks leaves.
 // Leaves: `grid.placement` on every kernel that runs on the wafer.
 #include <bit>
+#include <set>
 
 #include "ir/grid/ops.h"
 #include "passes/graph/residence.h"
@@ -94,10 +95,37 @@ GridSize shrink(GridSize size) {
   return size;
 }
 
+/// The sides, a little shorter than the rectangle's, that divide evenly among groups of PEs that share a tensor.
+std::set<int64_t> evenSides(const Dataflow& dataflow, const LayoutChoice& choice, int axis) {
+  std::set<int64_t> sides;
+  for (const auto [node, placement] : llvm::zip(dataflow.nodes, choice.placements))
+    for (const Dims& subscripts : node.work.einsum.inputs) {
+      const AxisLayout shared = operandLayout(placement, node.work.extents, subscripts).axes[axis];
+      const int64_t side = placement.rectangle.size[axis];
+      const int64_t rest = shared.spread > 1 ? side % shared.extent(extentsOf(node.work.extents, subscripts)) : 0;
+      if (rest > 0 && rest <= side / 8) sides.insert(side - rest);
+    }
+  return sides;
+}
+
+/// A PE between two samples or two heads holds and moves the tensors of both. Leaving a few lines idle may cost less.
+LayoutChoice trim(LayoutChoice chosen, GridSize size, const Dataflow& dataflow, const CompileOptions& options) {
+  for (const int axis : {kY, kX})
+    for (const int64_t side : evenSides(dataflow, chosen, axis)) {
+      GridSize trimmed = size;
+      trimmed[axis] = side;
+      LayoutChoice even = searchLayouts(dataflow, {.size = trimmed}, options);
+      if (even.cost < chosen.cost) std::tie(chosen, size) = std::pair(std::move(even), trimmed);
+    }
+  return chosen;
+}
+
 LayoutChoice searchRectangles(const Dataflow& dataflow, const CompileOptions& options, bool isShortOfSram) {
   GridSize size = options.widestGrid();
   LayoutChoice chosen = searchLayouts(dataflow, {.size = size}, options);
-  if (options.grid || isShortOfSram) return chosen;
+  if (options.grid) return chosen;
+  chosen = trim(std::move(chosen), size, dataflow, options);
+  if (isShortOfSram) return chosen;
   const double overheadCycles = options.wafer.stepOverheadSeconds * options.wafer.clockHz;
   for (double lowest = chosen.cost; size != shrink(size);) {
     size = shrink(size);

@@ -23,6 +23,17 @@ std::vector<Slice> possibleCuts(const Einsum& einsum, const Layout& placement) {
   return cuts;
 }
 
+/// The largest size such that all tiles up to it take `roomBytes` at most.
+int64_t largestWithin(const std::vector<StagedShape>& tiles, int64_t roomBytes) {
+  int64_t largest = 0;
+  for (const StagedShape& tile : tiles) {
+    int64_t bytes = 0;
+    for (const StagedShape& other : tiles) bytes += other.bytes <= tile.bytes ? other.bytes : 0;
+    if (bytes <= roomBytes) largest = std::max(largest, tile.bytes);
+  }
+  return largest;
+}
+
 }  // namespace
 
 Slicing chooseSlicing(const Computation& work, const Layout& placement, const std::vector<StagedShape>& tiles,
@@ -32,6 +43,7 @@ Slicing chooseSlicing(const Computation& work, const Layout& placement, const st
   const int64_t wholeBytes = chosen.stagedBytes;
   if (wholeBytes <= budgetBytes) return chosen;
 
+  const int64_t largestWhole = largestWithin(tiles, budgetBytes / 2);
   std::pair<int64_t, int64_t> best = {wholeBytes, 1};
   for (Slice& cut : possibleCuts(work.einsum, placement)) {
     const int64_t extent = work.extents[cut.dim];
@@ -39,7 +51,7 @@ Slicing chooseSlicing(const Computation& work, const Layout& placement, const st
     int64_t uncutBytes = wholeBytes;
     int64_t bytesPerIndex = 0;
     for (const StagedShape& tile : tiles) {
-      if (!contains(tile.subscripts, cut.dim)) continue;
+      if (tile.bytes <= largestWhole || !contains(tile.subscripts, cut.dim)) continue;
       uncutBytes -= tile.bytes;
       bytesPerIndex += ceilDiv(tile.bytes, indices) * tile.slots;
     }
@@ -50,7 +62,7 @@ Slicing chooseSlicing(const Computation& work, const Layout& placement, const st
     const int64_t bytes = uncutBytes + cut.size * bytesPerIndex;
     if (const std::pair score(std::max(bytes, budgetBytes), cut.count(work.extents)); score < best) {
       best = score;
-      chosen = {std::move(cut), bytes};
+      chosen = {std::move(cut), bytes, largestWhole};
     }
   }
   return chosen;

@@ -18,6 +18,8 @@ struct Slicing {
   /// Absent if the tiles stay whole.
   std::optional<Slice> slice;
   int64_t stagedBytes = 0;
+  /// Tiles up to this size are not cut with the others, so that their movements pay their latency once.
+  int64_t largestWholeBytes = 0;
 };
 
 /// The slices that bring the staged tiles within the budget in the fewest steps, or else nearest to it.

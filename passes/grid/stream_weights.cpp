@@ -92,7 +92,8 @@ void overlapLargest(std::vector<StagedTile>& tiles, int64_t budgetBytes) {
 }
 
 /// Returns the loop that now holds the kernel.
-grid::LoopOp sliceKernel(mlir::Operation* op, const Kernel& kernel, const std::vector<StagedTile>& tiles) {
+grid::LoopOp sliceKernel(mlir::Operation* op, const Kernel& kernel, const std::vector<StagedTile>& tiles,
+                         int64_t largestWholeBytes) {
   mlir::OpBuilder builder(op);
   mlir::MLIRContext* context = op->getContext();
   const Slice& slice = kernel.slice.value();
@@ -106,7 +107,7 @@ grid::LoopOp sliceKernel(mlir::Operation* op, const Kernel& kernel, const std::v
 
   for (const StagedTile& tile : tiles) {
     std::optional<Slice> own = kernel.sliceOf(tile.shape.subscripts);
-    if (!own) continue;
+    if (!own || tile.shape.bytes <= largestWholeBytes) continue;
     BufferType type = grid::typeOf(tile.buffer);
     type.window = Window{own->dim, own->size, tile.shape.slots, own->within};
     tile.buffer.getDefiningOp<grid::AllocOp>().setTensorAttr(grid::TensorAttr::get(context, type));
@@ -159,13 +160,14 @@ class WeightStreamer {
     Kernel kernel = grid::describeKernel(op);
     if (!kernel.placement) return nullptr;
     std::vector<StagedTile> tiles = stagedTilesOf(op, kernel.computation.einsum);
+    Slicing slicing;
     if (!worksInPlace(op, kernel.computation.einsum)) {
       overlapLargest(tiles, budgetBytes_);
       const auto shapes = llvm::map_range(tiles, std::mem_fn(&StagedTile::shape));
-      kernel.slice =
-          chooseSlicing(kernel.computation, *kernel.placement, {shapes.begin(), shapes.end()}, budgetBytes_).slice;
+      slicing = chooseSlicing(kernel.computation, *kernel.placement, {shapes.begin(), shapes.end()}, budgetBytes_);
     }
-    mlir::Operation* step = kernel.slice ? sliceKernel(op, kernel, tiles) : op;
+    kernel.slice = slicing.slice;
+    mlir::Operation* step = kernel.slice ? sliceKernel(op, kernel, tiles, slicing.largestWholeBytes) : op;
 
     mlir::OpBuilder builder(step);
     for (const StagedTile& tile : llvm::make_filter_range(tiles, std::mem_fn(&StagedTile::isStreamed))) {

@@ -127,7 +127,7 @@ class Estimates(Compiling):
         self.assertAlmostEqual(sum(estimate["seconds"].values()), seconds)
         self.assertAlmostEqual(estimate["tokens_per_second"], tokens / seconds, places=3)
         self.assertAlmostEqual(estimate["run_seconds"], 3 * seconds)
-        self.assertAlmostEqual(estimate["utilization"], multiply_adds / seconds / (755 * 1170 * 750e6 * 8))
+        self.assertAlmostEqual(estimate["utilization"], multiply_adds / seconds / (755 * 1170 * 750e6 * 5.5))
         self.assertIn("one run", estimate["error"]["basis"])
 
     def test_it_names_what_bounds_the_step(self):
@@ -179,6 +179,18 @@ class Estimates(Compiling):
         two, eight = estimate(2, 2), estimate(8, 2)
         self.assertEqual(eight["multiply_adds"] - two["multiply_adds"], 3 * 64 * 2048 * 2 * 4096 * 6)
         self.assertLess(eight["seconds"]["compute"], 0.5 * estimate(8, 8)["seconds"]["compute"])
+
+
+class Routing(Compiling):
+    def test_the_pe_program_is_verified_on_request_also_from_the_cache(self):
+        self.compile(self.params(micro_batch=5), "--grid", "7x5")
+        self.assertNotIn("Routed", self.outcome.text)
+        self.compile("p.yaml", "--grid", "7x5", "--verify_pe")
+        self.assertRegex(self.outcome.text, r"(?s)Reusing.*Routed +'accumulate' on [4-8] of 24 colours")
+
+    def test_a_wafer_with_too_few_colours_is_refused(self):
+        flags = ["--compile_only", "--verify_pe", "--wafer", self.wafer(colors=3)]
+        self.assertIn("need 4 colours", self.waferloom("fit", self.params(), *flags, statuses=(3,)).errors)
 
 
 class Misfits(Compiling):
