@@ -175,6 +175,7 @@ class MicroBatchSearch {
 
   std::vector<MicroBatchTrial> trials() const {
     std::vector<MicroBatchTrial> trials;
+    trials.reserve(attempts_.size());
     for (const auto& [size, attempt] : attempts_)
       trials.push_back(attempt.overflow ? MicroBatchTrial{size, attempt.overflow->neededBytesPerPe()}
                                         : MicroBatchTrial{size, attempt.executable.programs.front().peakSramBytes(),

@@ -216,7 +216,7 @@ int BlocksOp::joinedDimOf(unsigned result) {
 mlir::LogicalResult BlocksOp::verify() {
   const auto isKnown = [](llvm::StringRef merge) { return merge == "sum" || merge == "max" || merge == "join"; };
   if (getMerges().size() != getNumResults() || !llvm::all_of(getMerges().getAsValueRange<mlir::StringAttr>(), isKnown))
-    return emitOpError("needs \"sum\", \"max\" or \"join\" for each result");
+    return emitOpError(R"(needs "sum", "max" or "join" for each result)");
   if (getBodies().empty() || getBodies().size() > 2 || getCountAttr().getInt() < 1 || getSizeAttr().getInt() < 1)
     return emitOpError("needs a count and a size of at least 1, and one or two regions");
   for (mlir::Region& body : getBodies()) {

@@ -132,7 +132,10 @@ class DataflowChecker {
   void read(BufferId id, const std::optional<Piece>& piece) {
     State& state = stateOf(id);
     if (isArriving(id, piece)) complain("reads", id, "while it is still arriving; wait for it first");
-    if (const std::optional<Part>& part = program_.buffers[id].part) return read(part->whole, std::nullopt);
+    if (const std::optional<Part>& part = program_.buffers[id].part) {
+      read(part->whole, std::nullopt);
+      return;
+    }
     if (piece && holds(state, *piece)) return;
     if (!state.whole) complain("reads", id, "where nothing has put the values it needs");
     state.readDuring = loop_;
@@ -228,9 +231,12 @@ class DataflowChecker {
 
   void run(const Wait& wait) {
     const std::vector<Transfer>& arriving = stateOf(wait.buffer).arriving;
-    if (!wait.leaving && arriving.empty()) return complain("waits for", wait.buffer, "but nothing is on its way there");
-    if (wait.leaving.value_or(0) < 0) return complain("waits for", wait.buffer, "to have fewer than no movements left");
     const int64_t left = wait.leaving.value_or(std::ssize(arriving) - 1);
+    if (left < 0) {
+      complain("waits for", wait.buffer,
+               wait.leaving ? "to have fewer than no movements left" : "but nothing is on its way there");
+      return;
+    }
     while (std::ssize(arriving) > left) completeOldest(wait.buffer);
   }
 

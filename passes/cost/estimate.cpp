@@ -93,14 +93,19 @@ class Timeline {
     estimate_.instructionCycles[origin.index] += cost->total() * weight_;
     spend(cost->blockingCycles, estimate_.collectiveCycles);
     const Channel channel = channelOf(movement);
-    if (channel == Collectives && !movement.async)
-      return spend(cost->busyCycles + cost->flightCycles, estimate_.collectiveCycles);
+    if (channel == Collectives && !movement.async) {
+      spend(cost->busyCycles + cost->flightCycles, estimate_.collectiveCycles);
+      return;
+    }
     // Streams have several microthreads. On any other channel, a PE waits for the one that there is.
     if (channel != Streams) waitUntil(ends_[channel], movement);
     if (channel == Streams && movement.kind == MovementKind::Stream) delayBackground(cost->busyCycles);
     ends_[channel] = std::max(ends_[channel], now()) + cost->busyCycles;
     const double arrival = ends_[channel] + cost->flightCycles;
-    if (!movement.async) return waitUntil(arrival, movement);
+    if (!movement.async) {
+      waitUntil(arrival, movement);
+      return;
+    }
     inFlight_.push_back({&movement, arrival});
     if (channel == Background) backgroundWeight_ = weight_;
     if (channel == Collectives) spend(cost->datapathCycles, estimate_.collectiveCycles);

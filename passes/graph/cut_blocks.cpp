@@ -79,13 +79,12 @@ class Cut {
     if (const auto [known, isNew] = dims_.try_emplace(kernel, letter); !isNew) return known->second == letter;
     if (auto lookup = mlir::dyn_cast<graph::LookupOp>(kernel); lookup && std::cmp_equal(lookup.getDim(), letter))
       return false;
-    for (const auto [tensor, subscripts] :
-         llvm::zip(llvm::concat<mlir::Value>(kernel->getOperands(), kernel->getResults()),
-                   mlir::cast<graph::StructuredOp>(kernel).relation().subscripts())) {
+    const auto canBeCutToo = [&](mlir::Value tensor, const Dims& subscripts) {
       const std::optional<int> dim = positionOf(subscripts, letter);
-      if (family_.members.contains(tensor) && !(dim && addMember(tensor, *dim))) return false;
-    }
-    return true;
+      return !family_.members.contains(tensor) || (dim && addMember(tensor, *dim));
+    };
+    return llvm::all_of_zip(llvm::concat<mlir::Value>(kernel->getOperands(), kernel->getResults()),
+                            mlir::cast<graph::StructuredOp>(kernel).relation().subscripts(), canBeCutToo);
   }
 
   /// A statistic, such as a row's maximum, is a small tensor that keeps to its block and leads back into the family.
@@ -200,8 +199,9 @@ class BlockCutter {
       for (const mlir::Value tensor : llvm::concat<mlir::Value>(kernel->getOperands(), kernel->getResults()))
         if (elementsOf(tensor) == elementsOf(first) && isLarge(tensor)) family.members.insert(tensor);
     };
-    for (size_t next = 0; next < family.members.size(); ++next) {
-      const mlir::Value member = family.members[next];
+    // The members grow meanwhile.
+    for (size_t next = 0; next < family.members.size();) {
+      const mlir::Value member = family.members[next++];
       addKernel(member.getDefiningOp());
       llvm::for_each(member.getUsers(), addKernel);
     }

@@ -9,18 +9,19 @@ namespace waferloom {
 mlir::Value GridEmitter::allocate(const BufferType& type, mlir::StringAttr name) {
   const auto handle = grid::HandleType::get(context);
   const auto tensor = grid::TensorAttr::get(context, type);
-  if (type.layout) return grid::AllocOp::create(*this, handle, tensor, name, mlir::IntegerAttr());
-  return grid::ExternalOp::create(*this, handle, tensor, name);
+  if (type.layout) return grid::AllocOp::create(*this, handle, tensor, name, mlir::IntegerAttr()).getResult();
+  return grid::ExternalOp::create(*this, handle, tensor, name).getResult();
 }
 
 mlir::Value GridEmitter::iota(const BufferType& type) {
-  return grid::IotaOp::create(*this, grid::HandleType::get(context), grid::TensorAttr::get(context, type));
+  return grid::IotaOp::create(*this, grid::HandleType::get(context), grid::TensorAttr::get(context, type)).getResult();
 }
 
 mlir::Value GridEmitter::part(mlir::Value whole, const Shape& shape, int dim, int64_t first) {
   BufferType type = grid::typeOf(whole);
   type.shape = shape;
-  return grid::PartOp::create(*this, whole.getType(), whole, grid::TensorAttr::get(context, type), dim, first);
+  return grid::PartOp::create(*this, whole.getType(), whole, grid::TensorAttr::get(context, type), dim, first)
+      .getResult();
 }
 
 void GridEmitter::move(MovementKind kind, mlir::Value source, mlir::Value destination,

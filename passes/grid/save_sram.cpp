@@ -147,8 +147,10 @@ class SramSaver {
 
   void apply(const ScheduledAction& action) {
     builder_.setInsertionPoint(next_ < ops_.size() ? ops_[next_] : body_.getTerminator());
-    if (action.kind == ScheduledAction::Kind::Run || action.kind == ScheduledAction::Kind::Rerun)
-      return applyStep(action);
+    if (action.kind == ScheduledAction::Kind::Run || action.kind == ScheduledAction::Kind::Rerun) {
+      applyStep(action);
+      return;
+    }
     Versions& versions = versions_[action.subject];
     if (action.kind == ScheduledAction::Kind::Spill) {
       versions.spilled = graph::SpillOp::create(builder_, versions.inSram.getLoc(), versions.inSram);

@@ -54,17 +54,23 @@ uint32_t calculate(pe::Opcode opcode, const SourceBits& sources) {
 /// Copies two positions of a 16-bit buffer to or from one wavelet.
 template <typename Receive, typename Send>
 void runPair(Microthread& thread, const FloatFormat& format, const Receive& receive, const Send& send) {
-  const auto nextValue = [&](size_t operand) -> float& { return *std::bit_cast<float*>(nextElement(thread, operand)); };
+  const auto read = [&] {
+    float value = 0;
+    std::memcpy(&value, nextElement(thread, 1), sizeof(value));
+    return uint32_t{format.encode(value)};
+  };
   uint32_t bits = 0;
   if (Queue* queue = thread.operands[1].queue) {
     bits = receive(*queue);
   } else {
-    bits = format.encode(nextValue(1));
-    bits |= uint32_t{format.encode(nextValue(1))} << 16U;
+    bits = read();
+    bits |= read() << 16U;
   }
   if (Queue* queue = thread.operands[0].queue) return send(*queue, bits);
-  nextValue(0) = format.decode(static_cast<uint16_t>(bits));
-  nextValue(0) = format.decode(static_cast<uint16_t>(bits >> 16U));
+  for (const uint32_t half : {bits, bits >> 16U}) {
+    const float value = format.decode(static_cast<uint16_t>(half));
+    std::memcpy(nextElement(thread, 0), &value, sizeof(value));
+  }
 }
 
 /// Works out the next element. `receive` takes a wavelet from a queue, and `send` puts one into it.

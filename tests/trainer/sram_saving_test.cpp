@@ -259,14 +259,15 @@ TEST_F(SramSaving, AModelThatMixesSamplesIsNotSplit) {
   });
   const Task logOfAMean =
       taskOf([](const Tensors& all) { return Tensors{{"loss", all.at("x").matmul(all.at("w")).exp().mean().log()}}; });
-  for (const auto& [task, reason] :
-       {std::pair(normalizedOverTheBatch(), "aten::mean in module 'model' mixes the samples"),
-        std::pair(logOfAMean, "mixes the samples"),
-        std::pair(contrastive, "aten::mm in module 'model' relates each sample to the others")})
-    EXPECT_THAT([&] { compiled(recipeFor(task, kPlainSgd), task.batch(0), split(4)); },
-                failsWith(Status::Unsupported, reason));
-
+  const auto splitting = [&](const Task& task) {
+    return [&] { compiled(recipeFor(task, kPlainSgd), task.batch(0), split(4)); };
+  };
   const Task task = normalizedOverTheBatch();
+  EXPECT_THAT(splitting(task), failsWith(Status::Unsupported, "aten::mean in module 'model' mixes the samples"));
+  EXPECT_THAT(splitting(logOfAMean), failsWith(Status::Unsupported, "mixes the samples"));
+  EXPECT_THAT(splitting(contrastive),
+              failsWith(Status::Unsupported, "aten::mm in module 'model' relates each sample to the others"));
+
   const BackendOptions automatic =
       squeezed(recipeFor(task, kPlainSgd), task.batch(0), onCsx(folder_, GridSize{4, 3}), 0.7);
   expectMatchesCpu(task, automatic, 2);
