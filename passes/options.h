@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <limits>
 #include <map>
 #include <optional>
@@ -33,13 +34,32 @@ struct WeightUse {
   double routedShare = 1;
 };
 
+/// What may take one part in so many of a PE's SRAM.
+struct SramParts {
+  /// The streamed, gathered and partial tiles of one kernel, before it is cut into slices.
+  int64_t staging;
+  /// The same tiles in the thinnest slices that a layout allows, before that layout is ruled out.
+  int64_t thinnestStaging;
+  /// A tensor spread evenly as float32, before it is cut into blocks, and one of those blocks.
+  int64_t wholeTensor;
+  int64_t block;
+};
+
+/// By SRAM pressure. Thinner slices cost the least time, so they come first.
+inline constexpr std::array<SramParts, 4> kSramParts = {{
+    {.staging = 6, .thinnestStaging = 6, .wholeTensor = 8, .block = 12},
+    {.staging = 12, .thinnestStaging = 6, .wholeTensor = 10, .block = 12},
+    {.staging = 24, .thinnestStaging = 12, .wholeTensor = 12, .block = 24},
+    {.staging = 48, .thinnestStaging = 48, .wholeTensor = 14, .block = 96},
+}};
+
 struct CompileOptions {
   Wafer wafer;
   /// Spread over exactly this rectangle. Without it, the cost model picks one.
   std::optional<GridSize> grid;
   /// Each step up gives away more time to save SRAM. `compile` raises it until the program fits.
   int sramPressure = 0;
-  static constexpr int kHighestSramPressure = 3;
+  static constexpr int kHighestSramPressure = kSramParts.size() - 1;
   /// What wl-save-sram leaves free beyond its usual margin. `compile` raises this too.
   int64_t sramHeadroomBytes = 0;
   /// What it takes a spill to cost, in multiples of its time on the link. How much of that is hidden shows only in the
@@ -57,8 +77,8 @@ struct CompileOptions {
 
   GridSize widestGrid() const { return grid.value_or(wafer.size); }
   int64_t peCount() const { return Rectangle{.size = widestGrid()}.peCount(); }
-  /// How much SRAM the streamed, gathered and partial tiles of one kernel should take before it is cut into slices.
-  int64_t stagingBudgetBytes() const { return wafer.usableSramBytes() / (6 << sramPressure); }
+  const SramParts& sramParts() const { return kSramParts.at(sramPressure); }
+  int64_t stagingBudgetBytes() const { return wafer.usableSramBytes() / sramParts().staging; }
   /// What layouts pay for holding a byte through a whole step. Even the lowest price is above that of sending it again.
   double cyclesPerHeldByte() const { return 2 << (3 * sramPressure); }
 };

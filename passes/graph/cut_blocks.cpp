@@ -183,8 +183,8 @@ class BlockCutter {
     return std::max<int64_t>(1, options_.wafer.usableSramBytes() / (tensors * int64_t{sizeof(float)})) *
            options_.peCount();
   }
-  int64_t largestWhole() const { return elementsOfOneIn(8 + 2 * options_.sramPressure); }
-  int64_t largestBlock() const { return elementsOfOneIn(12 << options_.sramPressure); }
+  int64_t largestWhole() const { return elementsOfOneIn(options_.sramParts().wholeTensor); }
+  int64_t largestBlock() const { return elementsOfOneIn(options_.sramParts().block); }
 
   bool isLarge(mlir::Value tensor) const {
     return elementsOf(tensor) > largestWhole() && tensor.getDefiningOp<graph::StructuredOp>() &&

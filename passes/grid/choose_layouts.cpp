@@ -60,7 +60,8 @@ class DataflowBuilder {
       dataflow.tensors.push_back({.storage = storage,
                                   .type = bufferTypeOf(value),
                                   .isSpilled = isReturned(value),
-                                  .rowDimsIfCut = storage == Storage::Sram ? rowDimsIfCut(value) : std::nullopt});
+                                  .rowDimsIfCut = storage == Storage::Sram ? rowDimsIfCut(value) : std::nullopt,
+                                  .isBlock = llvm::isa_and_present<graph::TakeOp>(value.getDefiningOp())});
     return entry->second;
   }
 

@@ -3,6 +3,8 @@
 // before it, and each kernel at its own best.
 #include "passes/grid/layout_search.h"
 
+#include <llvm/ADT/DenseMap.h>
+
 #include <algorithm>
 #include <limits>
 #include <map>
@@ -80,21 +82,19 @@ class PriceList {
 
   struct Price {
     double cycles = 0;
-    /// The part of those that every slice would pay again.
-    double latencyCycles = 0;
     bool canRunAhead = false;
   };
 
-  const Price& price(TypeId source, TypeId destination) {
-    const auto [entry, isNew] = prices_.try_emplace(pairOf(source, destination));
+  /// Each slice pays the latency again, and a short one cannot use the cheapest reduce.
+  Price price(TypeId source, TypeId destination, int64_t slices = 1) {
+    const auto [entry, isNew] = prices_.try_emplace({pairOf(source, destination), slices});
     const BufferType& from = type(source);
     const BufferType& to = type(destination);
     if (!isNew || holdsAlready(from, to)) return entry->second;
-    const MovementCost cost = movementCost(wafer_, from, to);
-    const bool reduces = from.layout && from.layout->partial();
-    // A reduce goes to the end of its line and back.
-    return entry->second = {cost.total(), cost.flightCycles * (reduces ? 2 : 1),
-                            !reduces && from.layout && to.layout && keepsOneAxis(*from.layout, *to.layout)};
+    const auto count = static_cast<double>(slices);
+    const bool gathers = from.layout && !from.layout->partial() && to.layout && keepsOneAxis(*from.layout, *to.layout);
+    return entry->second = {.cycles = count * movementCost(wafer_, from, to, std::nullopt, 1 / count).total(),
+                            .canRunAhead = gathers};
   }
   double cycles(TypeId source, TypeId destination) { return price(source, destination).cycles; }
 
@@ -118,7 +118,7 @@ class PriceList {
   const Wafer& wafer_;
   std::map<BufferType, TypeId> ids_;
   std::vector<std::pair<const BufferType*, int64_t>> types_;
-  std::unordered_map<uint64_t, Price> prices_;
+  llvm::DenseMap<std::pair<uint64_t, int64_t>, Price> prices_;
   std::unordered_map<uint64_t, TypeId> resting_;
 };
 
@@ -149,7 +149,7 @@ class LayoutSearch {
  private:
   using TypeId = PriceList::TypeId;
 
-  using OperandKey = std::tuple<Storage, std::optional<Dims>, TypeId>;
+  using OperandKey = std::tuple<Storage, std::optional<Dims>, bool, TypeId>;
 
   struct Candidate {
     Layout placement;
@@ -177,8 +177,10 @@ class LayoutSearch {
   const std::vector<Candidate>& candidatesFor(const Dataflow::Node& node) {
     std::vector<OperandKey> operands;
     operands.reserve(node.operands.size());
-    for (const int id : node.operands)
-      operands.emplace_back(dataflow_.tensors[id].storage, dataflow_.tensors[id].rowDimsIfCut, edges_[id].external);
+    for (const int id : node.operands) {
+      const Dataflow::Tensor& tensor = dataflow_.tensors[id];
+      operands.emplace_back(tensor.storage, tensor.rowDimsIfCut, tensor.isBlock, edges_[id].external);
+    }
     const auto [entry, isNew] = candidatesByKernel_.try_emplace({node.work, node.sampleDims, operands});
     std::vector<Candidate>& candidates = entry->second;
     if (!isNew) return candidates;
@@ -216,15 +218,15 @@ class LayoutSearch {
       } else if (const std::optional<Dims>& rows = tensor.rowDimsIfCut) {
         BufferType usual = tensor.type;
         usual.layout = Layout{rectangle_, {{{without(allDims(usual.shape.size()), *rows)}, {*rows}}}};
-        const PriceList::Price& price = prices_.price(prices_.idOf(usual), id);
-        candidate.cost += price.cycles + static_cast<double>(candidate.sliceCounts.back() - 1) * price.latencyCycles;
+        candidate.cost += stagingCycles(prices_.idOf(usual), id, candidate, i, /*mayRunAhead=*/!tensor.isBlock);
       }
       surplusBytes +=
           surpluses.emplace_back(subscripts[i], prices_.bytes(id) - type.tensorBytes() / rectangle_.peCount()).bytes;
     }
     const int64_t thinnestBytes = chooseSlicing(work, placement, surpluses, budgetBytes / 4).stagedBytes;
-    candidate.fits = thinnestBytes <= budgetBytes;
-    candidate.cost += excessCost(thinnestBytes, budgetBytes);
+    const int64_t limitBytes = options_.wafer.usableSramBytes() / options_.sramParts().thinnestStaging;
+    candidate.fits = thinnestBytes <= limitBytes;
+    candidate.cost += excessCost(thinnestBytes, limitBytes);
     candidate.costAlone = candidate.cost + static_cast<double>(surplusBytes) * kCyclesPerMovedByte;
     return candidate;
   }
@@ -232,13 +234,16 @@ class LayoutSearch {
   double roundsOf(size_t node) const { return static_cast<double>(dataflow_.nodes[node].rounds); }
 
   /// Of a movement to or from a kernel, in as many slices as it takes. In a long loop a gather hides behind the kernel.
-  double stagingCost(const PriceList::Price& price, const Use& use) const {
+  double stagingCycles(TypeId source, TypeId destination, const Candidate& kernel, size_t operand, bool mayRunAhead = true) {
     constexpr double kShareOfDatapath = 0.3;
-    const Candidate& kernel = *chosen_[use.node];
-    const int64_t slices = kernel.sliceCounts[use.operand];
-    const bool hides = price.canRunAhead && makesALongLoop(slices, 1);
-    return roundsOf(use.node) * (hides ? std::max(kShareOfDatapath * price.cycles, price.cycles - kernel.computeCycles)
-                                       : price.cycles + static_cast<double>(slices - 1) * price.latencyCycles);
+    const int64_t slices = kernel.sliceCounts[operand];
+    const PriceList::Price whole = prices_.price(source, destination);
+    if (mayRunAhead && whole.canRunAhead && makesALongLoop(slices, 1))
+      return std::max(kShareOfDatapath * whole.cycles, whole.cycles - kernel.computeCycles);
+    return slices == 1 || whole.cycles == 0 ? whole.cycles : prices_.price(source, destination, slices).cycles;
+  }
+  double stagingCost(TypeId source, TypeId destination, const Use& use) {
+    return roundsOf(use.node) * stagingCycles(source, destination, *chosen_[use.node], use.operand);
   }
 
   /// Copies of a tensor that stays may take only a small part of SRAM.
@@ -263,10 +268,14 @@ class LayoutSearch {
     const TypeId produced = typeAt(edge.writer);
     double cost =
         dataflow_.tensors[tensor].isSpilled ? roundsOf(edge.writer.node) * prices_.cycles(produced, edge.external) : 0;
-    if (edge.readers.empty()) return cost;
+    if (edge.readers.empty()) {
+      // A block of a joined tensor has no reader of its own, but is completed all the same.
+      const bool isJoined = !dataflow_.tensors[tensor].isSpilled;
+      return isJoined ? stagingCost(produced, prices_.resting(produced, PriceList::kUnknown), edge.writer) : cost;
+    }
 
     const TypeId resting = prices_.resting(produced, typeAt(edge.readers.front()));
-    cost += stagingCost(prices_.price(produced, resting), edge.writer) +
+    cost += stagingCost(produced, resting, edge.writer) +
             roundsOf(edge.readers.back().node) * restingCost(resting, edge);
     const Use* previous = nullptr;
     for (const Use& reader : edge.readers) {
@@ -275,7 +284,7 @@ class LayoutSearch {
       const bool shares =
           previous != nullptr && typeAt(*previous) == needed &&
           worthKeeping(prices_.type(needed), static_cast<int64_t>(reader.node - previous->node), options_);
-      if (!shares) cost += stagingCost(prices_.price(resting, needed), reader);
+      if (!shares) cost += stagingCost(resting, needed, reader);
       previous = &reader;
     }
     return cost;

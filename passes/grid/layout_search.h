@@ -19,6 +19,8 @@ struct Dataflow {
     /// Set for a block of a larger tensor, and for one joined from blocks. It moves whatever the layouts are, so it
     /// ties none together. It is priced as if it lay with these dimensions along y, and the others along x.
     std::optional<Dims> rowDimsIfCut;
+    /// A block exists only once its round has begun, so its gather cannot run ahead of the kernel.
+    bool isBlock = false;
   };
   struct Node {
     Computation work;
