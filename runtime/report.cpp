@@ -169,7 +169,7 @@ Json describeTrials(const std::vector<MicroBatchTrial>& trials, const Wafer& waf
 }
 
 /// Why the wafer's measured error says nothing about this step. Empty if it does.
-std::string whyUnchecked(const Executable& executable, const Wafer& wafer) {
+std::string whyUnchecked(const StepEstimate& step, bool spills, const Executable& executable, const Wafer& wafer) {
   constexpr double kFewestMultiplyAdds = 1e12;
   if (!wafer.estimateError) return "no run on a wafer with these values has been published";
   if (executable.work.wideMultiplyAdds > executable.work.halfMultiplyAdds)
@@ -182,17 +182,19 @@ std::string whyUnchecked(const Executable& executable, const Wafer& wafer) {
     if (const auto* kernel = std::get_if<Kernel>(&instruction.action)) skipsZeros |= kernel->computation.density < 1;
   });
   if (skipsZeros) return "no published run has sparse weights or experts";
+  if (spills && step.streamSeconds > step.computeSeconds)
+    return "it waits longer for external memory than it computes, and spills, as no checked run does";
   const int64_t pes = executable.programs.front().footprint().value_or(Rectangle()).peCount();
   return 4 * pes >= 3 * Rectangle{.size = wafer.size}.peCount() ? "" : "the published runs all have the whole wafer";
 }
 
-Json describeEstimate(const StepEstimate& step, const Executable& executable, const Wafer& wafer,
+Json describeEstimate(const StepEstimate& step, bool spills, const Executable& executable, const Wafer& wafer,
                       const StepShape& shape) {
   const double samplesPerSecond = static_cast<double>(shape.samples()) / step.seconds();
   const auto timesIfKnown = [](std::optional<int64_t> count, double each) {
     return count ? Json(static_cast<double>(*count) * each) : Json();
   };
-  const std::string unchecked = whyUnchecked(executable, wafer);
+  const std::string unchecked = whyUnchecked(step, spills, executable, wafer);
   return {
       {"step_seconds", step.seconds()},
       {"samples_per_second", samplesPerSecond},
@@ -257,7 +259,7 @@ Json makeReport(const Executable& executable, const Wafer& wafer, const StepShap
   report["external_memory"] = {{"bytes", static_cast<int64_t>(externalBytes(executable))},
                                {"limit_bytes", wafer.externalCapacityBytes}};
   report["sram_savings"] = describeSavings(*placed, executable.work);
-  report["estimate"] = describeEstimate(step, executable, wafer, shape);
+  report["estimate"] = describeEstimate(step, report["sram_savings"]["spilled_bytes"] > 0, executable, wafer, shape);
   report["kernels"] = std::move(kernels);
   report["movements"] = std::move(movements);
   return report;
