@@ -38,3 +38,23 @@ func.func @a_product_writes_its_transposed_result(%x: tensor<4x6xf32>, %w: tenso
   %t = graph.broadcast %p [1, 0] : tensor<4x8xf32> -> tensor<8x4xf32>
   return %t : tensor<8x4xf32>
 }
+
+// Stored, the table would have to be copied to every PE that holds a head.
+// CHECK-LABEL: func @a_large_table_of_small_ones_is_made_again_by_each_user
+// CHECK-NEXT: graph.map "{{.*}}" ({{.*}}%arg0
+// CHECK: math.cos
+// CHECK: graph.product
+// CHECK-NEXT: graph.map "{{.*}}" ({{.*}}%arg0
+// CHECK: math.cos
+// CHECK-NOT: graph.map
+func.func @a_large_table_of_small_ones_is_made_again_by_each_user(
+    %positions: tensor<512xf32>, %rates: tensor<128xf32>, %x: tensor<512x128xf32>, %w: tensor<128x128xf32>) -> tensor<512x128xf32> {
+  %rows = graph.broadcast %positions [0] : tensor<512xf32> -> tensor<512x128xf32>
+  %columns = graph.broadcast %rates [1] : tensor<128xf32> -> tensor<512x128xf32>
+  %angles = arith.mulf %rows, %columns : tensor<512x128xf32>
+  %table = math.cos %angles : tensor<512x128xf32>
+  %turned = arith.mulf %x, %table : tensor<512x128xf32>
+  %p = graph.product "ac,cb->ab" (%turned, %w) : (tensor<512x128xf32>, tensor<128x128xf32>) -> tensor<512x128xf32>
+  %y = arith.mulf %p, %table : tensor<512x128xf32>
+  return %y : tensor<512x128xf32>
+}
