@@ -30,6 +30,7 @@ dependencies:
   - lz4-c=1.10.0 # the vendor's checkpoints are compressed with it
   - libcrc32c=1.1.2 # TensorBoard's checksum
   - pcre2=10.47 # tokenizers split text by Unicode patterns
+  - jemalloc=5.3.0
   # Tests
   - gtest=1.17.0
   - gmock=1.17.0

@@ -169,8 +169,10 @@ Json describeTrials(const std::vector<MicroBatchTrial>& trials, const Wafer& waf
 }
 
 /// Why the wafer's measured error says nothing about this step. Empty if it does.
-std::string whyUnchecked(const StepEstimate& step, bool spills, const Executable& executable, const Wafer& wafer) {
+std::string whyUnchecked(const StepEstimate& step, bool spills, const Executable& executable, const Wafer& wafer,
+                         const StepShape& shape) {
   constexpr double kFewestMultiplyAdds = 1e12;
+  constexpr int64_t kMostTokensPerSample = 8192;
   if (!wafer.estimateError) return "no run on a wafer with these values has been published";
   if (executable.work.wideMultiplyAdds > executable.work.halfMultiplyAdds)
     return "the published runs are all in 16 bits";
@@ -182,6 +184,9 @@ std::string whyUnchecked(const StepEstimate& step, bool spills, const Executable
     if (const auto* kernel = std::get_if<Kernel>(&instruction.action)) skipsZeros |= kernel->computation.density < 1;
   });
   if (skipsZeros) return "no published run has sparse weights or experts";
+  if (!shape.tokensPerSample) return "the published runs that it is checked against are all of language models";
+  if (*shape.tokensPerSample > kMostTokensPerSample)
+    return "the published runs that it is checked against all have far shorter sequences";
   if (spills && step.streamSeconds > step.computeSeconds)
     return "it waits longer for external memory than it computes, and spills, as no checked run does";
   const int64_t pes = executable.programs.front().footprint().value_or(Rectangle()).peCount();
@@ -194,7 +199,7 @@ Json describeEstimate(const StepEstimate& step, bool spills, const Executable& e
   const auto timesIfKnown = [](std::optional<int64_t> count, double each) {
     return count ? Json(static_cast<double>(*count) * each) : Json();
   };
-  const std::string unchecked = whyUnchecked(step, spills, executable, wafer);
+  const std::string unchecked = whyUnchecked(step, spills, executable, wafer, shape);
   return {
       {"step_seconds", step.seconds()},
       {"samples_per_second", samplesPerSecond},

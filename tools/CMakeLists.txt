@@ -1,11 +1,15 @@
 add_subdirectory(bench)
 
+# A compile builds and drops the whole IR for each attempt. glibc's heap then scatters the next one, and time grows faster
+# than the model. Only the programs choose their allocator: the libraries leave that to whoever links them.
+find_library(JEMALLOC jemalloc REQUIRED)
+
 # waferloom_tool(<name> SOURCES <file>... LIBRARIES <target>...)
 function(waferloom_tool name)
   cmake_parse_arguments(TOOL "" "" "SOURCES;LIBRARIES" ${ARGN})
   add_executable(${name} ${TOOL_SOURCES})
   waferloom_configure(${name})
-  target_link_libraries(${name} PRIVATE ${TOOL_LIBRARIES})
+  target_link_libraries(${name} PRIVATE ${JEMALLOC} ${TOOL_LIBRARIES})
 endfunction()
 
 waferloom_room(commands

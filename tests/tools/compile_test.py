@@ -141,6 +141,23 @@ class Estimates(Compiling):
             self.assertEqual(estimate["bound_by"], bound)
             self.assertIsNone(estimate["error"])
 
+    def test_it_gives_no_error_for_a_step_that_mostly_waits_for_spills(self):
+        estimate = self.large(batch=2048, micro_batch=2048)
+        self.assertGreater(self.report()["sram_savings"]["spilled_bytes"], 0)
+        self.assertEqual(estimate["bound_by"], "weight_stream")
+        self.assertIsNone(estimate["error"])
+        self.assertRegex(self.outcome.text, "not known: .*spills")
+
+    def test_it_gives_no_error_for_images_or_very_long_sequences(self):
+        images = {"name": "vision_transformer", "hidden_size": 4096, "num_heads": 32, "num_classes": 10}
+        for model, batch, reason in [
+            ({**images, "image_size": [224, 224], "patch_size": [16, 16]}, 512, "language models"),
+            ({**LARGE, "max_position_embeddings": 16384}, 4, "shorter sequences"),
+        ]:
+            estimate = self.large(model=model, batch=batch, micro_batch=None)
+            self.assertIsNone(estimate["error"])
+            self.assertIn(reason, estimate["why_unchecked"])
+
     def test_wafers_share_a_batch_and_pay_for_their_tree(self):
         one = self.large(batch=64)
         for wafers, levels in [(4, 1), (16, 2)]:

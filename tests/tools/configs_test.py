@@ -21,6 +21,15 @@ OLDER = {
     "2.1/gptj_6B.yaml": "gptj",
     "2.1/llama2_7b.yaml": "llama",
 }
+PINNED_FOR_TRAINING = r"ScopedTrainFlags:\s+csx.performance.micro_batch_size: (\d+)"
+ABOVE_A_BILLION = r"\d[bB][_.]|gpt3_xl"
+# The target is 30% of peak for all. docs/measurements.md says why these miss it.
+SHORT_OF_30_PERCENT = {"params_btlm_2p7b_8k.yaml", "params_gptj_6B_TRC2.yaml", "t5_11B.yaml"}
+
+
+def is_dense_and_at_most_8k(estimate):
+    length = round(estimate["tokens_per_second"] / estimate["samples_per_second"])
+    return length <= 8192 and "sparse weights or experts" not in (estimate["why_unchecked"] or "")
 
 
 def in_scope():
@@ -129,20 +138,37 @@ class StockFilesTraced(Configs):
 
 @needs_stock
 class StockFilesCompiled(Configs):
-    def test_those_in_scope_fit_with_their_own_micro_batch(self):
+    def compile(self, path):
+        outcome = self.waferloom("fit", path, "--compile_only", "--target_device", "CSX", "-o", "out")
+        report = json.loads((self.folder / "out" / "report" / "train.json").read_text())
+        shutil.rmtree(self.folder / "out")
+        size, share = report["micro_batch_size"], report["estimate"]["utilization"]
+        print(f"{outcome.seconds:5.1f} s {outcome.peak_bytes >> 20:5} MiB {size:5} {share:6.1%} {path.name}", flush=True)
+        self.assertLess(outcome.peak_bytes, 4 << 30)
+        return report
+
+    def test_those_in_scope_fit_with_their_own_micro_batch_and_keep_the_wafer_busy(self):
+        held_to_a_share = {}
         for path in in_scope():
             with self.subTest(path.name):
-                outcome = self.waferloom("fit", path, "--compile_only", "--target_device", "CSX", "-o", "out")
-                report = json.loads((self.folder / "out" / "report" / "train.json").read_text())
-                shutil.rmtree(self.folder / "out")
-                size, share = report["micro_batch_size"], report["estimate"]["utilization"]
-                print(
-                    f"{outcome.seconds:5.1f} s {outcome.peak_bytes >> 20:5} MiB {size:5} {share:4.0%} {path.relative_to(STOCK)}"
-                )
+                report = self.compile(path)
                 self.assertTrue(report["fits"])
-                self.assertLessEqual(share, 1)
-                self.assertLess(outcome.peak_bytes, 4 << 30)
-                if pinned := re.search(
-                    r"ScopedTrainFlags:\s+csx.performance.micro_batch_size: (\d+)", path.read_text()
-                ):
-                    self.assertEqual(size, int(pinned[1]))
+                self.assertLessEqual(report["estimate"]["utilization"], 1)
+                if pinned := re.search(PINNED_FOR_TRAINING, path.read_text()):
+                    self.assertEqual(report["micro_batch_size"], int(pinned[1]))
+                if re.search(ABOVE_A_BILLION, path.name) and is_dense_and_at_most_8k(report["estimate"]):
+                    held_to_a_share[path.name] = report["estimate"]["utilization"]
+        print(f"{len(held_to_a_share)} are dense, above a billion parameters and at most 8k long")
+        self.assertEqual({name for name, share in held_to_a_share.items() if share < 0.3}, SHORT_OF_30_PERCENT)
+
+
+@needs_stock
+class StockFileRouted(Configs):
+    def test_llama_2_7b_lowers_to_verified_routes_within_the_wafers_colours(self):
+        path = STOCK / "2.10" / "nlp" / "llama" / "params_llama2_7b.yaml"
+        outcome = self.waferloom("fit", path, "--compile_only", "--target_device", "CSX", "--verify_pe", "-o", "out")
+        print(outcome.text, f"{outcome.seconds:.0f} s, {outcome.peak_bytes >> 20} MiB")
+        self.assertIn("755x1170", outcome.text)
+        colours = [int(count) for count in re.findall(r"Routed +'\w+' on (\d+) of 24 colours", outcome.text)]
+        self.assertTrue(colours)
+        self.assertLessEqual(max(colours), 24)
