@@ -234,7 +234,8 @@ class LayoutSearch {
   double roundsOf(size_t node) const { return static_cast<double>(dataflow_.nodes[node].rounds); }
 
   /// Of a movement to or from a kernel, in as many slices as it takes. In a long loop a gather hides behind the kernel.
-  double stagingCycles(TypeId source, TypeId destination, const Candidate& kernel, size_t operand, bool mayRunAhead = true) {
+  double stagingCycles(TypeId source, TypeId destination, const Candidate& kernel, size_t operand,
+                       bool mayRunAhead = true) {
     constexpr double kShareOfDatapath = 0.3;
     const int64_t slices = kernel.sliceCounts[operand];
     const PriceList::Price whole = prices_.price(source, destination);
@@ -275,8 +276,8 @@ class LayoutSearch {
     }
 
     const TypeId resting = prices_.resting(produced, typeAt(edge.readers.front()));
-    cost += stagingCost(produced, resting, edge.writer) +
-            roundsOf(edge.readers.back().node) * restingCost(resting, edge);
+    cost +=
+        stagingCost(produced, resting, edge.writer) + roundsOf(edge.readers.back().node) * restingCost(resting, edge);
     const Use* previous = nullptr;
     for (const Use& reader : edge.readers) {
       const TypeId needed = typeAt(reader);

@@ -143,7 +143,9 @@ class StockFilesCompiled(Configs):
         report = json.loads((self.folder / "out" / "report" / "train.json").read_text())
         shutil.rmtree(self.folder / "out")
         size, share = report["micro_batch_size"], report["estimate"]["utilization"]
-        print(f"{outcome.seconds:5.1f} s {outcome.peak_bytes >> 20:5} MiB {size:5} {share:6.1%} {path.name}", flush=True)
+        print(
+            f"{outcome.seconds:5.1f} s {outcome.peak_bytes >> 20:5} MiB {size:5} {share:6.1%} {path.name}", flush=True
+        )
         self.assertLess(outcome.peak_bytes, 4 << 30)
         return report
 
