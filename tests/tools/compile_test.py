@@ -142,7 +142,7 @@ class Estimates(Compiling):
             self.assertIsNone(estimate["error"])
 
     def test_it_gives_no_error_for_a_step_that_mostly_waits_for_spills(self):
-        estimate = self.large(batch=2048, micro_batch=2048)
+        estimate = self.large(batch=512, micro_batch=512)
         self.assertGreater(self.report()["sram_savings"]["spilled_bytes"], 0)
         self.assertEqual(estimate["bound_by"], "weight_stream")
         self.assertIsNone(estimate["error"])
