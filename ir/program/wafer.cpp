@@ -114,6 +114,8 @@ Wafer readWafer(const YamlValue& root) {
   if (const std::optional<YamlValue> error = file.find("estimate_error")) {
     wafer.estimateError = error->number(Bounds::positive());
     wafer.calibration = file.require("calibration").text();
+  } else if (const std::optional<YamlValue> calibration = file.find("calibration")) {
+    calibration->invalid("says what estimate_error rests on; add that key, or remove this one");
   }
   file.finish();
   if (wafer.usableSramBytes() <= 0)

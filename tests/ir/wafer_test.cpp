@@ -53,6 +53,8 @@ TEST(Wafer, BadFilesAreRefused) {
   EXPECT_THAT(load("{version: 2, name: a}"), failsWith(Status::Unsupported, "version 1"));
   EXPECT_THAT(load("{version: 1, name: a, base: wse3, sram_bytes: 100}"), failsWith(Status::InvalidInput, "reserved"));
   EXPECT_THAT(load("{version: 1, name: a, base: wse3, clock_hz: 0}"), failsWith(Status::InvalidInput, "above 0"));
+  EXPECT_THAT(load("{version: 1, name: a, base: wse3, calibration: a guess}"),
+              failsWith(Status::InvalidInput, "estimate_error"));
   EXPECT_THAT([] { loadWafer("wse4"); }, failsWith(Status::InvalidInput, "wse1, wse2, wse3"));
 }
 
