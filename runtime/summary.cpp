@@ -80,8 +80,9 @@ std::vector<std::string> describeEstimate(const Report& time, bool isUnvalidated
                   formatSeconds(parts["off_wafer"]), parts["tree"] > 0 ? " + tree " + formatSeconds(parts["tree"]) : "",
                   formatSeconds(parts["fixed"]))};
   if (!time["run_steps"].is_null())
-    lines.push_back(fmt::format("Run        {} for {} steps, without validation and checkpoints (simulated time)",
-                                formatLongTime(time["run_seconds"]), withCommas(time["run_steps"])));
+    lines.push_back(fmt::format("Run        {} for {} step{}, without validation and checkpoints (simulated time)",
+                                formatLongTime(time["run_seconds"]), withCommas(time["run_steps"]),
+                                time["run_steps"] == 1 ? "" : "s"));
   const Report& error = time["error"];
   lines.push_back(error.is_null() ? fmt::format("Error      not known: {}{}", time["why_unchecked"].get<std::string>(),
                                                 isUnvalidated ? ", on an unvalidated wafer" : "")
