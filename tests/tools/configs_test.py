@@ -22,7 +22,7 @@ OLDER = {
     "2.1/llama2_7b.yaml": "llama",
 }
 PINNED_FOR_TRAINING = r"ScopedTrainFlags:\s+csx.performance.micro_batch_size: (\d+)"
-ABOVE_A_BILLION = r"\d[bB][_.]|gpt3_xl"
+ABOVE_A_BILLION = r"\d[bB][_.]|gpt3_xl|model_config"  # the tutorials' files are Llamas of 8B
 # The target is 30% of peak for all. docs/measurements.md says why these miss it.
 SHORT_OF_30_PERCENT = {"params_btlm_2p7b_8k.yaml", "params_gptj_6B_TRC2.yaml", "t5_11B.yaml"}
 
@@ -159,9 +159,9 @@ class StockFilesCompiled(Configs):
                 if pinned := re.search(PINNED_FOR_TRAINING, path.read_text()):
                     self.assertEqual(report["micro_batch_size"], int(pinned[1]))
                 if re.search(ABOVE_A_BILLION, path.name) and is_dense_and_at_most_8k(report["estimate"]):
-                    held_to_a_share[path.name] = report["estimate"]["utilization"]
-        print(f"{len(held_to_a_share)} are dense, above a billion parameters and at most 8k long")
-        self.assertEqual({name for name, share in held_to_a_share.items() if share < 0.3}, SHORT_OF_30_PERCENT)
+                    held_to_a_share[path] = report["estimate"]["utilization"]
+        self.assertEqual(len(held_to_a_share), 43)
+        self.assertEqual({path.name for path, share in held_to_a_share.items() if share < 0.3}, SHORT_OF_30_PERCENT)
 
 
 @needs_stock
