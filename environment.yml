@@ -4,6 +4,8 @@ channels:
   - conda-forge
 dependencies:
   # Frameworks
+  - python=3.12
+  - pytorch=2.13.0=cpu_mkl*
   - libtorch=2.13.0=cpu_mkl*
   - mlir=21.1.8
   - llvmdev=21.1.8
@@ -16,6 +18,7 @@ dependencies:
   - ninja=1.13.2
   - ccache=4.14
   - lld=22.1.6
+  - pybind11=3.0.4
   # Libraries
   - tbb-devel=2023.1.0
   - mkl=2026.1.0 # the BLAS that libtorch loads anyway
@@ -34,8 +37,14 @@ dependencies:
   # Tests
   - gtest=1.17.0
   - gmock=1.17.0
-  - python=3.12
   - lit=22.1.1
   - h5py=3.16.0
   - jsonschema=4.26.0
   - pyyaml=6.0.3
+  - transformers=5.17.0
+  - torchvision=0.28.0
+  - safetensors=0.8.0
+  - pytest=9.1.1
+  - pip
+  - pip:
+      - expecttest==0.3.0 # PyTorch's OpInfo database imports it

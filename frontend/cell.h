@@ -1,43 +1,46 @@
 #pragma once
 
 #include <ATen/core/Tensor.h>
-#include <mlir/IR/Value.h>
 
 #include <memory>
 #include <string>
 
-#include "ir/graph/expr.h"
+#include "ir/program/layout.h"
 
 namespace waferloom::csx {
 
-/// How a tensor's elements lie in its storage.
-struct Geometry {
-  Shape sizes;
-  Shape strides;
-  int64_t offset = 0;
+class Recorder;
 
-  static Geometry of(const at::Tensor& tensor) {
-    return {tensor.sizes().vec(), tensor.strides().vec(), tensor.storage_offset()};
-  }
-  bool operator==(const Geometry&) const = default;
-};
-
-/// What a csx storage holds in place of bytes: the graph value last written to it. Views share the cell and differ
-/// only in geometry, and an in-place op gives the cell a new value, so the recorded graph is pure.
+/// What a csx storage holds in place of bytes. Views share the cell. While ops are recorded, its value is one of the
+/// graph, which the recorder keeps; between recordings it is a tensor in external memory.
 struct Cell {
-  /// Meaningful only during the recording with this number.
-  int64_t recording = 0;
-  mlir::Value value;
-  Geometry geometry;
+  enum class Holds : unsigned char {
+    Nothing,
+    /// In `hostData`, or once `producer` has run. Under compile_only it is only promised.
+    Value,
+    /// It was written in a recording that did not store it.
+    LostValue,
+  };
+  Holds holds = Holds::Nothing;
+  /// From the slowest dimension to the fastest. Both are set by the first use.
+  Shape shape;
   at::ScalarType type = at::kFloat;
 
-  /// Set if the storage is state: the tensor of this name in external memory.
+  /// The bytes in external memory, which programs change in place.
+  at::Tensor hostData;
+  /// Ops outside any step that have written to it, and have not run yet.
+  std::shared_ptr<Recorder> producer;
+  /// No tensor has this storage any more.
+  bool isReleased = false;
+
+  /// Set if the storage is a trainer's state.
   std::string stateName;
-  Geometry stateGeometry;
   std::string module;
 
-  /// Data that was copied in outside any recording.
-  at::Tensor hostData;
+  /// Gives a cell that holds nothing the shape and type that suit a tensor over it.
+  void adopt(const at::Tensor& tensor);
+  /// Allocates `hostData` if need be.
+  const at::Tensor& room();
 };
 using CellPtr = std::shared_ptr<Cell>;
 
@@ -48,12 +51,5 @@ inline const CellPtr& cellOf(const at::Tensor& tensor) {
 inline bool fillsItsStorage(const at::Tensor& tensor) {
   return tensor.is_non_overlapping_and_dense() && tensor.nbytes() == tensor.storage().nbytes();
 }
-
-/// The value that is stored with geometry `stored`, as a tensor with geometry `viewed` sees it.
-graph::Expr viewAs(const graph::Expr& value, const Geometry& stored, const Geometry& viewed);
-
-/// Throws for a type that the wafer does not have.
-ElementType toElementType(at::ScalarType type);
-at::ScalarType toScalarType(ElementType element);
 
 }  // namespace waferloom::csx

@@ -5,13 +5,17 @@
 #include <ATen/detail/PrivateUse1HooksInterface.h>
 #include <ATen/ops/_reshape_alias_native.h>
 #include <ATen/ops/as_strided_native.h>
+#include <ATen/ops/set_native.h>
+#include <ATen/ops/unfold_native.h>
 #include <ATen/ops/view_native.h>
+#include <c10/core/CPUAllocator.h>
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 #include <torch/library.h>
 
 #include "frontend/autocast.h"
-#include "frontend/call.h"
 #include "frontend/cell.h"
+#include "frontend/dispatch.h"
+#include "frontend/views.h"
 #include "support/error.h"
 
 namespace waferloom::csx {
@@ -25,10 +29,16 @@ class CellAllocator final : public c10::Allocator {
   /// The address is never read. It is unique because libraries find tied weights by comparing data pointers.
   c10::DataPtr allocate(size_t /*bytes*/) override {
     auto* cell = new CellPtr(std::make_shared<Cell>());
-    return {cell, cell, [](void* context) { delete static_cast<CellPtr*>(context); }, onlyDevice()};
+    return {cell, cell, release, onlyDevice()};
   }
   void copy_data(void* /*dest*/, const void* /*src*/, size_t /*count*/) const override {
     fail(Status::Unsupported, "a csx storage has no bytes to copy");
+  }
+
+ private:
+  static void release(void* context) {
+    const std::unique_ptr<CellPtr> cell(static_cast<CellPtr*>(context));
+    (*cell)->isReleased = true;
   }
 };
 
@@ -52,6 +62,8 @@ class Hooks final : public at::PrivateUse1HooksInterface {
   bool isBuilt() const override { return true; }
   bool isAvailable() const override { return true; }
   bool hasPrimaryContext(c10::DeviceIndex /*index*/) const override { return true; }
+  // For loaders that were written with a GPU in mind. Any host memory will do here.
+  c10::Allocator* getPinnedMemoryAllocator() const override { return c10::GetCPUAllocator(); }
 };
 
 at::Tensor emptyStrided(at::IntArrayRef sizes, at::IntArrayRef strides, std::optional<at::ScalarType> dtype,
@@ -71,23 +83,34 @@ at::Tensor emptyDense(at::IntArrayRef sizes, std::optional<at::ScalarType> dtype
 }
 
 /// Ops that fill an `out` tensor start from an empty one.
-const at::Tensor& resize(const at::Tensor& tensor, at::IntArrayRef sizes, std::optional<at::MemoryFormat> /*format*/) {
+const at::Tensor& resize(const at::Tensor& tensor, at::IntArrayRef sizes, std::optional<at::MemoryFormat> format) {
+  c10::TensorImpl& impl = *tensor.unsafeGetTensorImpl();
   if (tensor.sizes() != sizes) {
-    if (tensor.numel() != 0) fail(Status::Unsupported, "a csx tensor that has elements cannot be resized");
-    tensor.unsafeGetTensorImpl()->set_storage_keep_dtype(
-        emptyDense(sizes, tensor.scalar_type(), {}, {}, {}, {}).storage());
-    tensor.unsafeGetTensorImpl()->set_sizes_contiguous(sizes);
+    if (at::detail::computeStorageNbytesContiguous(sizes, tensor.itemsize(), tensor.storage_offset()) >
+        tensor.storage().nbytes()) {
+      if (tensor.numel() != 0) fail(Status::Unsupported, "a csx tensor that has elements cannot grow; use torch.cat");
+      impl.set_storage_keep_dtype(emptyDense(sizes, tensor.scalar_type(), {}, {}, {}, {}).storage());
+      impl.set_storage_offset(0);
+    }
+    impl.set_sizes_contiguous(sizes);
   }
+  if (format) impl.empty_tensor_restride(*format);
   return tensor;  // NOLINT(bugprone-return-const-ref-from-parameter): the op's schema requires it.
 }
 
-[[noreturn]] void refuseToRead() {
-  fail(Status::Unsupported,
-       "a csx tensor has no value while its step is being traced; return it from the step and read it afterwards");
+at::Tensor& setStorage(at::Tensor& tensor, at::Storage storage, int64_t offset, at::IntArrayRef sizes,
+                       at::IntArrayRef strides) {
+  TORCH_CHECK(storage.device_type() == kDeviceType, "a csx tensor cannot be set to a storage on ", storage.device());
+  const Geometry geometry = strides.empty() ? Geometry::contiguous(sizes.vec()) : Geometry{sizes.vec(), strides.vec()};
+  TORCH_CHECK(at::detail::computeStorageNbytes(sizes, geometry.strides, tensor.itemsize(), offset) <= storage.nbytes(),
+              "a csx storage of ", storage.nbytes(), " bytes is too small for a tensor ", sizes);
+  tensor.unsafeGetTensorImpl()->set_storage_keep_dtype(std::move(storage));
+  tensor.unsafeGetTensorImpl()->set_sizes_and_strides(sizes, geometry.strides, offset);
+  return tensor;
 }
 
 at::Tensor copyFrom(const at::Tensor& source, const at::Tensor& destination, bool /*nonBlocking*/) {
-  if (!destination.is_privateuseone()) refuseToRead();
+  if (!destination.is_privateuseone()) return destination.copy_(readValues(source));
   recordCopy(source, destination);
   return destination;
 }
@@ -107,17 +130,24 @@ class Registration {
     aten_.impl("empty_strided", emptyStrided);
     aten_.impl("resize_", resize);
     aten_.impl("_copy_from", copyFrom);
-    aten_.impl("_local_scalar_dense", [](const at::Tensor&) -> at::Scalar { refuseToRead(); });
+    aten_.impl("_local_scalar_dense", [](const at::Tensor& tensor) { return readValues(tensor).item(); });
+    aten_.impl("equal", [](const at::Tensor& left, const at::Tensor& right) {
+      return left.sizes() == right.sizes() && left.eq(right).all().item<bool>();
+    });
+    aten_.impl("set_.source_Storage_storage_offset", setStorage);
+    aten_.impl("set_.source_Storage", at::native::set_);
+    aten_.impl("set_.source_Tensor", at::native::set_tensor_);
     // Every other view is built on these, which change only sizes and strides.
     aten_.impl("as_strided", at::native::as_strided_tensorimpl);
     aten_.impl("view", at::native::view);
     aten_.impl("_reshape_alias", at::native::_reshape_alias);
+    aten_.impl("unfold", at::native::unfold);
     // Lets Module::to move a parameter in place, which keeps tied weights tied.
     aten_.impl("_has_compatible_shallow_copy_type", alwaysCompatible);
     autograd_.impl("_has_compatible_shallow_copy_type", alwaysCompatible);
     // PyTorch would otherwise take these apart before the fallback saw them.
-    for (const char* name :
-         {"_safe_softmax", "embedding", "native_layer_norm", "convolution", "select_backward", "slice_backward"})
+    for (const char* name : {"_safe_softmax", "constant_pad_nd", "convolution", "convolution_backward", "embedding",
+                             "index.Tensor", "native_layer_norm", "select_backward", "slice_backward"})
       aten_.impl(name, recorder());
     registerAutocastRules();
   }
@@ -140,6 +170,11 @@ c10::Device device() {
   // Never destroyed: tensors and autograd's threads may outlive static objects.
   [[maybe_unused]] static const Registration* const kRegistration = new Registration;
   return onlyDevice();
+}
+
+Caller& caller() {
+  static auto* const kCaller = new Caller;
+  return *kCaller;
 }
 
 }  // namespace waferloom::csx

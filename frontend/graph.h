@@ -9,6 +9,9 @@
 #include <string>
 #include <vector>
 
+#include "frontend/cell.h"
+#include "frontend/outline.h"
+#include "simulator/external_memory.h"
 #include "support/float_format.h"
 
 namespace mlir {
@@ -18,8 +21,6 @@ class Operation;
 }  // namespace mlir
 
 namespace waferloom::csx {
-
-class Recorder;
 
 /// What the traced code says about the boundary of its entry point. Names are those of tensors in external memory.
 class EntryPoint {
@@ -43,12 +44,17 @@ class EntryPoint {
 /// The name under which `tensor` is kept, or nothing. `set_data` gives it other storage, which no entry point stores.
 std::string stateNameOf(const at::Tensor& tensor);
 
-/// What must be put into external memory for a graph's entry points to run, apart from state and the batch.
+/// What must be put into external memory for a graph's entry points to run, apart from the batch.
 struct HostInputs {
   /// Host tensors that the traced code used.
   std::map<std::string, at::Tensor> constants;
+  /// The csx tensors that outlast a run.
+  std::map<std::string, CellPtr> cells;
   /// For each entry point, one int64 for each of its random ops. Fresh keys give fresh numbers.
   std::map<std::string, std::vector<std::string>> randomKeys;
+
+  /// Puts the bytes of those constants and cells into `memory` that one entry point reads or writes.
+  void shareWith(ExternalMemory& memory, mlir::ModuleOp module, const std::string& entryPoint) const;
 };
 
 class Graph {
@@ -61,6 +67,8 @@ class Graph {
 
   /// Runs `body` once and adds all its csx ops, backward ones too, as an entry point. One recording runs at a time.
   void record(const std::string& name, const std::function<void(EntryPoint&)>& body);
+  /// Likewise, but the entry point is only outlined, to be compared with others.
+  Outline outline(const std::string& name, const std::function<void(EntryPoint&)>& body);
 
   mlir::ModuleOp module() const;
   const HostInputs& hostInputs() const { return hostInputs_; }

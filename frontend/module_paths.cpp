@@ -8,31 +8,34 @@
 
 namespace waferloom::csx {
 
+void enterModule(const std::string& path) {
+  if (Recorder* recorder = Recorder::ofStep()) recorder->modules().enter(path);
+}
+
+void leaveModule() {
+  if (Recorder* recorder = Recorder::ofStep()) recorder->modules().leave();
+}
+
 Scope::Scope(const std::string& name) {
-  if (Recorder* recorder = Recorder::active()) recorder->modules().enter(name);
-}
-
-Scope::~Scope() {
-  if (Recorder* recorder = Recorder::active()) recorder->modules().leave();
-}
-
-void ModulePaths::enter(const std::string& name) {
-  scopes_.push_back(scopes_.empty() ? name : scopes_.back() + "." + name);
+  Recorder* recorder = Recorder::ofStep();
+  const std::string outer = recorder != nullptr ? recorder->modules().present() : "";
+  enterModule(outer.empty() ? name : outer + "." + name);
 }
 
 void ModulePaths::leave() {
   if (!scopes_.empty()) scopes_.pop_back();
 }
 
-std::string ModulePaths::attribute(const std::string& parameterModule) {
+Origin ModulePaths::attribute(Origin call) {
   if (const auto node = torch::autograd::get_current_node()) {
-    const auto forward = forwardOps_.upper_bound(node->sequence_nr());
-    return forward != forwardOps_.end() ? forward->second : parameterModule;
+    if (const auto forward = forwardOps_.upper_bound(node->sequence_nr()); forward != forwardOps_.end())
+      return {.module = forward->second.module, .op = call.op, .source = forward->second.source};
+    return call;
   }
-  if (!parameterModule.empty()) lastParameterModule_ = parameterModule;
-  const std::string& path = parameterModule.empty() && !scopes_.empty() ? scopes_.back() : lastParameterModule_;
-  forwardOps_.try_emplace(at::sequence_number::peek(), path);
-  return path;
+  if (!call.module.empty()) lastParameterModule_ = call.module;
+  if (call.module.empty()) call.module = scopes_.empty() ? lastParameterModule_ : scopes_.back();
+  forwardOps_.try_emplace(at::sequence_number::peek(), call);
+  return call;
 }
 
 }  // namespace waferloom::csx

@@ -5,22 +5,25 @@
 #include <string>
 #include <vector>
 
+#include "ir/program/executable.h"
+
 namespace waferloom::csx {
 
-/// Works out which module each recorded op belongs to, by the rules in frontend/scope.h.
+/// Works out which module and line each recorded op belongs to, by the rules in frontend/scope.h.
 class ModulePaths {
  public:
-  void enter(const std::string& name);
+  std::string present() const { return scopes_.empty() ? "" : scopes_.back(); }
+  void enter(std::string path) { scopes_.push_back(std::move(path)); }
   void leave();
 
-  /// For the op being recorded. `parameterModule` is that of a parameter that it reads, or empty.
-  std::string attribute(const std::string& parameterModule);
+  /// For the op being recorded. `call` has the module of a parameter that it reads, if any, and the caller's line.
+  Origin attribute(Origin call);
 
  private:
   std::vector<std::string> scopes_;
   std::string lastParameterModule_;
   /// By autograd's counter as it stood at each forward op, which is just past the number of that op's backward node.
-  std::map<uint64_t, std::string> forwardOps_;
+  std::map<uint64_t, Origin> forwardOps_;
 };
 
 }  // namespace waferloom::csx

@@ -4,6 +4,10 @@
 
 namespace waferloom::csx {
 
+/// As a `Scope`, for a caller that knows the module's whole path.
+void enterModule(const std::string& path);
+void leaveModule();
+
 /// While it lives, recorded ops and their gradients belong to the module `name`, within any enclosing scope. Errors and
 /// reports show that path. It does nothing on other devices.
 ///
@@ -12,7 +16,7 @@ namespace waferloom::csx {
 class Scope {
  public:
   explicit Scope(const std::string& name);
-  ~Scope();
+  ~Scope() { leaveModule(); }
   Scope(const Scope&) = delete;
   Scope& operator=(const Scope&) = delete;
 };

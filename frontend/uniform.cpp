@@ -3,7 +3,7 @@
 #include <ATen/ops/empty.h>
 #include <ATen/ops/full.h>
 
-#include "frontend/call.h"
+#include "frontend/dispatch.h"
 #include "frontend/recorder.h"
 #include "support/random.h"
 

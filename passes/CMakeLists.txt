@@ -1,7 +1,8 @@
 waferloom_room(graph_passes
   SOURCES
     graph/blocks.cpp graph/cut_blocks.cpp graph/decompose.cpp graph/dependence.cpp graph/fuse.cpp graph/maps.cpp
-    graph/refine_dims.cpp graph/residence.cpp graph/sample_flow.cpp graph/skip_zeros.cpp graph/split_batch.cpp
+    graph/refine_dims.cpp graph/regroup.cpp graph/residence.cpp graph/sample_flow.cpp graph/skip_zeros.cpp
+    graph/split_batch.cpp
   USES ir)
 
 waferloom_room(costs

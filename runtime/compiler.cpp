@@ -4,6 +4,7 @@
 #include <spdlog/spdlog.h>
 #include <spdlog/stopwatch.h>
 
+#include <atomic>
 #include <nlohmann/json.hpp>
 
 #include "ir/pe/text.h"
@@ -19,10 +20,12 @@
 namespace waferloom {
 namespace {
 
+std::atomic<int64_t> compiles = 0;
+
 Executable compileAndSave(mlir::ModuleOp graph, const CacheEntry& entry, const CompileJob& job) {
   const Wafer& wafer = job.options.wafer;
   entry.forgetLatest();
-  Executable executable = compile(graph, job.options, job.dumpFolder());
+  Executable executable = compileAfresh(graph, job);
   if (const double bytes = externalBytes(executable); bytes > wafer.externalCapacityBytes)
     fail(Status::DoesNotFit,
          "the model does not fit: its weights, gradients and optimizer state need {} of external memory, and {} has "
@@ -57,6 +60,13 @@ void verifyRouting(const Executable& executable, const CompileJob& job) {
 }
 
 }  // namespace
+
+Executable compileAfresh(mlir::ModuleOp graph, const CompileJob& job) {
+  ++compiles;
+  return compile(graph, job.options, job.dumpFolder());
+}
+
+int64_t compileCount() { return compiles; }
 
 Executable compileOrReuse(mlir::ModuleOp graph, const CompileJob& job) {
   const CacheEntry entry(job.compileDir, job.name, graph, job.options);

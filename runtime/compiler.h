@@ -36,6 +36,11 @@ struct Compiled {
   double overlappedSeconds = 0;
 };
 
+/// It neither looks for a saved executable nor saves one.
+Executable compileAfresh(mlir::ModuleOp graph, const CompileJob& job);
+/// How many graphs this process has compiled. Reusing a saved executable does not count.
+int64_t compileCount();
+
 /// The saved executable that came from this graph, wafer and options. Else compiles and saves it.
 Executable compileOrReuse(mlir::ModuleOp graph, const CompileJob& job);
 

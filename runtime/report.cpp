@@ -113,6 +113,7 @@ void addInstructions(const Program& program, const Estimate& cost, Json& kernels
                   {"op", origin.op},
                   {"rounds", rounds},
                   {"estimated_cycles", cycles != cost.instructionCycles.end() ? cycles->second : 0}};
+    if (!origin.source.empty()) entry["source"] = origin.source;
     if (const auto* kernel = std::get_if<Kernel>(&instruction.action)) {
       entry.update(describeKernel(*kernel));
       kernels.push_back(std::move(entry));

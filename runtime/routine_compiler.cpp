@@ -10,6 +10,7 @@
 #include <mlir/Conversion/ArithToLLVM/ArithToLLVM.h>
 #include <mlir/Conversion/FuncToLLVM/ConvertFuncToLLVMPass.h>
 #include <mlir/Conversion/MathToLLVM/MathToLLVM.h>
+#include <mlir/Dialect/Arith/IR/Arith.h>
 #include <mlir/Dialect/Math/Transforms/Passes.h>
 #include <mlir/ExecutionEngine/OptUtils.h>
 #include <mlir/Parser/Parser.h>
@@ -49,6 +50,24 @@ Value unwrap(llvm::Expected<Value> expected) {
   return std::move(*expected);
 }
 
+/// The host traps on a division by zero, and of the lowest integer by -1. Multiplying by those divisors gives 0 for
+/// the first, and wraps for the second.
+void guardDivisions(mlir::ModuleOp routine) {
+  namespace arith = mlir::arith;
+  routine.walk([](arith::DivSIOp division) {
+    mlir::ImplicitLocOpBuilder builder(division.getLoc(), division);
+    const mlir::Value divisor = division.getRhs();
+    const mlir::Value one = arith::ConstantOp::create(builder, builder.getIntegerAttr(divisor.getType(), 1));
+    const mlir::Value next = arith::AddIOp::create(builder, divisor, one);
+    const mlir::Value traps = arith::CmpIOp::create(builder, arith::CmpIPredicate::ule, next, one);
+    const mlir::Value safeDivisor = arith::SelectOp::create(builder, traps, one, divisor);
+    const mlir::Value quotient = arith::DivSIOp::create(builder, division.getLhs(), safeDivisor);
+    const mlir::Value product = arith::MulIOp::create(builder, division.getLhs(), divisor);
+    division.replaceAllUsesWith(arith::SelectOp::create(builder, traps, product, quotient).getResult());
+    division.erase();
+  });
+}
+
 /// The routine's `@point` function, in LLVM IR.
 std::unique_ptr<llvm::Module> translatePoint(const std::string& source, llvm::LLVMContext& llvmContext) {
   const std::unique_ptr<mlir::MLIRContext> context = makeContext();
@@ -57,11 +76,12 @@ std::unique_ptr<llvm::Module> translatePoint(const std::string& source, llvm::LL
   mlir::OwningOpRef<mlir::ModuleOp> module = mlir::parseSourceString<mlir::ModuleOp>(source, context.get());
   if (!module) cannotCompile("its source does not parse");
   expandRounding(*module);
+  guardDivisions(*module);
 
   // Calls into libm would stop the loop from being vectorised.
   mlir::RewritePatternSet polynomials(context.get());
   mlir::populateMathPolynomialApproximationPatterns(polynomials, [](llvm::StringRef function) {
-    return llvm::is_contained({"math.erf", "math.exp", "math.log", "math.tanh"}, function);
+    return llvm::is_contained({"math.erf", "math.erfc", "math.exp", "math.log", "math.tanh"}, function);
   });
   mlir::PassManager lowering(context.get());
   lowering.addPass(mlir::createConvertMathToLLVMPass());

@@ -32,6 +32,7 @@ void SimulatedWafer::load(Executable executable) {
     loaded->routines = compileForHost(program);
     if (options_.kind == EngineKind::Fast)
       loaded->fast = std::make_unique<FastEngine>(program, loaded->routines, memory_, options_);
+    loaded->generation = memory_.generation();
     programs_[program.name] = std::move(loaded);
   }
 }
@@ -54,14 +55,18 @@ void SimulatedWafer::announce(const std::map<std::string, int64_t>& runs) {
 
 void SimulatedWafer::run(const std::string& program) {
   Loaded& loaded = find(program);
+  if (loaded.generation != memory_.generation()) {
+    loaded.cycle.reset();
+    if (loaded.fast) loaded.fast = std::make_unique<FastEngine>(loaded.program, loaded.routines, memory_, options_);
+    loaded.generation = memory_.generation();
+  }
   loaded.fast ? loaded.fast->run() : runCycleByCycle(loaded);
 }
 
 void SimulatedWafer::runCycleByCycle(Loaded& loaded) {
-  if (!loaded.cycle) {
-    loaded.lowered = pe::lower(loaded.program, wafer_);
-    loaded.cycle = std::make_unique<CycleEngine>(loaded.lowered, wafer_, loaded.routines, memory_, options_);
-  }
+  if (!loaded.lowered) loaded.lowered = pe::lower(loaded.program, wafer_);
+  if (!loaded.cycle)
+    loaded.cycle = std::make_unique<CycleEngine>(*loaded.lowered, wafer_, loaded.routines, memory_, options_);
   progress_.startRun();
   const int64_t cycles = loaded.cycle->run([&](int64_t cycle) { progress_.reach(cycle); }).cycles;
   progress_.endRun(cycles);

@@ -38,9 +38,11 @@ class SimulatedWafer {
     std::vector<RoutineFunction> routines;
     std::unique_ptr<FastEngine> fast;
     /// Lowering takes a while, so it waits until the first run.
-    pe::Program lowered;
+    std::optional<pe::Program> lowered;
     std::unique_ptr<CycleEngine> cycle;
     std::optional<int64_t> countedCycles;
+    /// That of external memory when the engine was made.
+    int64_t generation = 0;
   };
 
   Loaded& find(const std::string& program) const;

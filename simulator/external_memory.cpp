@@ -28,8 +28,14 @@ std::span<std::byte> ExternalMemory::tensor(const std::string& name, int64_t byt
   return {tensor.data.get(), static_cast<size_t>(bytes)};
 }
 
+void ExternalMemory::share(const std::string& name, std::shared_ptr<std::byte> data, int64_t bytes) {
+  Tensor& tensor = tensors_[name];
+  if (tensor.data && tensor.data != data) ++generation_;
+  tensor = {std::move(data), bytes};
+}
+
 void ExternalMemory::discard(const std::string& prefix) {
-  std::erase_if(tensors_, [&](const auto& entry) { return entry.first.starts_with(prefix); });
+  if (std::erase_if(tensors_, [&](const auto& entry) { return entry.first.starts_with(prefix); }) > 0) ++generation_;
 }
 
 void ExternalMemory::store(const std::string& name, const std::vector<float>& values) {

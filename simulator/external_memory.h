@@ -19,8 +19,12 @@ class ExternalMemory {
   /// Zero-filled on first use. The bytes stay where they are until they are discarded.
   std::span<std::byte> tensor(const std::string& name, int64_t bytes);
 
-  /// Frees the tensors whose names start so. No program that is loaded may use them again.
+  /// From now on the tensor is these bytes, which others may hold too.
+  void share(const std::string& name, std::shared_ptr<std::byte> data, int64_t bytes);
+  /// Lets go of the tensors whose names start so.
   void discard(const std::string& prefix);
+  /// Rises whenever a tensor moves or goes. An engine holds addresses, so one from before must not run again.
+  int64_t generation() const { return generation_; }
 
   void store(const std::string& name, const std::vector<float>& values);
   std::vector<float> floats(const std::string& name, int64_t count);
@@ -31,6 +35,7 @@ class ExternalMemory {
     int64_t bytes = 0;
   };
   std::map<std::string, Tensor> tensors_;
+  int64_t generation_ = 0;
 };
 
 }  // namespace waferloom

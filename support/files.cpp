@@ -3,10 +3,12 @@
 #include <fcntl.h>
 #include <spdlog/spdlog.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <fstream>
+#include <map>
 #include <sstream>
 
 #include "support/error.h"
@@ -87,23 +89,38 @@ std::optional<std::string> nameOfDraft(const std::filesystem::path& path) {
   return path.stem().string().substr(1);
 }
 
+namespace {
+
+/// By the device and the inode of the lock's file. Absent unless locks are shared.
+std::optional<std::map<std::pair<dev_t, ino_t>, std::weak_ptr<const int>>> sharedLocks;
+
+}  // namespace
+
+void FolderLock::shareWithinProcess() {
+  if (!sharedLocks) sharedLocks.emplace();
+}
+
 FolderLock::FolderLock(const std::filesystem::path& folder) {
   std::error_code error;
   create_directories(folder, error);
-  if (!error) descriptor_ = open((folder / ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-  if (descriptor_ < 0)
+  const int descriptor = error ? -1 : open((folder / ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+  if (descriptor < 0)
     fail(Status::RunFailed, "cannot write {}: {}", folder.string(), (error ? error : lastSystemError()).message());
-  if (flock(descriptor_, LOCK_EX | LOCK_NB) == 0) return;
-  if (errno != EWOULDBLOCK) {
-    spdlog::warn("{} cannot be locked ({}); see to it that no other run uses it", folder.string(),
-                 lastSystemError().message());
-    return;
+  descriptor_.reset(new int(descriptor), [](const int* owned) {
+    close(*owned);
+    delete owned;
+  });
+  if (struct stat file = {}; sharedLocks && fstat(descriptor, &file) == 0) {
+    std::weak_ptr<const int>& shared = (*sharedLocks)[{file.st_dev, file.st_ino}];
+    if (std::shared_ptr<const int> held = shared.lock()) descriptor_ = std::move(held);
+    shared = descriptor_;
   }
-  close(descriptor_);
-  fail(Status::InvalidInput, "another run is using {}; wait for it to end, or choose another folder with -o",
-       folder.string());
+  if (flock(*descriptor_, LOCK_EX | LOCK_NB) == 0) return;
+  if (errno == EWOULDBLOCK)
+    fail(Status::InvalidInput, "another run is using {}; wait for it to end, or choose another folder with -o",
+         folder.string());
+  spdlog::warn("{} cannot be locked ({}); see to it that no other run uses it", folder.string(),
+               lastSystemError().message());
 }
-
-FolderLock::~FolderLock() { close(descriptor_); }
 
 }  // namespace waferloom

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <functional>
 #include <optional>
 #include <string>
@@ -26,12 +27,15 @@ std::optional<std::string> nameOfDraft(const std::filesystem::path& path);
 class FolderLock {
  public:
   explicit FolderLock(const std::filesystem::path& folder);
-  ~FolderLock();
   FolderLock(const FolderLock&) = delete;
   FolderLock& operator=(const FolderLock&) = delete;
 
+  /// From now on a lock keeps out only other processes. That is for Python, where an object that is done with may live
+  /// on for any time.
+  static void shareWithinProcess();
+
  private:
-  int descriptor_ = -1;
+  std::shared_ptr<const int> descriptor_;
 };
 
 }  // namespace waferloom

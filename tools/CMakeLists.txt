@@ -14,9 +14,8 @@ endfunction()
 
 waferloom_room(commands
   SOURCES
-    bench_command.cpp checkpoint_command.cpp command_line.cpp config_command.cpp data_command.cpp train_commands.cpp
-  USES bench zoo
-  LIBRARIES CLI11::CLI11)
+    bench_command.cpp checkpoint_command.cpp command_line.cpp config_command.cpp data_command.cpp
+  USES bench train_commands)
 waferloom_embed_yaml(${PROJECT_SOURCE_DIR}/examples/models tools/shipped_examples.inc)
 
 waferloom_tool(waferloom SOURCES waferloom.cpp LIBRARIES waferloom::commands)

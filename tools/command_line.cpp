@@ -10,20 +10,10 @@
 #include "tools/checkpoint_command.h"
 #include "tools/config_command.h"
 #include "tools/data_command.h"
-#include "tools/train_commands.h"
+#include "zoo/train_commands.h"
 
 namespace waferloom {
 namespace {
-
-/// Model Zoo's flags have underscores; dashes work too. CLI11 takes the arguments in reverse.
-std::vector<std::string> withUnderscores(std::span<char*> arguments) {
-  std::vector<std::string> words(arguments.rbegin(), arguments.rend());
-  // CLI11 has no short flag of two letters.
-  std::ranges::replace(words, std::string("-cs"), std::string("--cs_ip"));
-  for (std::string& word : words)
-    if (word.starts_with("--")) std::replace(word.begin() + 2, std::ranges::find(word, '='), '-', '_');
-  return words;
-}
 
 Status runCommand(std::span<char*> arguments) {
   CLI::App app("Compiles PyTorch models for a simulated wafer, and trains them on it.", "waferloom");
@@ -34,11 +24,7 @@ Status runCommand(std::span<char*> arguments) {
   DataCommand data(app);
   CheckpointCommand checkpoint(app);
   BenchCommand bench(app);
-  try {
-    app.parse(withUnderscores(arguments));
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? Status::Done : Status::InvalidInput;
-  }
+  if (const std::optional<Status> status = parseArguments(app, {arguments.begin(), arguments.end()})) return *status;
 
   if (training.isChosen()) return training.run();
   if (config.isChosen()) return config.run();

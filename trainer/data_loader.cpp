@@ -22,6 +22,12 @@ at::Tensor paddedTo(int64_t rows, const at::Tensor& tensor) {
 
 }  // namespace
 
+Tensors Dataset::example(int64_t batchSize) const {
+  Tensors batch = gather(std::array<int64_t, 1>{0});
+  for (auto& [name, tensor] : batch) tensor = tensor.expand(withRows(batchSize, tensor));
+  return batch;
+}
+
 TensorDataset::TensorDataset(Tensors tensors) : tensors_(std::move(tensors)) {
   if (tensors_.empty()) fail(Status::InvalidInput, "a data set needs at least one tensor");
   for (const auto& [name, tensor] : tensors_)
@@ -84,12 +90,6 @@ std::function<Tensors()> DataLoader::planBatch() {
       for (auto& [name, tensor] : batch) tensor = paddedTo(rows, tensor);
     return batch;
   };
-}
-
-Tensors DataLoader::example() const {
-  Tensors batch = dataset_->gather(std::array<int64_t, 1>{0});
-  for (auto& [name, tensor] : batch) tensor = tensor.expand(withRows(batchSize_, tensor));
-  return batch;
 }
 
 Tensors DataLoader::next() {

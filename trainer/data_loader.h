@@ -20,6 +20,10 @@ class Dataset {
   virtual Tensors gather(std::span<const int64_t> samples) const = 0;
   /// For data that is changed at random as it is read. `position` counts the samples streamed before these.
   virtual Tensors gatherAt(std::span<const int64_t> samples, int64_t /*position*/) const { return gather(samples); }
+  /// For the shapes and types of a batch. It reads one sample, which every row repeats.
+  virtual Tensors example(int64_t batchSize) const;
+  /// Whether the batch gathered last ends its step, however few batches that has had.
+  virtual bool hasClosedStep() const { return false; }
   /// If so, the next batch is gathered on another thread while a step runs.
   virtual bool isWorthReadingAhead() const { return false; }
   /// What tells this data from other, wherever it lies. A checkpoint's position in it holds only while these stay the
@@ -59,8 +63,8 @@ class DataLoader {
   int64_t batchesPerEpoch() const { return positionsPerEpoch() / batchSize_; }
 
   Tensors next();
-  /// For the shapes and types of a batch. It reads one sample, which every row repeats.
-  Tensors example() const;
+  bool hasClosedStep() const { return dataset_->hasClosedStep(); }
+  Tensors example() const { return dataset_->example(batchSize_); }
 
   int64_t samplesStreamed() const { return samplesStreamed_; }
   void seek(int64_t samplesStreamed);

@@ -32,6 +32,8 @@ struct Input {
     Mask,
     /// Int32 positions along the extent called "length".
     Positions,
+    /// Float32 or int64, in whatever shape the data has: for a model that does not say what it takes.
+    AsGiven,
   };
 
   std::string name;

@@ -46,8 +46,14 @@ class RunSink final : public spdlog::sinks::base_sink<std::mutex> {
     toFile(std::exchange(backlog_, {}));
   }
 
-  void close() {
+  void redirect(std::function<void(const std::string&)> write) {
     const std::scoped_lock lock(mutex_);
+    write_ = std::move(write);
+  }
+
+  void close(const std::filesystem::path& path) {
+    const std::scoped_lock lock(mutex_);
+    if (path != path_) return;
     file_.close();
     path_.clear();
   }
@@ -80,8 +86,12 @@ class RunSink final : public spdlog::sinks::base_sink<std::mutex> {
 
   void toConsole(const std::string& lines, const std::string& status) {
     const std::string text = (status_.empty() ? "" : "\r\x1b[K") + lines + status;
-    std::fwrite(text.data(), 1, text.size(), stdout);
-    std::fflush(stdout);
+    if (write_) {
+      write_(text);
+    } else {
+      std::fwrite(text.data(), 1, text.size(), stdout);
+      std::fflush(stdout);
+    }
     status_ = status;
   }
 
@@ -100,6 +110,7 @@ class RunSink final : public spdlog::sinks::base_sink<std::mutex> {
   std::ofstream file_;
   std::string backlog_;
   std::string status_;
+  std::function<void(const std::string&)> write_;
 };
 
 RunSink& runSink() {
@@ -117,8 +128,11 @@ RunSink& runSink() {
 
 void startLogging() { runSink(); }
 
-LogFile::LogFile(const std::filesystem::path& path) { runSink().open(path); }
-LogFile::~LogFile() { runSink().close(); }
+void redirectConsole(std::function<void(const std::string&)> write) { runSink().redirect(std::move(write)); }
+
+LogFile::LogFile(const std::filesystem::path& path) : path_(std::filesystem::absolute(path)) { resume(); }
+LogFile::~LogFile() { runSink().close(path_); }
+void LogFile::resume() const { runSink().open(path_); }
 
 void logFailure(const std::string& message) { runSink().logToFile({"", spdlog::level::err, message}); }
 void showStatusLine(const std::string& text) { runSink().setStatus(text); }

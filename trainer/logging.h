@@ -2,12 +2,15 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <string>
 
 namespace waferloom {
 
 /// Replaces spdlog's default logger, once, and keeps its level.
 void startLogging();
+/// Gives the text for stdout to `write` instead. Null undoes that.
+void redirectConsole(std::function<void(const std::string&)> write);
 
 /// While it lives, lines also go to a file, starting with those logged before, as while the config was read.
 class LogFile {
@@ -16,6 +19,12 @@ class LogFile {
   ~LogFile();
   LogFile(const LogFile&) = delete;
   LogFile& operator=(const LogFile&) = delete;
+
+  /// Takes the lines back from a log that was opened since.
+  void resume() const;
+
+ private:
+  std::filesystem::path path_;
 };
 
 /// To the file only: showing an error is for whoever catches it.

@@ -332,7 +332,8 @@ Restored restoreTrainingState(const OpenCheckpoint& checkpoint, const Checkpoint
   restored.weights = restorer.model();
   if (backend.learner().canTrain()) {
     Optimization& optimization = backend.learner().optimization();
-    restorer.optimizer(optimization);
+    // One that the host steps has its state there, and loads it in a callback.
+    if (optimization.optimizer().host() == nullptr) restorer.optimizer(optimization);
     restorer.schedulers(optimization.schedules());
     if (optimization.scaler()) restorer.scaler(*optimization.scaler());
   }

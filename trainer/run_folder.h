@@ -13,6 +13,7 @@ class RunFolder {
   /// `cerebras_logs/STAMP`, for whatever describes this run.
   const std::filesystem::path& artifacts() const { return artifacts_; }
   void saveParams(const std::string& yaml) const;
+  void resumeLog() const { log_->resume(); }
 
  private:
   FolderLock lock_;

@@ -143,6 +143,7 @@ bool Trainer::prepareValidation(const std::vector<DataLoader>& loaders, int64_t 
     progress_.plannedValidationBatches += batches;
   }
   if (runs.contains(Backend::kTraining)) hooks_(&Callback::onFitPrepared);
+  hooks_(&Callback::onStepsPrepared);
   const Goal goal = options_.backend.goal;
   if (goal == Goal::Run) {
     backend_->announce(runs);
@@ -241,12 +242,18 @@ std::string Trainer::presentPlace() const {
 }
 
 Tensors Trainer::nextBatch(DataLoader& loader, bool isBetweenSteps) {
+  const auto saveWorkDone = [&] {
+    const bool hasUnsavedWork = isFitting_ && globalStep() > progress_.plan.startStep && savedStep_ != globalStep();
+    if (isBetweenSteps && hasUnsavedWork && options_.checkpoint.steps > 0) saveCheckpoint();
+  };
   try {
     return loader.next();
   } catch (const Error& error) {
-    const bool hasUnsavedWork = isFitting_ && globalStep() > progress_.plan.startStep && savedStep_ != globalStep();
-    if (isBetweenSteps && hasUnsavedWork && options_.checkpoint.steps > 0) saveCheckpoint();
+    saveWorkDone();
     fail(error.status(), "{}: {}", presentPlace(), error.what());
+  } catch (...) {
+    saveWorkDone();
+    throw;
   }
 }
 

@@ -51,10 +51,11 @@ void Trainer::trainStage() {
 void Trainer::trainStep() {
   metricStep_ = globalStep() + 1;
   double lossSum = 0;
-  for (int64_t part = 1; part <= options_.loop.gradAccumSteps; ++part, ++progress_.batchIndex) {
-    const bool updates = part == options_.loop.gradAccumSteps;
-    progress_.isLogStep = updates && progress_.plan.isDue(metricStep_, options_.logging.logSteps);
+  bool updates = false;
+  for (int64_t part = 1; !updates; ++part, ++progress_.batchIndex) {
     const Tensors batch = nextBatch(training_.value(), /*isBetweenSteps=*/part == 1);
+    updates = part == options_.loop.gradAccumSteps || training_->hasClosedStep();
+    progress_.isLogStep = updates && progress_.plan.isDue(metricStep_, options_.logging.logSteps);
     hooks_(&Callback::onTrainBatchStart, batch);
     const Tensors outputs = backend_->accumulate(batch);
     lossSum += outputs.at("loss").item<double>();

@@ -90,6 +90,16 @@ const Destinations& runDestinations() {
   return kDestinations;
 }
 
+Destinations optimizerDestinations() {
+  Destinations to = {{"disable_lr_steps_reset", ""},
+                     {"grad_accum_steps", "loop.grad_accum_steps"},
+                     {"log_summaries", "callbacks.ComputeNorm"}};
+  addAll(to, "precision",
+         {"initial_loss_scale", "loss_scaling_factor", "max_gradient_norm", "max_gradient_value", "max_loss_scale",
+          "min_loss_scale", "steps_per_increase"});
+  return to;
+}
+
 std::vector<std::string> keysUnderInit(const std::string& dotted) {
   std::vector<std::string> keys = {"trainer", "init"};
   std::istringstream parts(dotted);
@@ -214,13 +224,7 @@ class Conversion {
   }
 
   void optimizer(const YamlValue& section) {
-    Destinations to = {{"disable_lr_steps_reset", ""},
-                       {"grad_accum_steps", "loop.grad_accum_steps"},
-                       {"log_summaries", "callbacks.ComputeNorm"}};
-    addAll(to, "precision",
-           {"initial_loss_scale", "loss_scaling_factor", "max_gradient_norm", "max_gradient_value", "max_loss_scale",
-            "min_loss_scale", "steps_per_increase"});
-    Entries arguments = distribute(section, to, {"optimizer_type", "beta1", "beta2"});
+    Entries arguments = distribute(section, optimizerDestinations(), {"optimizer_type", "beta1", "beta2"});
     if (const std::optional<YamlValue> logs = section.find("log_summaries");
         logs && section.find("loss_scaling_factor"))
       set("precision.log_loss_scale", logs->replacedBy(logs->toSettings()));
@@ -368,9 +372,19 @@ YamlValue withRunSetting(const YamlValue& root, const std::string& key, const Ya
                                                 mode == Mode::ValidateAll ? "ckpt_paths" : "ckpt_path"},
                      value);
   if (runDestinations().contains(key)) return withSetting(root, runDestinations().at(key), value);
-  Keys known = {"checkpoint_path", "mode"};
-  std::ranges::copy(std::views::keys(runDestinations()), std::back_inserter(known));
-  value.unknownKey(key, known);
+  value.unknownKey(key, legacyRunKeys());
+}
+
+Keys legacyRunKeys() {
+  Keys keys = {"checkpoint_path", "mode"};
+  std::ranges::copy(std::views::keys(runDestinations()), std::back_inserter(keys));
+  return keys;
+}
+
+Keys legacyOptimizerKeys() {
+  Keys keys = {"optimizer_type", "learning_rate", "beta1", "beta2", "epsilon", "use_bias_correction", "weight_decay_rate"};
+  std::ranges::copy(std::views::keys(optimizerDestinations()), std::back_inserter(keys));
+  return keys;
 }
 
 YamlValue toTrainerLayout(const YamlValue& file, const YamlValue::Entries& flags, Mode mode, Mistakes& mistakes) {

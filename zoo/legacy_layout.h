@@ -16,6 +16,10 @@ std::optional<YamlValue> findLegacyMode(const YamlValue& file);
 /// The values of that, and of `--mode`.
 const Keys& runModes();
 
+/// The keys of `runconfig`, and those of `optimizer` that are no arguments of an optimizer.
+Keys legacyRunKeys();
+Keys legacyOptimizerKeys();
+
 /// A config in the `trainer:` layout, with the setting that `runconfig` calls `key` changed to `value`.
 YamlValue withRunSetting(const YamlValue& root, const std::string& key, const YamlValue& value, Mode mode);
 

@@ -144,7 +144,8 @@ void executePhase(const RunConfig& run) {
 
 }  // namespace
 
-std::vector<Phase> readPhases(const YamlValue& file, const YamlValue::Entries& flags, Mode mode, Mistakes earlier) {
+std::vector<Phase> readPhases(const YamlValue& file, const YamlValue::Entries& flags, Mode mode, Mistakes earlier,
+                              const Extension& extension) {
   std::vector<Phase> phases;
   earlier.attempt([&] {
     // Refuses anchors that hold themselves, or multiply without bound.
@@ -153,7 +154,7 @@ std::vector<Phase> readPhases(const YamlValue& file, const YamlValue::Entries& f
          isLegacyLayout(file) ? std::vector{toTrainerLayout(file, flags, mode, earlier)} : splitPhases(file, earlier))
       earlier.attempt([&] {
         for (const auto& [key, value] : flags) root = withRunSetting(root, key, value, mode);
-        phases.push_back({readConfig<PhaseConfig>(YamlMap(root).require("trainer")), root.toSettings()});
+        phases.push_back({readConfig<PhaseConfig>(YamlMap(extension.adaptPhase(root)).require("trainer")), root.toSettings()});
       });
   });
   earlier.raise();

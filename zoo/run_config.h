@@ -21,9 +21,21 @@ struct Phase {
   Settings params;
 };
 
+struct RunConfig;
+
+/// How a program with models or data of its own, as Python's `main`, takes part in a run.
+struct Extension {
+  std::function<YamlValue(const YamlValue& file, const YamlValue::Entries& flags)> adaptFile =
+      [](const YamlValue& file, const YamlValue::Entries& /*flags*/) { return file; };
+  /// Gets each phase in the `trainer:` layout, with the flags, just before it is read.
+  std::function<YamlValue(const YamlValue& root)> adaptPhase = std::identity();
+  std::function<void(RunConfig&)> amendRun = [](RunConfig& /*run*/) {};
+};
+
 /// Reads a file in either layout, with every section, and throws all its mistakes at once, with any in `earlier`. Each
 /// flag has the name of the key of `runconfig` that it sets. It opens no data.
-std::vector<Phase> readPhases(const YamlValue& file, const YamlValue::Entries& flags, Mode mode, Mistakes earlier = {});
+std::vector<Phase> readPhases(const YamlValue& file, const YamlValue::Entries& flags, Mode mode, Mistakes earlier = {},
+                              const Extension& extension = {});
 
 /// What one phase says for one mode, with its data open.
 struct RunConfig {

@@ -5,6 +5,8 @@
 #include <mlir/Dialect/Math/IR/Math.h>
 #include <mlir/Dialect/Traits.h>
 
+#include <bit>
+
 #include "ir/graph/ops.h"
 #include "support/error.h"
 
@@ -53,11 +55,54 @@ Expr unary(const Expr& operand) {
   return emit<Op>(operand.builder(), requireFloat(operand).value());
 }
 
+Shape shapeWithout(const Expr& input, const Dims& dims) {
+  return extentsOf(input.shape(), without(allDims(input.rank()), dims));
+}
+
 Expr reduce(const Expr& input, const Dims& dims, bool takesMax) {
-  if (dims.empty()) return input;
-  const Shape kept = extentsOf(input.shape(), without(allDims(input.rank()), dims));
-  return emit<ReduceOp>(input.builder(), tensorType(input.builder(), kept, ElementType::Float32),
-                        requireFloat(input).value(), dims, takesMax);
+  return emit<ReduceOp>(input.builder(), tensorType(input.builder(), shapeWithout(input, dims), ElementType::Float32),
+                        input.value(), dims, takesMax);
+}
+
+/// Bits `shift` to `shift + width` of an int64, as a float32.
+Expr digitOf(const Expr& whole, int shift, int width) {
+  return ((whole >> shift) & integer(whole.builder(), (int64_t{1} << width) - 1)).to(ElementType::Float32);
+}
+
+Expr fromDigit(const Expr& digit, int shift) {
+  return digit.to(ElementType::Int64) * integer(digit.builder(), static_cast<int64_t>(uint64_t{1} << shift));
+}
+
+/// Kernels move and add only float32. So integers go through `add` digit by digit, in a base so small that the sum of
+/// `terms` digits is still exact.
+Expr addExactly(const Expr& input, int64_t terms, const std::function<Expr(const Expr&)>& add) {
+  if (input.isReal() || input.element() == ElementType::Bool)
+    return add(input.to(ElementType::Float32)).to(input.element());
+  const int width = static_cast<int>(std::bit_width(static_cast<uint64_t>(kLargestExactFloat / terms))) - 1;
+  if (width < 1) fail(Status::Unsupported, "it adds up {} integers, and can take 2^23; convert them to float32", terms);
+  const Expr whole = input.to(ElementType::Int64);
+  Expr total = add(digitOf(whole, 0, width)).to(ElementType::Int64);
+  for (int shift = width; shift < 8 * byteSize(input.element()); shift += width) {
+    const Expr digit = add(digitOf(whole, shift, width));
+    total = total + fromDigit(digit, shift);
+  }
+  return total.to(input.element());
+}
+
+/// From the highest digit down, among the elements that have been largest so far.
+Expr largestInteger(const Expr& input, const Dims& dims) {
+  constexpr int kWidth = 22;
+  const Expr signBit = integer(input.builder(), std::numeric_limits<int64_t>::min());
+  const Expr ordered = input.to(ElementType::Int64) ^ signBit;
+  Expr leads = integer(input.builder(), 1, ElementType::Bool);
+  Expr largest = signBit;
+  for (const int shift : {2 * kWidth, kWidth, 0}) {
+    const Expr digit = select(leads, digitOf(ordered, shift, kWidth), -1);
+    const Expr top = reduce(digit, dims, /*takesMax=*/true);
+    leads = equal(digit, top.restore(input.shape(), dims));
+    largest = largest ^ fromDigit(top, shift);
+  }
+  return largest.to(input.element());
 }
 
 }  // namespace
@@ -107,8 +152,20 @@ Expr Expr::restore(const Shape& target, const Dims& dims) const {
   return broadcast(target, without(allDims(target.size()), dims));
 }
 
-Expr Expr::sum(const Dims& dims) const { return reduce(*this, dims, /*takesMax=*/false); }
-Expr Expr::max(const Dims& dims) const { return reduce(*this, dims, /*takesMax=*/true); }
+Expr Expr::sum(const Dims& dims) const {
+  if (dims.empty()) return *this;
+  if (isEmpty()) return zeros(builder(), shapeWithout(*this, dims), element());
+  return addExactly(*this, elementCount(extentsOf(shape(), dims)),
+                    [&](const Expr& reals) { return reduce(reals, dims, /*takesMax=*/false); });
+}
+
+Expr Expr::max(const Dims& dims) const {
+  if (dims.empty()) return *this;
+  if (elementCount(extentsOf(shape(), dims)) == 0) fail(Status::InvalidInput, "no elements have no extreme");
+  if (element() == ElementType::Bool) return sum(dims);
+  return isReal() ? reduce(*this, dims, /*takesMax=*/true) : largestInteger(*this, dims);
+}
+
 Expr Expr::mean(const Dims& dims) const {
   return sum(dims) * (1 / static_cast<double>(elementCount(extentsOf(shape(), dims))));
 }
@@ -123,6 +180,10 @@ Expr integer(Builder& builder, int64_t number, ElementType element) {
   const llvm::APInt bits(type.getElementTypeBitWidth(), element == ElementType::Bool ? int64_t{number != 0} : number,
                          /*isSigned=*/false, /*implicitTrunc=*/true);
   return emit<arith::ConstantOp>(builder, mlir::DenseElementsAttr::get(type, bits));
+}
+
+Expr zeros(Builder& builder, const Shape& shape, ElementType element) {
+  return (element == ElementType::Float32 ? constant(builder, 0) : integer(builder, 0, element)).expand(shape);
 }
 
 Expr iota(Builder& builder, const Shape& shape) {
@@ -152,7 +213,12 @@ Expr maximum(const Expr& left, const Expr& right) {
 Expr minimum(const Expr& left, const Expr& right) {
   return arithmetic<arith::MinimumFOp, arith::MinSIOp, arith::AndIOp>(left, right);
 }
-Expr operator/(const Expr& left, const Expr& right) { return binary<arith::DivFOp>(requireFloat(left), right); }
+Expr operator/(const Expr& left, const Expr& right) {
+  return arithmetic<arith::DivFOp, arith::DivSIOp, arith::AndIOp>(left, right);
+}
+Expr operator%(const Expr& left, const Expr& right) {
+  return left.isReal() ? binary<arith::RemFOp>(left, right) : left - left / right * right;
+}
 Expr operator&(const Expr& left, const Expr& right) { return binary<arith::AndIOp>(left, right); }
 Expr operator|(const Expr& left, const Expr& right) { return binary<arith::OrIOp>(left, right); }
 Expr operator^(const Expr& left, const Expr& right) { return binary<arith::XOrIOp>(left, right); }
@@ -160,6 +226,8 @@ Expr operator>>(const Expr& left, int bits) { return binary<arith::ShRUIOp>(left
 Expr operator-(const Expr& operand) {
   return operand.element() == ElementType::Float32 ? unary<arith::NegFOp>(operand) : 0 - operand;
 }
+
+Expr operator~(const Expr& operand) { return operand ^ operand.scalar(-1); }
 
 Expr compare(const Expr& left, Comparison comparison, const Expr& right) {
   using Float = arith::CmpFPredicate;
@@ -179,6 +247,8 @@ Expr select(const Expr& condition, const Expr& ifTrue, const Expr& ifFalse) {
   return emit<arith::SelectOp>(condition.builder(), operands[0].value(), operands[1].value(), operands[2].value());
 }
 
+Expr isNan(const Expr& operand) { return compare(operand, Comparison::NotEqual, operand); }
+
 Expr abs(const Expr& operand) {
   return operand.element() == ElementType::Float32 ? unary<mlir::math::AbsFOp>(operand) : maximum(operand, -operand);
 }
@@ -191,6 +261,16 @@ Expr sin(const Expr& operand) { return unary<mlir::math::SinOp>(operand); }
 Expr sqrt(const Expr& operand) { return unary<mlir::math::SqrtOp>(operand); }
 Expr tanh(const Expr& operand) { return unary<mlir::math::TanhOp>(operand); }
 Expr pow(const Expr& base, const Expr& exponent) { return binary<mlir::math::PowFOp>(requireFloat(base), exponent); }
+
+Expr elementwise(std::string_view op, const std::vector<Expr>& operands) {
+  Shape shape;
+  for (const Expr& operand : operands) shape = commonShape(shape, operand.shape());
+  Builder& builder = operands.front().builder();
+  mlir::OperationState state(builder.getLoc(), op);
+  for (const Expr& operand : operands) state.addOperands(operand.expand(shape).value());
+  state.addTypes(state.operands.front().getType());
+  return {builder, builder.OpBuilder::create(state)->getResult(0)};
+}
 
 Expr roundTo(const FloatFormat& format, const Expr& operand) {
   const auto rounds = [&](mlir::Operation* op) {
@@ -205,21 +285,39 @@ Expr roundTo(const FloatFormat& format, const Expr& operand) {
 
 Expr product(std::string_view einsum, const Expr& left, const Expr& right) {
   const Einsum relation = Einsum::parse(einsum).value();
-  const Shape extents = Einsum{relation.inputs, {}}.extents({left.shape(), right.shape()});
-  const mlir::Type type = tensorType(left.builder(), extentsOf(extents, relation.outputs[0]), ElementType::Float32);
+  const Einsum operands = {relation.inputs, {}};
+  if (!operands.mismatch({left.shape(), right.shape()}).empty())
+    fail(Status::InvalidInput, "shapes {} and {} cannot be multiplied", left.shape(), right.shape());
+  const Shape extents = operands.extents({left.shape(), right.shape()});
+  const Shape shape = extentsOf(extents, relation.outputs[0]);
+  if (left.isEmpty() || right.isEmpty()) return zeros(left.builder(), shape, left.element());
+  const mlir::Type type = tensorType(left.builder(), shape, ElementType::Float32);
   return emit<ProductOp>(left.builder(), type, llvm::StringRef(einsum), requireFloat(left).value(),
                          requireFloat(right).value());
 }
 
-Expr lookup(const Einsum& einsum, int dim, const Expr& indices, const Expr& values, const Shape& resultShape) {
-  return emit<LookupOp>(values.builder(), tensorType(values.builder(), resultShape, ElementType::Float32),
-                        einsum.toString(), dim, indices.to(ElementType::Int64).value(), requireFloat(values).value());
+Expr lookup(const Einsum& einsum, int dim, const Expr& indices, const Expr& values, const Shape& resultShape,
+            bool addsUp) {
+  Builder& builder = values.builder();
+  if (indices.isEmpty() || elementCount(resultShape) == 0) return zeros(builder, resultShape, values.element());
+  if (values.isEmpty()) fail(Status::InvalidInput, "it indexes a tensor that has no elements");
+  const mlir::Value positions = indices.to(ElementType::Int64).value();
+  const Shape extents = einsum.extents({indices.shape(), values.shape(), resultShape});
+  const int64_t terms = addsUp ? elementCount(extentsOf(extents, without(einsum.inputs[0], einsum.outputs[0]))) : 1;
+  return addExactly(values, terms, [&](const Expr& reals) {
+    return emit<LookupOp>(builder, tensorType(builder, resultShape, ElementType::Float32), einsum.toString(), dim,
+                          positions, reals.value());
+  });
 }
 
 Expr argmax(const Expr& input, int dim) {
-  const Shape kept = extentsOf(input.shape(), without(allDims(input.rank()), {dim}));
-  return emit<ArgmaxOp>(input.builder(), tensorType(input.builder(), kept, ElementType::Int64),
-                        requireFloat(input).value(), dim);
+  if (!input.isReal() || input.isEmpty()) {
+    const Expr top = input.max({dim});
+    if (top.isEmpty()) return top.to(ElementType::Int64);
+    return argmax(equal(input, top.restore(input.shape(), {dim})).to(ElementType::Float32), dim);
+  }
+  return emit<ArgmaxOp>(input.builder(), tensorType(input.builder(), shapeWithout(input, {dim}), ElementType::Int64),
+                        input.value(), dim);
 }
 
 Expr softmax(const Expr& input, int dim, SoftmaxForm form) {

@@ -7,9 +7,11 @@
 namespace waferloom::graph {
 
 mlir::Location toLocation(mlir::MLIRContext* context, const Origin& origin) {
-  const auto op = mlir::StringAttr::get(context, origin.op);
-  if (origin.module.empty()) return mlir::NameLoc::get(op);
-  return mlir::NameLoc::get(op, mlir::NameLoc::get(mlir::StringAttr::get(context, origin.module)));
+  mlir::Location place = mlir::UnknownLoc::get(context);
+  const auto [file, digits] = llvm::StringRef(origin.source).rsplit(':');
+  if (unsigned line = 0; llvm::to_integer(digits, line)) place = mlir::FileLineColLoc::get(context, file, line, 0);
+  if (!origin.module.empty()) place = mlir::NameLoc::get(mlir::StringAttr::get(context, origin.module), place);
+  return mlir::NameLoc::get(mlir::StringAttr::get(context, origin.op), place);
 }
 
 Origin originOf(mlir::Location location) {
@@ -20,7 +22,13 @@ Origin originOf(mlir::Location location) {
     const auto op = mlir::dyn_cast<mlir::NameLoc>(part);
     if (!op) continue;
     ops.insert(op.getName());
-    if (const auto module = mlir::dyn_cast<mlir::NameLoc>(op.getChildLoc())) origin.module = module.getName().str();
+    mlir::Location place = op.getChildLoc();
+    if (const auto module = mlir::dyn_cast<mlir::NameLoc>(place)) {
+      origin.module = module.getName().str();
+      place = module.getChildLoc();
+    }
+    if (const auto line = mlir::dyn_cast<mlir::FileLineColLoc>(place))
+      origin.source = line.getFilename().str() + ":" + std::to_string(line.getLine());
   }
   origin.op = llvm::join(ops, " + ");
   return origin;

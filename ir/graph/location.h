@@ -1,4 +1,4 @@
-// Ops carry their origin as a location: loc("aten::addmm"("layers.0.ffn")). Fused ops carry several.
+// Ops carry their origin as a location: loc("aten::addmm"("layers.0.ffn"("model.py":12:0))). Fused ops carry several.
 #pragma once
 
 #include <mlir/IR/Location.h>
@@ -9,7 +9,7 @@ namespace waferloom::graph {
 
 mlir::Location toLocation(mlir::MLIRContext* context, const Origin& origin);
 
-/// For a fused location: the last module, and the distinct ops joined by " + ".
+/// For a fused location: the last module and line, and the distinct ops joined by " + ".
 Origin originOf(mlir::Location location);
 
 }  // namespace waferloom::graph

@@ -136,10 +136,10 @@ mlir::LogicalResult verifyScalarBody(mlir::Operation* op, mlir::TypeRange inputs
     if (mlir::isa<RoundOp>(inner)) continue;
     if (!mlir::isa_and_present<mlir::arith::ArithDialect, mlir::math::MathDialect>(inner.getDialect()))
       return inner.emitOpError("cannot be in a scalar body, which holds only arith and math");
-    // On the host, a zero divisor would end the process.
-    if (mlir::isa<mlir::arith::DivSIOp, mlir::arith::DivUIOp, mlir::arith::RemSIOp, mlir::arith::RemUIOp,
-                  mlir::arith::CeilDivSIOp, mlir::arith::CeilDivUIOp, mlir::arith::FloorDivSIOp>(inner))
-      return inner.emitOpError("cannot be in a scalar body, which has no integer division");
+    // On the host, a zero divisor would end the process. The runtime guards only divsi against that.
+    if (mlir::isa<mlir::arith::DivUIOp, mlir::arith::RemSIOp, mlir::arith::RemUIOp, mlir::arith::CeilDivSIOp,
+                  mlir::arith::CeilDivUIOp, mlir::arith::FloorDivSIOp>(inner))
+      return inner.emitOpError("cannot be in a scalar body, whose only integer division is arith.divsi");
   }
   return mlir::success();
 }
@@ -149,7 +149,8 @@ OpCounts countOps(mlir::Block& scalarBody) {
   for (mlir::Operation& op : scalarBody.without_terminator()) {
     if (mlir::isa<mlir::arith::ConstantOp>(op)) continue;
     const bool isMath = mlir::isa<mlir::math::MathDialect>(op.getDialect()) && !mlir::isa<mlir::math::AbsFOp>(op);
-    ++(isMath || mlir::isa<mlir::arith::DivFOp>(op) ? counts.special : counts.simple);
+    const bool divides = mlir::isa<mlir::arith::DivFOp, mlir::arith::DivSIOp, mlir::arith::RemFOp>(op);
+    ++(isMath || divides ? counts.special : counts.simple);
   }
   return counts;
 }

@@ -37,7 +37,10 @@ std::string describeTensor(const BufferType& type) {
   return text + (type.half ? std::string(nameOf(*type.half)) : kNames.at(static_cast<size_t>(type.element)));
 }
 
-std::string inModule(const Origin& origin) { return origin.module.empty() ? "" : " in module '" + origin.module + "'"; }
+std::string inModule(const Origin& origin) {
+  return (origin.module.empty() ? "" : " in module '" + origin.module + "'") +
+         (origin.source.empty() ? "" : " at " + origin.source);
+}
 
 std::string describe(const Buffer& buffer) {
   const std::string tensor = describeTensor(buffer.type);

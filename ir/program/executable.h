@@ -86,9 +86,11 @@ struct Origin {
   std::string op;
   /// Counts the ops of the grid program, so that a fault can be shown at its op.
   int index = 0;
+  /// "model.py:12", for an op that was called from Python.
+  std::string source;
 };
 
-/// " in module 'fc'", or nothing.
+/// " in module 'fc' at model.py:12", or as much of that as is known.
 std::string inModule(const Origin& origin);
 
 enum class Storage : unsigned char {

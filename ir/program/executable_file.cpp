@@ -73,7 +73,7 @@ WAFERLOOM_STORE(AxisLayout, dims, spread, partial)
 WAFERLOOM_STORE(Layout, rectangle, axes)
 WAFERLOOM_STORE(Window, dim, size, slots, within)
 WAFERLOOM_STORE(BufferType, shape, element, layout, window, half)
-WAFERLOOM_STORE(Origin, module, op, index)
+WAFERLOOM_STORE(Origin, module, op, index, source)
 WAFERLOOM_STORE(Part, whole, dim, first, depth)
 WAFERLOOM_STORE(Buffer, storage, type, name, address, origin, part)
 WAFERLOOM_STORE(Slice, dim, size, ahead, within)
@@ -100,7 +100,7 @@ WAFERLOOM_STORE(Executable, programs, sourceDigest, trials, whyUnsplit, work)
 namespace {
 
 constexpr std::string_view kExecutableFormat = "waferloom executable";
-constexpr int kExecutableVersion = 2;
+constexpr int kExecutableVersion = 3;
 
 uint64_t checksumOf(const std::vector<uint8_t>& bytes) { return crc32_z(0, bytes.data(), bytes.size()); }
 

@@ -47,10 +47,9 @@ Expr expand(graph::Builder& builder, graph::ArgmaxOp op) {
   const int dim = static_cast<int>(op.getDim());
   if (input.shape()[dim] > kLargestExactFloat) refuse(op, "has more than 2^24 positions to choose from");
   const Expr isTop = compare(input, graph::Comparison::Equal, input.max({dim}).restore(input.shape(), {dim}));
-  const Expr isNan = compare(input, graph::Comparison::NotEqual, input);
   const Expr negated = -graph::positions(builder, input.shape(), dim).to(ElementType::Float32);
   const Expr never = input.scalar(-std::numeric_limits<double>::infinity());
-  return (-select(isTop | isNan, negated, never).max({dim})).to(ElementType::Int64);
+  return (-select(isTop | isNan(input), negated, never).max({dim})).to(ElementType::Int64);
 }
 
 /// `random::bits`, as graph ops.
@@ -163,6 +162,8 @@ void addTermsUnrounded(mlir::func::FuncOp function) {
 
 }  // namespace
 
+void turnIntoMaps(mlir::func::FuncOp function) { rewriteEach(function, primitiveToMap); }
+
 void decompose(mlir::ModuleOp module, const CompileOptions& /*options*/) {
   for (const mlir::func::FuncOp function : module.getOps<mlir::func::FuncOp>()) {
     eraseUnused(function);
@@ -170,7 +171,7 @@ void decompose(mlir::ModuleOp module, const CompileOptions& /*options*/) {
     addTermsUnrounded(function);
     eraseUnused(function);
     rewriteEach(function, expandComposite);
-    rewriteEach(function, primitiveToMap);
+    turnIntoMaps(function);
   }
 }
 

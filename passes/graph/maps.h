@@ -13,6 +13,9 @@ mlir::Value createCopy(graph::Builder& builder, mlir::Value input, const Einsum&
                        Combine combine);
 mlir::Value createCopy(graph::Builder& builder, mlir::Value input);
 
+/// The last part of wl-decompose, for a later pass that has added arithmetic, broadcasts or iotas.
+void turnIntoMaps(mlir::func::FuncOp function);
+
 void eraseUnused(mlir::func::FuncOp function);
 
 /// Throws the error for an op that is valid but cannot go on the wafer, naming it and its module.

@@ -4,15 +4,17 @@
 //
 // A layout then passes through what was a reshape, however unevenly it splits. Dimensions of extent 1 have no factors
 // and vanish. Elements keep their row-major order, so the tensors in external memory do not change.
+// A reshape that has no such factors, as from 4x6 to 6x4, moves its elements by lookups instead.
 //
 // Needs:  the ops that wl-decompose leaves.
 // Leaves: only map, product, lookup and iota.
-#include <fmt/ranges.h>
 #include <llvm/ADT/IntEqClasses.h>
+#include <llvm/ADT/MapVector.h>
 
 #include <set>
 
 #include "passes/graph/maps.h"
+#include "passes/graph/regroup.h"
 #include "passes/passes.h"
 
 namespace waferloom {
@@ -31,7 +33,8 @@ class DimRefiner {
  public:
   explicit DimRefiner(mlir::func::FuncOp function) : function_(function) {}
 
-  void run() {
+  /// If some reshapes stand in the way, it replaces those and returns false, so that it has to run again.
+  bool run() {
     for (const mlir::Value argument : function_.getArguments()) addTensor(argument);
     for (mlir::Operation& op : function_.getOps())
       for (const mlir::Value result : op.getResults()) addTensor(result);
@@ -41,7 +44,12 @@ class DimRefiner {
       for (const graph::ReshapeOp reshape : function_.getOps<graph::ReshapeOp>()) changed |= shareCuts(reshape);
     }
     for (graph::LookupOp lookup : function_.getOps<graph::LookupOp>()) markIndexed(lookup);
+    if (removeObstacles()) {
+      turnIntoMaps(function_);
+      return false;
+    }
     rewrite();
+    return true;
   }
 
  private:
@@ -71,11 +79,35 @@ class DimRefiner {
       }
   }
 
+  /// The tensor and the dimension of it that a lookup indexes.
+  static std::pair<mlir::Value, int> indexedBy(graph::LookupOp lookup) {
+    const Einsum einsum = graph::StructuredOp(lookup).relation();
+    const int letter = static_cast<int>(lookup.getDim());
+    if (const std::optional<int> dim = positionOf(einsum.inputs[1], letter)) return {lookup.getValues(), *dim};
+    return {lookup.getResult(), positionOf(einsum.outputs[0], letter).value()};
+  }
+
   void markIndexed(graph::LookupOp lookup) {
-    for (const auto [tensor, subscripts] :
-         llvm::zip(tensorsOf(lookup), graph::StructuredOp(lookup).relation().subscripts()))
-      if (const std::optional<int> dim = positionOf(subscripts, static_cast<int>(lookup.getDim())))
-        indexed_.insert(&cutsOf(tensor, *dim));
+    const auto [tensor, dim] = indexedBy(lookup);
+    indexed_.insert(&cutsOf(tensor, dim));
+  }
+
+  bool removeObstacles() {
+    std::set<const Cuts*> reshaped;
+    for (const graph::ReshapeOp reshape : function_.getOps<graph::ReshapeOp>())
+      for (const mlir::Value side : tensorsOf(reshape))
+        forEachDim(side, [&](const Cuts& cuts, int64_t /*stride*/) { reshaped.insert(&cuts); });
+    std::vector<std::pair<graph::LookupOp, Shape>> cutLookups;
+    for (const graph::LookupOp lookup : function_.getOps<graph::LookupOp>()) {
+      const auto [tensor, dim] = indexedBy(lookup);
+      const Cuts& cuts = cutsOf(tensor, dim);
+      if (cuts.size() > 2) cutLookups.emplace_back(lookup, factorsOf(tensor, dim));
+      // A reshape would drop a dimension of extent 1, and the lookup needs it.
+      if (cuts.size() == 1 && reshaped.contains(&cuts)) cutLookups.emplace_back(lookup, Shape());
+    }
+    for (const auto& [lookup, factors] : cutLookups) isolateIndexedDim(lookup, factors);
+    for (const auto& [reshape, dim] : crossing_) regroupByLookups(mlir::cast<graph::ReshapeOp>(reshape), dim);
+    return !cutLookups.empty() || !crossing_.empty();
   }
 
   /// Calls `visit` with the cuts and the stride of each dimension.
@@ -92,10 +124,15 @@ class DimRefiner {
       forEachDim(side, [&](const Cuts& cuts, int64_t stride) {
         for (const int64_t cut : cuts) flat.insert(cut * stride);
       });
-    if (std::ranges::adjacent_find(flat, [](int64_t inner, int64_t outer) { return outer % inner != 0; }) != flat.end())
-      refuse(reshape, fmt::format("reshapes {} to {}, which cuts across dimensions that the model also uses; only "
-                                  "reshapes that split or join whole dimensions have a lowering",
-                                  graph::shapeOf(reshape.getInput()), graph::shapeOf(reshape)));
+    const auto crossed =
+        std::ranges::adjacent_find(flat, [](int64_t inner, int64_t outer) { return outer % inner != 0; });
+    if (crossed != flat.end()) {
+      const Shape shape = graph::shapeOf(reshape.getInput());
+      int dim = static_cast<int>(shape.size()) - 1;
+      for (int64_t span = shape[dim]; span <= *crossed;) span *= shape[--dim];
+      crossing_.try_emplace(reshape, dim);
+      return false;
+    }
     bool changed = false;
     for (const mlir::Value side : tensorsOf(reshape))
       forEachDim(side, [&](Cuts& cuts, int64_t stride) {
@@ -123,11 +160,8 @@ class DimRefiner {
       subscripts = refined;
     }
     op.setRelation(einsum);
-    if (auto lookup = mlir::dyn_cast<graph::LookupOp>(op.getOperation())) {
-      const Dims& indexed = factors[lookup.getDim()];
-      if (indexed.size() != 1) refuse(op, "indexes a dimension that a reshape splits");
-      lookup.setDim(indexed.front());
-    }
+    if (auto lookup = mlir::dyn_cast<graph::LookupOp>(op.getOperation()))
+      lookup.setDim(factors[lookup.getDim()].front());
   }
 
   void rewrite() {
@@ -138,7 +172,6 @@ class DimRefiner {
       tensor.setType(mlir::cast<mlir::RankedTensorType>(tensor.getType()).clone(refined));
     }
     for (graph::ReshapeOp reshape : llvm::make_early_inc_range(function_.getOps<graph::ReshapeOp>())) {
-      if (reshape.getInput().getType() != reshape.getType()) refuse(reshape, "reshapes a table that has one row");
       reshape.replaceAllUsesWith(reshape.getInput());
       reshape.erase();
     }
@@ -155,12 +188,15 @@ class DimRefiner {
   std::vector<Cuts> cuts_;
   /// Those that a lookup indexes, which must stay even with an extent of 1.
   std::set<const Cuts*> indexed_;
+  /// The reshapes whose two sides cannot be cut alike, each with a dimension of its input where that shows.
+  llvm::MapVector<mlir::Operation*, int> crossing_;
 };
 
 }  // namespace
 
 void refineDims(mlir::ModuleOp module, const CompileOptions& /*options*/) {
-  for (const mlir::func::FuncOp function : module.getOps<mlir::func::FuncOp>()) DimRefiner(function).run();
+  for (const mlir::func::FuncOp function : module.getOps<mlir::func::FuncOp>())
+    for (bool isDone = false; !isDone;) isDone = DimRefiner(function).run();
 }
 
 }  // namespace waferloom

@@ -127,13 +127,13 @@ pe.program @p on 1x1 {
 }
 
 //--- integer_division.mlir
-// CHECK: 'arith.divsi' op cannot be in a scalar body, which has no integer division
+// CHECK: 'arith.remsi' op cannot be in a scalar body, whose only integer division is arith.divsi
 pe.program @p on 1x1 {
   %x = grid.alloc <4xi32, 1x1 at (0, 0), x [], y []> at 0
   pe.kernel @k {
     grid.map "a->a" (%x) -> (%x) on <1x1 at (0, 0), x [], y []> {
     ^bb0(%a: i32):
-      %b = arith.divsi %a, %a : i32
+      %b = arith.remsi %a, %a : i32
       graph.yield %b : i32
     }
   }

@@ -218,6 +218,12 @@ Callbacks buildWithDefaults(const Registry<CallbackConfig>& registry, CallbackCh
   for (const std::string& name : defaults)
     if (std::ranges::count(choices, name, &CallbackChoices::value_type::name) == 0)
       choices.push_back({name, registry.find(name)->read(YamlValue::fromSettings({}, name))});
+  return buildChosen(choices, context);
+}
+
+}  // namespace
+
+Callbacks buildChosen(const CallbackChoices& choices, const CallbackContext& context) {
   Callbacks callbacks;
   Mistakes mistakes;
   for (const auto& choice : choices)
@@ -227,8 +233,6 @@ Callbacks buildWithDefaults(const Registry<CallbackConfig>& registry, CallbackCh
   mistakes.raise();
   return callbacks;
 }
-
-}  // namespace
 
 Registry<CallbackConfig>& callbackRegistry() {
   static Registry<CallbackConfig> registry = builtInCallbacks();

@@ -40,6 +40,7 @@ Registry<CallbackConfig>& loggerRegistry();
 using CallbackChoices = std::vector<Registry<CallbackConfig>::Choice>;
 Type<Registry<CallbackConfig>::Choice> callbackType();
 
+Callbacks buildChosen(const CallbackChoices& choices, const CallbackContext& context);
 /// Those chosen, and then the defaults that are not mentioned.
 Callbacks buildCallbacks(const CallbackChoices& choices, const CallbackContext& context);
 Loggers buildLoggers(const CallbackChoices& choices);

@@ -4,6 +4,25 @@
 
 namespace waferloom {
 
+CompileJob BackendOptions::jobFor(const std::string& name) const {
+  return {.name = name,
+          .options = CompileOptions{.wafer = compile.wafer},
+          .modelDir = modelDir,
+          .compileDir = compileFolder(),
+          .dumpIr = dumpIr,
+          .verifiesPe = verifiesPe,
+          .engine = engine};
+}
+
+CompileJob BackendOptions::jobFor(const std::string& name, int64_t batchSize, bool trains) const {
+  CompileJob job = jobFor(name);
+  job.options = compile;
+  job.options.batchSize = job.step.batchSize = batchSize;
+  job.step.wafers = compile.wafers;
+  if (!trains) job.options.microBatch = validationMicroBatch;
+  return job;
+}
+
 Tensors Backend::weights() {
   Tensors weights;
   for (const auto& [name, tensor] : learner().state())

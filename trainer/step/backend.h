@@ -50,6 +50,8 @@ class Backend {
   virtual void update() = 0;
   virtual Tensors forward(const std::string& name, const Tensors& batch) = 0;
 
+  /// Gives the state its first values, unless it has them. All that needs them does so by itself.
+  virtual void start() {}
   virtual Learner& learner() = 0;
   /// A host tensor over the very bytes of one of the learner's, or of a gradient, to read or to overwrite.
   virtual at::Tensor hostView(const at::Tensor& state) = 0;

@@ -2,8 +2,7 @@
 
 #include <filesystem>
 
-#include "passes/options.h"
-#include "simulator/engine_options.h"
+#include "runtime/compiler.h"
 
 namespace waferloom {
 
@@ -24,6 +23,13 @@ struct BackendOptions {
   std::optional<std::filesystem::path> compileDir;
   bool dumpIr = false;
   bool verifiesPe = false;
+  /// Traces each step this often, and refuses one whose graph changes after the second time.
+  int64_t tracedSteps = 1;
+
+  std::filesystem::path compileFolder() const { return compileDir.value_or(modelDir / "compile"); }
+  /// For a graph that has no batch.
+  CompileJob jobFor(const std::string& name) const;
+  CompileJob jobFor(const std::string& name, int64_t batchSize, bool trains) const;
 };
 
 }  // namespace waferloom

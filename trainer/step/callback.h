@@ -56,6 +56,8 @@ class Callback {
   virtual void onFitStart(Trainer&, DataLoader& /*training*/) {}
   /// Ours: the steps of `fit` are compiled. A callback compiles passes of its own here.
   virtual void onFitPrepared(Trainer&) {}
+  /// Ours: so are all the steps of this call, whether it trains or validates.
+  virtual void onStepsPrepared(Trainer&) {}
 
   virtual void onEnterTrain(Trainer&, ExitStack&) {}
   virtual void onTrainStart(Trainer&) {}

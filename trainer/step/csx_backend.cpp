@@ -6,7 +6,8 @@
 #include <spdlog/spdlog.h>
 
 #include "frontend/device.h"
-#include "frontend/graph.h"
+#include "frontend/pending.h"
+#include "frontend/work.h"
 #include "runtime/compiler.h"
 #include "runtime/simulated_wafer.h"
 #include "support/error.h"
@@ -44,7 +45,8 @@ class CsxBackend final : public Backend {
       for (const Parameter& parameter : learner_->parameters())
         entry.keep(gradientName(parameter), gradients_[parameter.name] = at::zeros_like(parameter.value));
     });
-    wafer_.keepHostCodeIn(compileDir() / "host");
+    if (options_.goal != Goal::Run) csx::setPendingAside();
+    wafer_.keepHostCodeIn(options_.compileFolder() / "host");
     if (options_.goal == Goal::Run && !fitsOnHost())
       fail(Status::Unsupported,
            "the model's weights and state need {} of host memory, and the host has {}; use a smaller model, or "
@@ -54,12 +56,10 @@ class CsxBackend final : public Backend {
 
   void prepareTraining(const Tensors& example) override {
     const std::vector<Parameter> parameters = learner_->optimization().parameters();
-    for (const Parameter& parameter : parameters) {
-      parameter.value.mutable_grad().reset();
+    for (const Parameter& parameter : parameters)
       if (isStarted_) hostView(gradients_.at(parameter.name)).zero_();
-    }
-    csx::Graph graph(precision().halfFormat());
-    trace(graph, kAccumulate, example, [&](csx::EntryPoint& entry, const Tensors& batch) {
+    const Body accumulate = [&](csx::EntryPoint& entry, const Tensors& batch) {
+      for (const Parameter& parameter : parameters) parameter.value.mutable_grad().reset();
       Tensors outputs = learner_->accumulate(batch);
       for (const Parameter& parameter : parameters) {
         at::Tensor& gradient = parameter.value.mutable_grad();
@@ -68,12 +68,17 @@ class CsxBackend final : public Backend {
         gradient = gradients_.at(parameter.name);
       }
       return outputs;
-    });
+    };
+    csx::Graph graph(precision().halfFormat());
+    trace(graph, kAccumulate, example, accumulate);
+    // Its first step only creates its state.
+    if (isUpdatedByHost()) csx::Work::trace({}, learner_->optimization().optimizer().host()->rehearse);
     trace(graph, kUpdate, {}, [&](csx::EntryPoint& /*entry*/, const Tensors& /*batch*/) {
       learner_->update();
       return Tensors();
     });
     build(graph, kTraining, example);
+    requireSteadyGraph(kAccumulate, example, accumulate);
   }
 
   void prepareValidation(const std::string& name, const Tensors& example) override {
@@ -89,7 +94,21 @@ class CsxBackend final : public Backend {
   }
 
   Tensors accumulate(const Tensors& batch) override { return forward(kAccumulate, batch); }
-  void update() override { forward(kUpdate, {}); }
+
+  void update() override {
+    if (!isUpdatedByHost()) {
+      forward(kUpdate, {});
+      return;
+    }
+    start();
+    csx::beginUpdate();
+    learner_->update();
+    csx::runPending();
+    for (StepClosure& closure : learner_->takeClosures()) {
+      for (auto& [key, value] : closure.values) value = value.cpu().to(csx::storedType(value.scalar_type()));
+      closure.use(closure.values);
+    }
+  }
 
   Tensors forward(const std::string& name, const Tensors& batch) override {
     start();
@@ -114,20 +133,32 @@ class CsxBackend final : public Backend {
     return values;
   }
 
+  void start() override {
+    if (options_.goal != Goal::Run)
+      fail(Status::InvalidInput, "nothing has a value under compile_only or validate_only");
+    // Code between the steps may have read or changed the state.
+    csx::runPending();
+    if (isStarted_) return;
+    buildInitialization();
+    run(kInit);
+    isStarted_ = true;
+  }
+
   Learner& learner() override { return *learner_; }
 
   at::Tensor hostView(const at::Tensor& state) override {
-    const std::string name = csx::stateNameOf(state);
-    if (name.empty()) fail(Status::InvalidInput, "this tensor is no parameter, buffer or state of the optimizer");
+    if (csx::stateNameOf(state).empty())
+      fail(Status::InvalidInput, "this tensor is no parameter, buffer or state of the optimizer");
     start();
-    return external(name, state);
+    return csx::valueOf(*csx::cellOf(state)).view(state.sizes());
   }
 
   void announce(const std::map<std::string, int64_t>& runs) override {
     std::map<std::string, int64_t> programRuns;
     if (!isStarted_) programRuns[kInit] = 1;
     for (const auto& [name, count] : runs)
-      for (const auto& [program, runsPerStep] : programsOf(name)) programRuns[program] = count * runsPerStep;
+      for (const auto& [program, runsPerStep] : programsOf(name))
+        if (isLoaded(program)) programRuns[program] = count * runsPerStep;
     wafer_.announce(programRuns);
   }
 
@@ -160,7 +191,7 @@ class CsxBackend final : public Backend {
 
   const Precision& precision() const { return learner_->recipe().precision; }
 
-  std::filesystem::path compileDir() const { return options_.compileDir.value_or(options_.modelDir / "compile"); }
+  bool isUpdatedByHost() const { return learner_->optimization().optimizer().host() != nullptr; }
 
   double stateBytes() const {
     double bytes = 0;
@@ -189,6 +220,9 @@ class CsxBackend final : public Backend {
     return uses;
   }
 
+  /// The update of an optimizer that the host steps is compiled only for the estimate.
+  bool isLoaded(const std::string& program) const { return program != kUpdate || !isUpdatedByHost(); }
+
   /// With how often each runs in one step.
   std::map<std::string, int64_t> programsOf(const std::string& step) const {
     if (step != kTraining) return {{step, 1}};
@@ -198,27 +232,39 @@ class CsxBackend final : public Backend {
   std::optional<double> countedSeconds(const std::string& step) const {
     int64_t cycles = 0;
     for (const auto& [program, runs] : programsOf(step)) {
-      const std::optional<int64_t> counted = wafer_.countedCycles(program);
+      const std::optional<int64_t> counted = isLoaded(program) ? wafer_.countedCycles(program) : std::nullopt;
       if (!counted) return std::nullopt;
       cycles += *counted * runs;
     }
     return options_.compile.wafer.stepSeconds(static_cast<double>(cycles)) - steps_.at(step).overlappedSeconds;
   }
 
-  void trace(csx::Graph& graph, const std::string& program, const Tensors& example, const Body& body) {
+  Signature traceInto(csx::EntryPoint& entry, const std::string& program, const Tensors& example, const Body& body) {
     Signature signature;
     // Those of a trace that failed.
     learner_->takeClosures();
-    graph.record(program, [&](csx::EntryPoint& entry) {
-      for (const auto& [key, tensor] : example) signature.inputs[key] = entry.input(inputName(program, key), tensor);
-      Tensors outputs = body(entry, signature.inputs);
-      signature.closures = learner_->takeClosures();
-      signature.closures.push_back({std::move(outputs)});
-      for (size_t i = 0; i < signature.closures.size(); ++i)
-        for (const auto& [key, tensor] : signature.closures[i].values)
-          entry.output(outputName(program, i, key), tensor);
-    });
-    signatures_[program] = std::move(signature);
+    for (const auto& [key, tensor] : example) signature.inputs[key] = entry.input(inputName(program, key), tensor);
+    Tensors outputs = body(entry, signature.inputs);
+    signature.closures = learner_->takeClosures();
+    signature.closures.push_back({std::move(outputs)});
+    for (size_t i = 0; i < signature.closures.size(); ++i)
+      for (const auto& [key, tensor] : signature.closures[i].values) entry.output(outputName(program, i, key), tensor);
+    return signature;
+  }
+
+  void trace(csx::Graph& graph, const std::string& program, const Tensors& example, const Body& body) {
+    graph.record(program, [&](csx::EntryPoint& entry) { signatures_[program] = traceInto(entry, program, example, body); });
+  }
+
+  /// Only the first trace is compiled, so what later ones would do differently never happens.
+  void requireSteadyGraph(const std::string& program, const Tensors& example, const Body& body) {
+    csx::Graph graph(precision().halfFormat());
+    std::optional<csx::Outline> settled;
+    for (int64_t step = csx::Outline::kSettledStep; step <= options_.tracedSteps; ++step) {
+      const csx::Outline outline =
+          graph.outline(program, [&](csx::EntryPoint& entry) { traceInto(entry, program, example, body); });
+      settled ? outline.requireRepeats(*settled, step) : void(settled = outline);
+    }
   }
 
   /// The name goes into those of files, and of tensors in external memory, where it must not reach the state's.
@@ -235,33 +281,20 @@ class CsxBackend final : public Backend {
     csx::Graph graph(precision().halfFormat());
     trace(graph, name, example, body);
     build(graph, name, example);
+    requireSteadyGraph(name, example, body);
   }
 
   CompileJob jobFor(const std::string& name, const Tensors& example) const {
-    CompileJob job = jobFor(name);
     const bool trains = name == kTraining;
-    job.step = {.batchSize = example.begin()->second.size(0),
-                .batches = trains ? learner_->recipe().batchesPerUpdate : 1,
-                .precision = precision().name(),
-                .wafers = options_.compile.wafers,
-                .plannedSteps = trains ? plannedSteps() : std::nullopt};
+    const auto first = std::ranges::find_if(example, [](const auto& input) { return input.second.dim() > 0; });
+    CompileJob job = options_.jobFor(name, first == example.end() ? 1 : first->second.size(0), trains);
+    job.step.batches = trains ? learner_->recipe().batchesPerUpdate : 1;
+    job.step.precision = precision().name();
+    job.step.plannedSteps = trains ? plannedSteps() : std::nullopt;
     if (const auto ids = example.find("input_ids"); ids != example.end() && ids->second.dim() == 2)
       job.step.tokensPerSample = ids->second.size(1);
-    job.options = options_.compile;
-    job.options.batchSize = job.step.batchSize;
     job.options.weightUses = weightUses();
-    if (!trains) job.options.microBatch = options_.validationMicroBatch;
     return job;
-  }
-
-  CompileJob jobFor(const std::string& name) const {
-    return {.name = name,
-            .options = CompileOptions{.wafer = options_.compile.wafer},
-            .modelDir = options_.modelDir,
-            .compileDir = compileDir(),
-            .dumpIr = options_.dumpIr,
-            .verifiesPe = options_.verifiesPe,
-            .engine = options_.engine};
   }
 
   void build(const csx::Graph& graph, const std::string& name, const Tensors& example) {
@@ -284,7 +317,7 @@ class CsxBackend final : public Backend {
   /// It is an executable of its own, since a checkpoint is loaded before the steps are traced with its settings.
   void buildInitialization() {
     if (isInitializationBuilt_) return;
-    const CompileJob job = jobFor(kInit);
+    const CompileJob job = options_.jobFor(kInit);
     if (options_.goal == Goal::Validate) {
       validateGraph(initialization_.module(), job.dumpFolder());
     } else {
@@ -297,10 +330,13 @@ class CsxBackend final : public Backend {
     if (options_.goal == Goal::Compile && fitsOnHost())
       for (const Program& program : executable.programs) wafer_.compileForHost(program);
     if (options_.goal != Goal::Run) return;
-    // A program that replaces another may take batches of another shape.
-    for (const Program& program : executable.programs) wafer_.memory().discard(program.name + ".");
+    std::erase_if(executable.programs, [&](const Program& program) { return !isLoaded(program.name); });
+    for (const Program& program : executable.programs) {
+      // A program that replaces another may take batches of another shape.
+      wafer_.memory().discard(program.name + ".");
+      graph.hostInputs().shareWith(wafer_.memory(), graph.module(), program.name);
+    }
     wafer_.load(std::move(executable));
-    for (const auto& [constant, tensor] : graph.hostInputs().constants) external(constant, tensor).copy_(tensor);
     for (const auto& [program, keys] : graph.hostInputs().randomKeys) signatures_[program].randomKeys = keys;
   }
 
@@ -309,15 +345,6 @@ class CsxBackend final : public Backend {
     const at::ScalarType type = csx::storedType(like.scalar_type());
     const auto bytes = like.numel() * static_cast<int64_t>(c10::elementSize(type));
     return at::from_blob(wafer_.memory().tensor(name, bytes).data(), like.sizes(), at::dtype(type));
-  }
-
-  void start() {
-    if (isStarted_) return;
-    if (options_.goal != Goal::Run)
-      fail(Status::InvalidInput, "nothing has a value under compile_only or validate_only");
-    buildInitialization();
-    run(kInit);
-    isStarted_ = true;
   }
 
   void run(const std::string& program) {

@@ -63,7 +63,8 @@ void Learner::addMasks() {
     if (config == algorithms.end()) continue;
     requireEqualGroups(*config, name, weight);
     Parameter untrained = {name, weight};
-    Parameter& parameter = canTrain() ? *trained.at(weight.unsafeGetTensorImpl()) : untrained;
+    const auto found = trained.find(weight.unsafeGetTensorImpl());
+    Parameter& parameter = found != trained.end() ? *found->second : untrained;
     parameter.mask = at::full(weight.sizes(), true, at::device(device_).dtype(at::kBool));
     masks_.push_back({name + "_mask", parameter.mask, parameter, static_cast<size_t>(config - algorithms.begin())});
   }

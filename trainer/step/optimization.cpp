@@ -5,6 +5,7 @@
 #include <ATen/ops/where.h>
 #include <spdlog/spdlog.h>
 
+#include "frontend/pending.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -131,6 +132,16 @@ void Optimization::step(const ParameterGroup& group, const at::Tensor& isFinite)
   }
 }
 
+void Optimization::stepOnHost(const at::Tensor& isFinite) const {
+  if (csx::isTracing()) {
+    optimizer_.host()->rehearse();
+  } else if (!isFinite.defined() || isFinite.item<bool>()) {
+    optimizer_.host()->step();
+  }
+  for (const Parameter& parameter : parameters())
+    if (parameter.mask.defined()) applyMask(parameter.mask, parameter.value);
+}
+
 at::Tensor Optimization::update(const Hooks& hooks) {
   const at::NoGradGuard noGradients;
   const auto gradients = [&] {
@@ -152,7 +163,11 @@ at::Tensor Optimization::update(const Hooks& hooks) {
   const at::Tensor norm = maySkip || precision_.maxGradientNorm ? totalNorm(gradients()) : at::Tensor();
   at::Tensor isFinite = maySkip ? norm.isfinite() : at::Tensor();
   clip(gradients(), norm);
-  for (const ParameterGroup& group : groups_) step(group, isFinite);
+  if (optimizer_.host() != nullptr) {
+    stepOnHost(isFinite);
+  } else {
+    for (const ParameterGroup& group : groups_) step(group, isFinite);
+  }
   hooks(&Callback::onAfterOptimizerStep);
   if (maySkip) scaler_->adapt(isFinite);
 

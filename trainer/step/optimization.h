@@ -52,6 +52,7 @@ class Optimization {
   void warnOfUnscheduledRates() const;
   void clip(const std::vector<at::Tensor>& gradients, const at::Tensor& norm) const;
   void step(const ParameterGroup& group, const at::Tensor& isFinite) const;
+  void stepOnHost(const at::Tensor& isFinite) const;
 
   Optimizer optimizer_;
   Precision precision_;

@@ -95,6 +95,14 @@ Optimizer::Optimizer(const std::string& name, const Settings& arguments)
 Optimizer::Optimizer(const OptimizerRule& rule, const Settings& arguments)
     : Optimizer(readConfig<OptimizerConfig>(YamlValue::fromSettings(arguments, rule.name), rule, rule.defaultRate)) {}
 
+Optimizer::Optimizer(HostOptimizer host)
+    : Optimizer(OptimizerRule{.name = "the optimizer",
+                              .defaultRate = 0,
+                              .createState = [](const at::Tensor&, const Settings&) { return Tensors(); }},
+                Settings::object()) {
+  host_ = std::move(host);
+}
+
 Optimizer Optimizer::read(const YamlValue& config) {
   return Optimizer(*optimizerRegistry().named().read(config).config);
 }
@@ -122,7 +130,27 @@ std::vector<RateGroup> Optimizer::scaledGroups(const Model& model) const {
   return scaled;
 }
 
+std::vector<ParameterGroup> Optimizer::completeGivenGroups(const Model& model) const {
+  std::map<const c10::TensorImpl*, std::string> names;
+  for (const auto& [parameter, decays] : trainablesOf(model)) names[parameter.value.unsafeGetTensorImpl()] = parameter.name;
+  std::vector<ParameterGroup> groups = givenGroups_.value();
+  for (ParameterGroup& group : groups) {
+    std::erase_if(group.parameters, [](const Parameter& parameter) { return !parameter.value.requires_grad(); });
+    for (Parameter& parameter : group.parameters) {
+      const auto name = names.find(parameter.value.unsafeGetTensorImpl());
+      if (name == names.end())
+        fail(Status::InvalidInput,
+             "the optimizer has a tensor {} that is no parameter of the model; build it from model.parameters()",
+             parameter.value.sizes().vec());
+      parameter.name = name->second;
+      parameter.state = rule().createState(parameter.value.detach(), group.settings);
+    }
+  }
+  return groups;
+}
+
 std::vector<ParameterGroup> Optimizer::groupParameters(const Model& model) const {
+  if (givenGroups_) return completeGivenGroups(model);
   const std::vector<Trainable> trainables = trainablesOf(model);
   const Settings& settings = config_.settings;
   std::vector<RateGroup> scales;

@@ -50,6 +50,13 @@ struct OptimizerConfig : ArgumentsConfig {
 
 const Registry<OptimizerConfig>& optimizerRegistry();
 
+/// An optimizer that keeps its own state and schedule, as those of `torch.optim` do. Its ops run anew at each update.
+struct HostOptimizer {
+  std::function<void()> step;
+  /// A step that changes nothing on the host, to be traced for the estimate.
+  std::function<void()> rehearse;
+};
+
 /// A choice of optimizer, not yet bound to a model. docs/optimizers.md lists the names and their arguments.
 class Optimizer {
  public:
@@ -58,11 +65,17 @@ class Optimizer {
   /// For a rule of your own.
   Optimizer(const OptimizerRule& rule, const Settings& arguments);
   explicit Optimizer(OptimizerConfig config);
+  explicit Optimizer(HostOptimizer host);
   /// From a config's `{Name: arguments}`.
   static Optimizer read(const YamlValue& config);
 
+  /// In place of Model Zoo's groups. Their parameters need only their values, and others are not trained.
+  void setGroups(std::vector<ParameterGroup> groups) { givenGroups_ = std::move(groups); }
+
   const OptimizerRule& rule() const { return config_.rule; }
   const OptimizerConfig& config() const { return config_; }
+  /// Null for one that has a rule.
+  const HostOptimizer* host() const { return host_ ? &*host_ : nullptr; }
   /// The trainable parameters, each once and with fresh state, in the groups and the order that Model Zoo gives them.
   std::vector<ParameterGroup> groupParameters(const Model& model) const;
   /// A group's settings as a checkpoint has them, checked as those of a config are.
@@ -71,8 +84,11 @@ class Optimizer {
  private:
   /// Those that the config names, and then those that the model scales by itself.
   std::vector<RateGroup> scaledGroups(const Model& model) const;
+  std::vector<ParameterGroup> completeGivenGroups(const Model& model) const;
 
   OptimizerConfig config_;
+  std::optional<HostOptimizer> host_;
+  std::optional<std::vector<ParameterGroup>> givenGroups_;
 };
 
 }  // namespace waferloom

@@ -31,7 +31,16 @@ std::map<std::string, int64_t> DataConfig::extents() const {
   return all;
 }
 
+Inputs DataConfig::ownInputs() const {
+  Inputs inputs;
+  for (const std::string& name : gives()) inputs.push_back({name, Input::Kind::AsGiven, {Extent()}});
+  if (inputs.empty())
+    place().unsupported("this data_processor goes by the inputs of a built-in model; give main a train_data_fn instead");
+  return inputs;
+}
+
 void DataConfig::requireFits(const Inputs& inputs) const {
+  if (inputs.empty()) return;
   const Keys arrays = gives();
   Keys lacking;
   for (const Input& input : inputs)
@@ -85,6 +94,10 @@ void DataConfig::requireWholeBatches(int64_t samples) const {
 }
 
 DataLoader DataConfig::loaderFor(const Inputs& inputs, bool needsValues) const {
+  if (inputs.empty()) {
+    const Inputs own = ownInputs();
+    return loaderFor(own, needsValues || own.front().kind == Input::Kind::AsGiven);
+  }
   requireFits(inputs);
   if (const Keys missing = missingPaths(); !needsValues && !missing.empty()) {
     place().warn(fmt::format("{} {} not exist, so the shapes of a batch come from the config", firstFew(missing),

@@ -25,7 +25,8 @@ struct DataConfig : Config {
   /// Throws unless its batches can feed such a model. It reads no file.
   void requireFits(const Inputs& inputs) const;
   /// Without `needsValues`, data that is not there gets a warning, and the loader gives only shapes.
-  DataLoader loaderFor(const Inputs& inputs, bool needsValues) const;
+  /// A model without any inputs gets all that the processor gives.
+  virtual DataLoader loaderFor(const Inputs& inputs, bool needsValues) const;
 
  protected:
   /// The value of a key that sets an extent of the model's inputs.
@@ -37,6 +38,8 @@ struct DataConfig : Config {
 
   /// The arrays of a batch. Empty means whatever the model takes.
   virtual Keys gives() const { return {}; }
+  /// Those, for a model that does not say what it takes.
+  virtual Inputs ownInputs() const;
   virtual std::vector<Length> lengths() const { return {}; }
   /// The files and folders that it reads.
   virtual std::vector<YamlValue> paths() const;

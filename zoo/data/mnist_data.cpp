@@ -95,6 +95,9 @@ struct MnistConfig : DataConfig {
   OtherKeys ofPrecision = withoutEffect({"to_float16"}, "here: `precision` chooses the type");
 
   Keys gives() const override { return {"inputs", "labels"}; }
+  Inputs ownInputs() const override {
+    return {{"inputs", Input::Kind::Reals, {{1}, {kMnistSide}, {kMnistSide}}}, {"labels", Input::Kind::Ids, {}, Limit{kMnistClasses, "the count of digits"}}};
+  }
   Keys missingPaths() const override {
     if (isFake || findIdx("-images-idx3-ubyte")) return {};
     return {(std::filesystem::path(dataDir) / nameOf("-images-idx3-ubyte")).string()};

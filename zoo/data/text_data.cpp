@@ -58,7 +58,12 @@ struct StreamConfig : DataConfig {
       place().invalid("this data_processor is for models that predict the next token");
     return *labels;
   }
-  int64_t lengthFor(const Inputs& inputs) const { return length.value_or(labelsAmong(inputs).shape.front().usual); }
+  int64_t lengthFor(const Inputs& inputs) const {
+    const Input& labels = labelsAmong(inputs);
+    if (!length && labels.kind == Input::Kind::AsGiven)
+      place().invalid("needs max_sequence_length, which this model does not give");
+    return length.value_or(labels.shape.front().usual);
+  }
 };
 
 struct TextConfig : StreamConfig {

@@ -2,10 +2,13 @@
 
 #include <CLI/CLI.hpp>
 
-#include "support/error.h"
-#include "support/yaml.h"
+#include "zoo/run_config.h"
 
 namespace waferloom {
+
+/// Model Zoo's flags have underscores; dashes work too. Returns a status if the command ends here, after it has printed
+/// its help or a mistake.
+std::optional<Status> parseArguments(CLI::App& app, std::vector<std::string> arguments);
 
 /// `fit`, `validate` and `validate_all`, as Model Zoo's `cszoo` has them, and `run`, as its `run.py`.
 class TrainCommands {
@@ -15,7 +18,7 @@ class TrainCommands {
   TrainCommands& operator=(const TrainCommands&) = delete;
 
   bool isChosen() const { return !command_.empty(); }
-  Status run() const;
+  Status run(const zoo::Extension& extension = {}) const;
 
  private:
   struct Flag;

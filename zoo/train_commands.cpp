@@ -1,4 +1,4 @@
-#include "tools/train_commands.h"
+#include "zoo/train_commands.h"
 
 #include <fmt/ranges.h>
 #include <spdlog/spdlog.h>
@@ -38,6 +38,20 @@ zoo::Mode modeNamed(const std::string& name) {
 }
 
 }  // namespace
+
+std::optional<Status> parseArguments(CLI::App& app, std::vector<std::string> arguments) {
+  // CLI11 takes them in reverse, and has no short flag of two letters.
+  std::ranges::reverse(arguments);
+  std::ranges::replace(arguments, std::string("-cs"), std::string("--cs_ip"));
+  for (std::string& word : arguments)
+    if (word.starts_with("--")) std::replace(word.begin() + 2, std::ranges::find(word, '='), '-', '_');
+  try {
+    app.parse(arguments);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? Status::Done : Status::InvalidInput;
+  }
+  return std::nullopt;
+}
 
 TrainCommands::TrainCommands(CLI::App& app) {
   for (const auto& [name, summary, example] : std::initializer_list<std::array<const char*, 3>>{
@@ -180,13 +194,13 @@ void TrainCommands::checkDeviceFlags() const {
   }
 }
 
-Status TrainCommands::run() const {
+Status TrainCommands::run(const zoo::Extension& extension) const {
   // The reader of the log may go away at any time, which is no reason to lose the run or its exit status.
   std::signal(SIGPIPE, SIG_IGN);
   startLogging();
   checkDeviceFlags();
   Mistakes mistakes;
-  const YamlValue file = YamlValue::load(params_, &mistakes);
+  const YamlValue file = extension.adaptFile(YamlValue::load(params_, &mistakes), settings_);
   std::string name = command_;
   if (command_ == "run") {
     const std::optional<YamlValue> given = mode_ ? YamlValue::fromFlag("--mode", *mode_) : zoo::findLegacyMode(file);
@@ -198,7 +212,9 @@ Status TrainCommands::run() const {
   for (const auto& [key, value] : flags)
     if (!zoo::trains(mode) && (key == "max_steps" || key == "num_steps"))
       value.notice("has no effect, since nothing is trained; --eval_steps limits a validation");
-  zoo::execute(zoo::planRuns(zoo::readPhases(file, flags, mode, mistakes), mode));
+  std::vector<zoo::RunConfig> runs = zoo::planRuns(zoo::readPhases(file, flags, mode, mistakes, extension), mode);
+  std::ranges::for_each(runs, extension.amendRun);
+  zoo::execute(runs);
   return Status::Done;
 }
 

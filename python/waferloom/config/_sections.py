@@ -1,0 +1,181 @@
+"""The sections of a file in Model Zoo's older layout, which is the one that its config classes describe."""
+
+import dataclasses
+import functools
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from waferloom import _C, _schemas
+from waferloom.config._base import BaseConfig, config_field, required
+
+_PLAIN_TYPES = {"integer": int, "number": float, "boolean": bool}
+#: In the older layout they stand with the model, and say how it is trained.
+_PRECISION_KEYS = ("mixed_precision", "fp16_type", "use_bfloat16")
+
+
+class _Section(BaseConfig):
+    #: As `_C.check` knows it.
+    kind: ClassVar[str]
+
+    def check_built_in_keys(self) -> None:
+        _C.check(self.kind, _C.Value(self.built_in_keys(), type(self).__name__))
+
+    if TYPE_CHECKING:
+        # The built-in fields are made when the package is imported.
+        def __init__(self, **keys: Any) -> None: ...
+        def __getattr__(self, name: str) -> Any: ...
+
+
+def _with_fields(name: str, base: type, keys: Mapping[str, Mapping[str, Any]], **namespace: Any) -> Any:
+    """A dataclass with a field for each key, from its JSON Schema."""
+
+    def field(key: str, schema: Mapping[str, Any]) -> tuple[str, Any, Any]:
+        has_synonym = "x-same-as" in schema or any(other.get("x-same-as") == key for other in keys.values())
+        usual = None if "x-same-as" in schema else schema.get("default")
+        default = required if schema.get("x-default") == "required" and not has_synonym else usual
+        plain = _PLAIN_TYPES.get(str(schema.get("anyOf", [schema])[0].get("type")))
+        metadata = {"doc": schema.get("description", ""), "built_in_default": usual}
+        return key, plain | None if plain else Any, config_field(default, metadata=metadata)
+
+    fields = [field(key, schema) for key, schema in keys.items()]
+    return dataclasses.make_dataclass(name, fields, bases=(base,), namespace=namespace, kw_only=True, module=__name__)
+
+
+def _keys_of_all(kind: str, more: Iterable[str] = ()) -> dict[str, dict[str, Any]]:
+    """Those of every choice. Their types and defaults depend on the choice, and are left to C++."""
+    keys: dict[str, dict[str, Any]] = {}
+    for name in _schemas.names_of(kind):
+        for key, schema in _schemas.keys_of(kind, name).items():
+            keys.setdefault(key, {"description": schema.get("description", "")})
+    return {key: {} for key in more} | keys
+
+
+def _run_keys() -> dict[str, dict[str, Any]]:
+    init = _schemas.schemas()["init"]["properties"]
+    sections = (init[name]["anyOf"][0]["properties"] for name in ("backend", "checkpoint", "logging", "loop"))
+    known = functools.reduce(dict.__or__, sections, init)
+    return {key: {"description": known.get(key, {}).get("description", "")} for key in _schemas.schemas()["legacy_run_keys"]}
+
+
+_MODEL_KEYS = {"name": {"description": "Of the model"}} | {key: {} for key in _PRECISION_KEYS}
+_DATA_KEYS = _keys_of_all("data") | {
+    "data_processor": {"description": "What reads the data", "x-default": "required"},
+    "micro_batch_size": {"description": "The samples on a wafer at once"},
+}
+_OPTIMIZER_KEYS = _keys_of_all("optimizers", _schemas.schemas()["legacy_optimizer_keys"]) | {
+    "optimizer_type": {"description": "Such as AdamW", "x-default": "required"}
+}
+
+if TYPE_CHECKING:
+    _ModelFields = _DataFields = _OptimizerFields = _RunFields = _SparsityFields = _Section
+else:
+    _ModelFields = _with_fields("ModelFields", _Section, _MODEL_KEYS)
+    _DataFields = _with_fields("DataFields", _Section, _DATA_KEYS)
+    _OptimizerFields = _with_fields("OptimizerFields", _Section, _OPTIMIZER_KEYS)
+    _RunFields = _with_fields("RunFields", _Section, _run_keys())
+    _SparsityFields = _with_fields("SparsityFields", _Section, _schemas.schemas()["sparsity"]["properties"] | {"add_summaries": {}})
+
+
+class ModelConfig(_ModelFields):
+    """`model:`. Subclass it for a model of your own."""
+
+    kind = "model"
+    #: The built-in model whose keys a subclass has, if any.
+    built_in_name: ClassVar[str | None] = None
+
+    def model_keys(self) -> dict[str, Any]:
+        """The keys for that model."""
+        keys = {key: value for key, value in self.built_in_keys().items() if key not in _PRECISION_KEYS}
+        return keys | {"name": self.built_in_name}
+
+    def check_built_in_keys(self) -> None:
+        if self.built_in_name is not None:
+            _C.check(self.kind, _C.Value(self.model_keys(), type(self).__name__))
+
+
+class DataConfig(_DataFields):
+    """`train_input:` or `eval_input:`. A subclass may name a `data_processor` of its own."""
+
+    kind = "data"
+
+    def check_built_in_keys(self) -> None:
+        if type(self) is DataConfig or self.data_processor in _schemas.names_of("data"):
+            keys = {key: value for key, value in self.built_in_keys().items() if key != "micro_batch_size"}
+            _C.check(self.kind, _C.Value(keys, type(self).__name__))
+
+
+class OptimizerConfig(_OptimizerFields):
+    """`optimizer:`, with the schedule as its `learning_rate`."""
+
+    kind = "optimizer"
+
+
+class RunConfig(_RunFields):
+    """`runconfig:`."""
+
+    kind = "runconfig"
+
+
+class SparsityConfig(_SparsityFields):
+    """`sparsity:`, for one algorithm."""
+
+    kind = "sparsity"
+
+    def check_built_in_keys(self) -> None:
+        keys = {key: value for key, value in self.built_in_keys().items() if key != "add_summaries"}
+        _C.check(self.kind, _C.Value(keys, type(self).__name__))
+
+
+@functools.cache
+def model_config_for(name: str) -> type[ModelConfig]:
+    """The class for the keys of any built-in model, such as "llama"."""
+    if name not in _schemas.names_of("models"):
+        _C.check("model", _C.Value({"name": name}, "model_config_for"))
+    title = "".join(word.title() for word in name.replace("-", "_").split("_"))
+    made: type[ModelConfig] = _with_fields(f"{title}ModelConfig", ModelConfig, _schemas.keys_of("models", name), built_in_name=name)
+    return made
+
+
+if TYPE_CHECKING:
+    _Gpt2Fields = _BertFields = ModelConfig
+else:
+    _Gpt2Fields, _BertFields = model_config_for("gpt2"), model_config_for("bert")
+
+
+class GPT2ModelConfig(_Gpt2Fields):
+    """The keys of `gpt2`."""
+
+
+class BertModelConfig(_BertFields):
+    """The keys of `bert`."""
+
+
+@dataclass(kw_only=True)
+class _FileConfig(BaseConfig):
+    train_input: DataConfig | None = None
+    """The data to train on."""
+    eval_input: DataConfig | None = None
+    """The data to validate on."""
+    optimizer: OptimizerConfig | None = None
+    """The optimizer, its schedule and the clipping."""
+    sparsity: SparsityConfig | list[SparsityConfig] | None = None
+    """Masks on the weights."""
+    runconfig: RunConfig | None = None
+    """How long to run, and where."""
+
+
+@dataclass(kw_only=True)
+class GPT2Config(_FileConfig):
+    """A whole file for `gpt2`."""
+
+    model: GPT2ModelConfig = required
+    """The model's keys."""
+
+
+@dataclass(kw_only=True)
+class BertConfig(_FileConfig):
+    """A whole file for `bert`."""
+
+    model: BertModelConfig = required
+    """The model's keys."""

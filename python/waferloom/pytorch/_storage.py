@@ -1,0 +1,31 @@
+"""Checkpoints in Model Zoo's format."""
+
+import os
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_map_only
+
+from waferloom import _C
+from waferloom.errors import InvalidInputError
+
+
+def save(obj: object, checkpoint_file: str | os.PathLike[str]) -> None:
+    """Saves a tree of dicts, lists, tensors and plain values. The file gets its name only once it is whole."""
+    if Path(checkpoint_file).exists():
+        raise InvalidInputError(f"{checkpoint_file} exists, and a checkpoint is never overwritten; choose another name")
+    _C.save(obj, checkpoint_file)
+
+
+def load(checkpoint_file: str | os.PathLike[str], map_location: torch.device | str | None = None) -> Any:
+    """Reads a `.mdl` file, a safetensors file (as the entry "model") or one of `torch.save`. It runs no code."""
+    is_torch_file = zipfile.is_zipfile(checkpoint_file) and _starts_with(checkpoint_file, b"PK")
+    tree = torch.load(checkpoint_file, "cpu", weights_only=True) if is_torch_file else _C.load(checkpoint_file)
+    return tree if map_location is None else tree_map_only(torch.Tensor, lambda tensor: tensor.to(map_location), tree)
+
+
+def _starts_with(path: str | os.PathLike[str], magic: bytes) -> bool:
+    with Path(path).open("rb") as file:
+        return file.read(len(magic)) == magic

@@ -1,0 +1,3 @@
+from waferloom.pytorch.utils import data, tensorboard
+
+__all__ = ["data", "tensorboard"]
