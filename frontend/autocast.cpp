@@ -34,9 +34,12 @@ class AutocastRules {
  public:
   AutocastRules() {
     everything_.fallback(torch::CppFunction::makeFallthrough());
-    add<Cast::Narrow>({"addmm", "baddbmm", "bmm", "convolution", "linear", "matmul", "mm", "scaled_dot_product_attention"});
-    add<Cast::Narrow>({"conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d.input", "conv_transpose3d.input"});
-    add<Cast::Widen>({"binary_cross_entropy_with_logits", "cumsum", "group_norm", "huber_loss", "kl_div", "l1_loss", "logsumexp", "smooth_l1_loss", "softplus"});
+    add<Cast::Narrow>(
+        {"addmm", "baddbmm", "bmm", "convolution", "linear", "matmul", "mm", "scaled_dot_product_attention"});
+    add<Cast::Narrow>(
+        {"conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d.input", "conv_transpose3d.input"});
+    add<Cast::Widen>({"binary_cross_entropy_with_logits", "cumsum", "group_norm", "huber_loss", "kl_div", "l1_loss",
+                      "logsumexp", "smooth_l1_loss", "softplus"});
     add<Cast::Widen>({"cross_entropy_loss", "exp", "linalg_vector_norm", "log", "log_softmax.int", "mean", "mean.dim",
                       "mse_loss", "native_layer_norm", "nll_loss", "pow.Scalar", "pow.Tensor_Scalar",
                       "pow.Tensor_Tensor", "reciprocal", "rsqrt", "sum", "sum.dim_IntList"});

@@ -87,7 +87,8 @@ void recordOp(const std::string& name, c10::ArrayRef<c10::IValue> arguments,
   try {
     recorder.addCall(origin, [&] { record(recorder); });
   } catch (const Error& error) {
-    raiseToCaller({error.status(), fmt::format("{}{} cannot go on the wafer: {}", name, inModule(origin), error.what())});
+    raiseToCaller(
+        {error.status(), fmt::format("{}{} cannot go on the wafer: {}", name, inModule(origin), error.what())});
   }
 }
 

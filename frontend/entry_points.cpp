@@ -68,8 +68,9 @@ void addEntryPoint(mlir::ModuleOp module, llvm::StringRef name, FuncOp whole, Po
   for (const auto [port, argument] : llvm::zip(arguments, part.getArguments())) copies.map(port.value, argument);
   for (mlir::Operation& op : whole.front().without_terminator())
     if (needed.contains(op.getResult(0)) && !given.contains(op.getResult(0))) builder.clone(op, copies);
-  mlir::func::ReturnOp::create(builder, whole.getLoc(),
-                               llvm::map_to_vector(results, [&](const Port& port) { return copies.lookup(port.value); }));
+  mlir::func::ReturnOp::create(builder, whole.getLoc(), llvm::map_to_vector(results, [&](const Port& port) {
+                                 return copies.lookup(port.value);
+                               }));
 }
 
 Ports portsOf(mlir::ValueRange values, mlir::ArrayAttr attributes, llvm::StringRef flag) {

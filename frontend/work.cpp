@@ -32,7 +32,8 @@ Work::Work(Recorder& recorder)
   for (mlir::func::FuncOp function : module().getOps<mlir::func::FuncOp>())
     for (const std::string& name : boundaryNames(function.getResAttrsAttr()))
       if (const auto found = inputs_.cells.find(name); found != inputs_.cells.end())
-        if (const CellPtr& cell = found->second; !cell->hostData.defined() && !cell->producer) newCells_.push_back(cell);
+        if (const CellPtr& cell = found->second; !cell->hostData.defined() && !cell->producer)
+          newCells_.push_back(cell);
 }
 
 Work::~Work() { module_->erase(); }

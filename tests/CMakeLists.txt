@@ -55,3 +55,14 @@ waferloom_process_test(stock-routes configs_test.StockFileRouted)
 waferloom_process_test(hardware compile_test.AgainstHardware)
 set_tests_properties(stock-compiles stock-routes PROPERTIES TIMEOUT 3600)
 set_tests_properties(hardware kills stock stock-compiles stock-routes PROPERTIES LABELS long)
+
+# The Python package, in two halves that run side by side.
+function(waferloom_python_test name)
+  add_test(NAME ${name} COMMAND ${PYTHON} -B -m pytest --quiet ${ARGN} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/python)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 3600
+    ENVIRONMENT "OMP_NUM_THREADS=1;HF_HUB_OFFLINE=1;PYTHONDONTWRITEBYTECODE=1;PYTHONPATH=${PROJECT_BINARY_DIR}/python")
+endfunction()
+waferloom_python_test(python-models -m "not long" models_test.py ops_test.py)
+waferloom_python_test(python --ignore models_test.py --ignore ops_test.py)
+waferloom_python_test(python-sweeps -m long)
+set_tests_properties(python-sweeps PROPERTIES LABELS long)

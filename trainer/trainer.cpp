@@ -161,7 +161,9 @@ int64_t Trainer::startValidating(const DataLoader& loader) {
   if (steps > loader.batchesPerEpoch())
     spdlog::warn("eval_steps is {}, but the data has {} batches; some samples count more than once", *steps,
                  loader.batchesPerEpoch());
-  if (isUntrained()) spdlog::warn("No checkpoint is loaded, so the model is validated untrained");
+  // A module that is given may come with trained weights.
+  if (isUntrained() && std::holds_alternative<ModelFactory>(options_.model))
+    spdlog::warn("No checkpoint is loaded, so the model is validated untrained");
   for (const std::shared_ptr<Metric>& metric : learner().metrics()) (*metric).reset();
   const size_t number = numberOf(loader);
   metricPrefix_ = fmt::format("validate_{}/", number);

@@ -382,7 +382,8 @@ Keys legacyRunKeys() {
 }
 
 Keys legacyOptimizerKeys() {
-  Keys keys = {"optimizer_type", "learning_rate", "beta1", "beta2", "epsilon", "use_bias_correction", "weight_decay_rate"};
+  Keys keys = {"optimizer_type",      "learning_rate",    "beta1", "beta2", "epsilon",
+               "use_bias_correction", "weight_decay_rate"};
   std::ranges::copy(std::views::keys(optimizerDestinations()), std::back_inserter(keys));
   return keys;
 }

@@ -154,7 +154,8 @@ std::vector<Phase> readPhases(const YamlValue& file, const YamlValue::Entries& f
          isLegacyLayout(file) ? std::vector{toTrainerLayout(file, flags, mode, earlier)} : splitPhases(file, earlier))
       earlier.attempt([&] {
         for (const auto& [key, value] : flags) root = withRunSetting(root, key, value, mode);
-        phases.push_back({readConfig<PhaseConfig>(YamlMap(extension.adaptPhase(root)).require("trainer")), root.toSettings()});
+        phases.push_back(
+            {readConfig<PhaseConfig>(YamlMap(extension.adaptPhase(root)).require("trainer")), root.toSettings()});
       });
   });
   earlier.raise();

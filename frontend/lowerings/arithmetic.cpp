@@ -111,7 +111,8 @@ Expr shifted(const Expr& x, const Expr& bits, bool isLeft) {
 /// Small powers are roots and products, which are far cheaper.
 Expr power(const Call& call) {
   const Expr base = call.value(0, call.common({0, 1}));
-  if (call[1].isTensor()) return base.isReal() ? pow(base, call.real(1)) : wholePower(base, call.value(1, base.element()));
+  if (call[1].isTensor())
+    return base.isReal() ? pow(base, call.real(1)) : wholePower(base, call.value(1, base.element()));
   const double exponent = call.number(1);
   const double magnitude = std::abs(exponent);
   if (magnitude != 0.5 && (magnitude != std::floor(magnitude) || magnitude < 1 || magnitude > 8))
@@ -259,7 +260,8 @@ void addLogic(Lowerings& ops) {
   ops["logical_not"] = [](const Call& call) { return 1 - call.value(0, ElementType::Bool); };
   ops["bitwise_xor"] = onBits(std::bit_xor<>());
   ops["bitwise_not"] = [](const Call& call) {
-    if (call.element(0) == ElementType::Float32) fail(Status::InvalidInput, "it takes integers or booleans, not floats");
+    if (call.element(0) == ElementType::Float32)
+      fail(Status::InvalidInput, "it takes integers or booleans, not floats");
     return ~call.value(0);
   };
   ops["bitwise_left_shift"] = ops["__lshift__"] = ops["__ilshift__"] =

@@ -39,7 +39,7 @@ class Convolution {
 
   Expr response(const Expr& image, const Expr& weight) const {
     return sumOfParts([&](const Windows& windows, const Run& part) {
-      const Expr taps = windows.unfold(grouped(image, 1), 0);
+      const Expr taps = windows.unfold(grouped(image, 1));
       return multiply(Role::Windows, taps, Role::Weight, grouped(takeRun(weight, 2, part), 0)).reshape(response_);
     });
   }
@@ -54,7 +54,7 @@ class Convolution {
 
   Expr weight(const Expr& image, const Expr& response) const {
     return sumOfParts([&](const Windows& windows, const Run& part) {
-      const Expr taps = windows.unfold(grouped(image, 1), 0);
+      const Expr taps = windows.unfold(grouped(image, 1));
       const Expr slice = multiply(Role::Response, grouped(response, 1), Role::Windows, taps);
       return putRun(slice.reshape(replacing(weight_, 2, {part.count})), 2, part, weight_[2]);
     });
@@ -76,7 +76,8 @@ class Convolution {
   /// Gives the third.
   Expr multiply(Role leftRole, const Expr& left, Role rightRole, const Expr& right) const {
     const auto third = static_cast<Role>(3 - static_cast<int>(leftRole) - static_cast<int>(rightRole));
-    return product(Einsum{{subscriptsOf(leftRole), subscriptsOf(rightRole)}, {subscriptsOf(third)}}.toString(), left, right);
+    return product(Einsum{{subscriptsOf(leftRole), subscriptsOf(rightRole)}, {subscriptsOf(third)}}.toString(), left,
+                   right);
   }
 
   Expr grouped(const Expr& tensor, int dim) const {
@@ -122,10 +123,12 @@ Results convolveBackward(const Call& call) {
   const c10::List<bool> wanted = call[10].toBoolList();
   Results gradients(3);
   if (wanted[1])
-    gradients[1] = isTransposed ? convolution.weight(gradient, call.real(1)) : convolution.weight(call.real(1), gradient);
+    gradients[1] =
+        isTransposed ? convolution.weight(gradient, call.real(1)) : convolution.weight(call.real(1), gradient);
   if (wanted[2]) gradients[2] = gradient.sum(without(allDims(gradient.rank()), {1}));
   if (wanted[0])
-    gradients[0] = isTransposed ? convolution.response(gradient, call.real(2)) : convolution.image(gradient, call.real(2));
+    gradients[0] =
+        isTransposed ? convolution.response(gradient, call.real(2)) : convolution.image(gradient, call.real(2));
   return gradients;
 }
 

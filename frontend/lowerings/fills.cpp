@@ -27,10 +27,14 @@ Expr inverseErf(const Expr& x) {
 }
 
 Expr arange(const Call& call) {
-  const double count = std::ceil((call.number(1) - call.number(0)) / call.number(2));
+  const ElementType element = call.element(3);
+  // As on the CPU, a range of int64 has whole bounds from the start.
+  const auto bound = [&](size_t i) {
+    return element == ElementType::Int64 ? std::trunc(call.number(i)) : call.number(i);
+  };
+  const double count = std::ceil((bound(1) - bound(0)) / bound(2));
   if (!std::isfinite(count) || count < 0)
     fail(Status::InvalidInput, "steps of {} do not lead from {} to {}", call.number(2), call.number(0), call.number(1));
-  const ElementType element = call.element(3);
   const Expr steps = graph::iota(call.builder(), {static_cast<int64_t>(count)}).to(element) * call.value(2, element);
   return steps + call.value(0, element);
 }
@@ -72,7 +76,9 @@ void addFillLowerings(Lowerings& ops) {
   };
   ops["arange"] = arange;
   ops["erfinv"] = [](const Call& call) { return inverseErf(call.real(0)); };
-  ops["uniform"] = [](const Call& call) { return uniformFor(call) * (call.number(2) - call.number(1)) + call.number(1); };
+  ops["uniform"] = [](const Call& call) {
+    return uniformFor(call) * (call.number(2) - call.number(1)) + call.number(1);
+  };
   ops["normal"] = [](const Call& call) {
     if (!call[0].isTensor() || (call[1].isTensor() && call.shape(1) != call.shape(0)))
       fail(Status::Unsupported, "its mean must be a tensor of the result's shape; or scale torch.randn");
@@ -87,7 +93,8 @@ void addFillLowerings(Lowerings& ops) {
   ops["native_dropout"] = [](const Call& call) -> Results {
     const double rate = !call.has(2) || call[2].toBool() ? call.number(1) : 0;
     const Expr input = call.real(0);
-    const Expr kept = compare(random(call.tape().freshRandomKey(), input.shape()), Comparison::Greater, input.scalar(rate));
+    const Expr kept =
+        compare(random(call.tape().freshRandomKey(), input.shape()), Comparison::Greater, input.scalar(rate));
     return {input * kept.to(ElementType::Float32) * (rate < 1 ? 1 / (1 - rate) : 0), kept};
   };
   ops["native_dropout_backward"] = [](const Call& call) {

@@ -82,7 +82,8 @@ Expr padWithConstant(const Call& call) {
     const size_t pair = 2 * (padded.size() - 1 - dim);
     const auto [before, after] = pair < widths.size() ? std::pair(widths[pair], widths[pair + 1]) : std::pair(0L, 0L);
     const Run kept = {std::max(-before, 0L), padded[dim] + std::min(before, 0L) + std::min(after, 0L)};
-    if (kept.count < 0) fail(Status::InvalidInput, "widths {} cut more than all off a tensor {}", widths, call.shape(0));
+    if (kept.count < 0)
+      fail(Status::InvalidInput, "widths {} cut more than all off a tensor {}", widths, call.shape(0));
     x = takeRun(x, dim, kept);
     runs.push_back({std::max(before, 0L), kept.count});
     padded[dim] += before + after;

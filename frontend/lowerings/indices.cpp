@@ -20,7 +20,8 @@ Indices Indices::ofEachElement(const Call& call) {
   const int dim = call.dim(1);
   Dims dims = allDims(all.dim());
   std::erase_if(dims, [&](int other) { return other != dim && all.stride(other) == 0; });
-  return {dim, dims, call.read(all.as_strided(extentsOf(all.sizes().vec(), dims), extentsOf(all.strides().vec(), dims))),
+  return {dim, dims,
+          call.read(all.as_strided(extentsOf(all.sizes().vec(), dims), extentsOf(all.strides().vec(), dims))),
           all.sizes().vec()};
 }
 
@@ -29,7 +30,9 @@ Indices Indices::ofEachSlice(const Call& call) {
   requireIntegers(all);
   if (all.dim() > 1) fail(Status::InvalidInput, "its indices are {}, but must be a vector", all.sizes().vec());
   const int dim = call.dim(1);
-  return {dim, {dim}, withADim(call.value(2)),
+  return {dim,
+          {dim},
+          withADim(call.value(2)),
           call.shape(0).empty() ? Shape{all.numel()} : replacing(call.shape(0), dim, {all.numel()})};
 }
 

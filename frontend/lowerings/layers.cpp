@@ -24,7 +24,8 @@ Expr matrixProduct(const Call& call, size_t first, std::string_view einsum) {
   const Einsum relation = Einsum::parse(einsum).value();
   const Shape extents = Einsum{relation.inputs, {}}.extents({left.shape(), right.shape()});
   const Expr factor = left.broadcast(extents, relation.inputs[0]);
-  return (factor * right.broadcast(extents, relation.inputs[1])).sum(without(allDims(extents.size()), relation.outputs[0]));
+  return (factor * right.broadcast(extents, relation.inputs[1]))
+      .sum(without(allDims(extents.size()), relation.outputs[0]));
 }
 
 /// For ops of the form (input, left, right, beta, alpha).
@@ -127,7 +128,8 @@ Results batchNorm(const Call& call) {
   const Expr scale = channels.spread(call.has(1) ? inverseSpread * call.real(1) : inverseSpread);
   Expr output = (input - channels.spread(mean)) * scale;
   if (call.has(2)) output = output + channels.spread(call.real(2));
-  return {output, mean, inverseSpread};
+  const Expr nothing = graph::zeros(call.builder(), {0}, ElementType::Float32);
+  return {output, trains ? mean : nothing, trains ? inverseSpread : nothing};
 }
 
 Results batchNormBackward(const Call& call) {

@@ -85,7 +85,8 @@ Results elementAt(const Call& call, std::optional<int64_t> place, bool yieldsToN
   const int64_t extent = x.shape()[dim];
   if (const int64_t last = extent - 1; place.value_or(0) < 0 || place.value_or(0) > last)
     fail(Status::InvalidInput, "it asks for element {} of {}", place.value_or(0) + 1, extent);
-  Expr isChosen = equal(placesOf(x, dim, /*descends=*/false), graph::integer(call.builder(), place.value_or((extent - 1) / 2)));
+  Expr isChosen =
+      equal(placesOf(x, dim, /*descends=*/false), graph::integer(call.builder(), place.value_or((extent - 1) / 2)));
   if (yieldsToNan) isChosen = select(isNan(x).max({dim}).restore(x.shape(), {dim}), isNan(x), isChosen);
   const Expr index = keepDims(argmax(isChosen, dim), x.shape(), {dim});
   Shape shape = replacing(x.shape(), dim, {});

@@ -52,7 +52,8 @@ Expr positionOfExtreme(const Expr& x, const Dims& dims, bool isLargest) {
 }
 
 void addExtremes(Lowerings& ops, const std::string& name, bool isLargest) {
-  ops["a" + name] = reduction([=](const Call& call, const Dims& dims) { return extremeOver(call.value(0), dims, isLargest); });
+  ops["a" + name] =
+      reduction([=](const Call& call, const Dims& dims) { return extremeOver(call.value(0), dims, isLargest); });
   ops["arg" + name] =
       reduction([=](const Call& call, const Dims& dims) { return positionOfExtreme(call.value(0), dims, isLargest); });
   ops[name] = reduction([=](const Call& call, const Dims& dims) {
@@ -102,7 +103,8 @@ std::vector<Expr> scan(std::vector<Expr> parts, int dim, const Join& join) {
     earlier.reserve(parts.size());
     for (const Expr& part : parts) earlier.push_back(take(part, dim, maximum(source, source.scalar(0))));
     const std::vector<Expr> joined = join(earlier, parts);
-    for (size_t i = 0; i < parts.size(); ++i) parts[i] = select((source >= 0).broadcast(shape, {dim}), joined[i], parts[i]);
+    for (size_t i = 0; i < parts.size(); ++i)
+      parts[i] = select((source >= 0).broadcast(shape, {dim}), joined[i], parts[i]);
   }
   return parts;
 }

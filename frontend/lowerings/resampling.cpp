@@ -2,8 +2,6 @@
 // the op and its gradient both follow. They find their arguments by name.
 #include <fmt/ranges.h>
 
-#include <limits>
-
 #include "frontend/lowerings/slices.h"
 #include "frontend/lowerings/windows.h"
 #include "support/arithmetic.h"
@@ -69,8 +67,9 @@ Taps averageTaps(const SpatialAxis& axis) {
 
 Taps adaptiveTaps(const SpatialAxis& axis) {
   const Call& call = axis.call;
-  const int64_t outputs =
-      call.has(call.at("output_size")) ? axis.setting("output_size") : *(call.shape(0).end() - static_cast<ptrdiff_t>(axis.count - axis.index));
+  const int64_t outputs = call.has(call.at("output_size"))
+                              ? axis.setting("output_size")
+                              : *(call.shape(0).end() - static_cast<ptrdiff_t>(axis.count - axis.index));
   return tapsOfEach(outputs, [&](int64_t output) {
     const int64_t begin = output * axis.extent / outputs;
     const int64_t end = ceilDiv((output + 1) * axis.extent, outputs);
@@ -168,27 +167,21 @@ void addLinear(Lowerings& ops, const std::string& name, size_t axes, const TapRu
 /// Adds an op that gives the largest of its taps and the position of that, and its gradient.
 void addLargest(Lowerings& ops, const std::string& name, size_t axes, const TapRule& rule) {
   ops[name] = [=](const Call& call) -> Results {
-    constexpr double kLowest = -std::numeric_limits<double>::infinity();
-    const Shape shape = call.shape(0);
     const Windows windows = windowsOf(call, axes, rule);
-    if (elementCount({shape.end() - static_cast<ptrdiff_t>(axes), shape.end()}) > kLargestExactFloat)
-      fail(Status::Unsupported, "its input is {}, and a channel can have 2^24 elements", shape);
-    const Expr input = call.value(0);
-    const Expr taps = windows.unfold(input, lowestOf(input.element()));
-    const Dims dims = windows.tapDims(taps.rank());
-    const Expr largest = taps.max(dims);
-    const Expr leads = equal(taps, largest.restore(taps.shape(), dims)) | isNan(taps);
-    const Expr isChoice = leads & windows.arePresent(taps.shape());
-    const Expr first = -select(isChoice, -windows.positions(taps.shape()).to(ElementType::Float32), kLowest).max(dims);
-    return {largest, first.to(ElementType::Int64)};
+    const auto [values, places] = windows.largest(call.value(0));
+    return {values, places};
   };
   ops[name + "_backward"] = [=](const Call& call) {
-    const Windows windows = windowsOf(call, axes, rule);
-    const Shape shape = windows.unfold(call.value(1), 0).shape();
-    const Dims dims = windows.tapDims(static_cast<int>(shape.size()));
-    const Expr chosen = call.value(call.at("indices")).restore(shape, dims);
-    const Expr wasChosen = equal(windows.positions(shape), chosen);
-    return windows.fold(select(wasChosen, call.real(0).restore(shape, dims), 0));
+    const Shape shape = call.shape(1);
+    const int first = static_cast<int>(shape.size() - axes);
+    // The dimensions of a plane share one index, which has the letter after theirs.
+    const Dims outputs = allDims(shape.size());
+    Dims inputs = allDims(first);
+    inputs.push_back(static_cast<int>(shape.size()));
+    const Shape planes =
+        replacing(shape, first, {elementCount({shape.begin() + first, shape.end()})}, static_cast<int>(axes));
+    const Expr places = call.value(call.at("indices"));
+    return lookup({{outputs, outputs}, {inputs}}, inputs.back(), places, call.real(0), planes).reshape(shape);
   };
 }
 

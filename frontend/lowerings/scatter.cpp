@@ -121,7 +121,8 @@ Lowering scatteringSlices(const std::string& usual, bool wraps = false) {
 std::optional<Expr> putWhereMasked(const Call& call) {
   const std::vector<at::Tensor> tensors = indexTensorsOf(call);
   const auto mask = std::ranges::find_if(tensors, &at::Tensor::defined);
-  if (std::ranges::count_if(tensors, &at::Tensor::defined) != 1 || mask->scalar_type() != at::kBool) return std::nullopt;
+  if (std::ranges::count_if(tensors, &at::Tensor::defined) != 1 || mask->scalar_type() != at::kBool)
+    return std::nullopt;
   const Expr input = call.value(0);
   const auto first = static_cast<int>(mask - tensors.begin());
   const Dims masked = without(allDims(first + mask->dim()), allDims(first));
@@ -145,7 +146,8 @@ Expr putAtIndices(const Call& call) {
   if (call.flag(3))
     return index.split(joined + put(values.expand(named), index.dim(), index.positions(), joined.shape()[index.dim()]));
   const Expr positions = flattened(index.positions());
-  const Indices indices = {index.dim(), {index.dim()}, positions, replacing(joined.shape(), index.dim(), positions.shape())};
+  const Indices indices = {
+      index.dim(), {index.dim()}, positions, replacing(joined.shape(), index.dim(), positions.shape())};
   if (values.rank() > 0) values = values.expand(named).reshape(indices.shape);
   return index.split(merged(joined, indices, values, {"replace"}));
 }

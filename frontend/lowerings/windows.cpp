@@ -1,6 +1,7 @@
 #include "frontend/lowerings/windows.h"
 
 #include <ATen/ops/zeros.h>
+#include <fmt/ranges.h>
 
 #include "frontend/lowerings/slices.h"
 #include "support/error.h"
@@ -14,7 +15,8 @@ int64_t Sliding::countIn(int64_t extent, bool roundsUp) const {
     fail(Status::InvalidInput, "its window, stride and dilation must be at least 1, and its padding at least 0");
   const int64_t reach = dilation * (size - 1) + 1;
   const int64_t room = extent + 2 * padding - reach + (roundsUp ? stride - 1 : 0);
-  if (room < 0) fail(Status::InvalidInput, "its window spans {} elements, and its padded input {}", reach, extent + 2 * padding);
+  if (room < 0)
+    fail(Status::InvalidInput, "its window spans {} elements, and its padded input {}", reach, extent + 2 * padding);
   const int64_t last = room / stride;
   return roundsUp && last * stride >= extent + padding ? last : last + 1;
 }
@@ -58,53 +60,57 @@ Expr Windows::Axis::fold(const Expr& unfolded, int dim) const {
                     : put(unfolded, dim, positions, extent);
 }
 
-/// Selecting keeps an infinity that is not tapped from making a NaN.
+/// Selecting, unlike a weight of zero, keeps an infinity that is not tapped from making a NaN.
+Expr Windows::Axis::masked(const Expr& unfolded, int dim, double filler) const {
+  if (!hasAbsentTaps) return unfolded;
+  return select(~equal(weights.broadcast(unfolded.shape(), {dim, dim + 1}), 0), unfolded, filler);
+}
+
 Expr Windows::Axis::weighted(const Expr& unfolded, int dim) const {
-  const Expr factors = weights.broadcast(unfolded.shape(), {dim, dim + 1});
-  const Expr terms = unfolded * factors.to(unfolded.element());
-  return hasAbsentTaps ? select(~equal(factors, 0), terms, 0) : terms;
+  return masked(unfolded, dim, 0) * weights.broadcast(unfolded.shape(), {dim, dim + 1}).to(unfolded.element());
 }
 
-Dims Windows::tapDims(int rank) const {
-  Dims dims;
-  for (int dim = firstDim(rank, 2) + 1; dim < rank; dim += 2) dims.push_back(dim);
-  return dims;
-}
-
-Expr Windows::arePresent(const Shape& shape) const {
-  Expr present = graph::integer(axes_.front().weights.builder(), 1, ElementType::Bool);
-  for (int dim = firstDim(static_cast<int>(shape.size()), 2); const Axis& axis : axes_) {
-    if (axis.hasAbsentTaps) present = present & ~equal(axis.weights.broadcast(shape, {dim, dim + 1}), 0);
+Expr Windows::masked(const Expr& unfolded) const {
+  Expr present = unfolded;
+  for (int dim = firstDim(unfolded.rank(), 2); const Axis& axis : axes_) {
+    present = axis.masked(present, dim, 0);
     dim += 2;
   }
   return present;
 }
 
-Expr Windows::positions(const Shape& shape) const {
-  Expr position = axes_.front().positions.scalar(0);
-  for (int dim = firstDim(static_cast<int>(shape.size()), 2); const Axis& axis : axes_) {
-    position = position * static_cast<double>(axis.extent);
-    position = position + axis.positions.broadcast(shape, {dim, dim + 1});
-    dim += 2;
-  }
-  return position;
-}
-
-Expr Windows::unfold(const Expr& input, double absent) const {
+Expr Windows::unfold(const Expr& input) const {
   Expr unfolded = input;
   for (int dim = firstDim(input.rank(), 1); const Axis& axis : axes_) {
     unfolded = axis.unfold(unfolded, dim);
     dim += 2;
   }
-  return std::ranges::any_of(axes_, &Axis::hasAbsentTaps) ? select(arePresent(unfolded.shape()), unfolded, absent)
-                                                          : unfolded;
+  return masked(unfolded);
 }
 
 Expr Windows::fold(const Expr& unfolded) const {
-  Expr folded = unfolded;
-  if (std::ranges::any_of(axes_, &Axis::hasAbsentTaps)) folded = select(arePresent(folded.shape()), folded, 0);
+  Expr folded = masked(unfolded);
   for (int dim = firstDim(unfolded.rank(), 2); const Axis& axis : axes_) folded = axis.fold(folded, dim++);
   return folded;
+}
+
+std::array<Expr, 2> Windows::largest(const Expr& input) const {
+  const double never = lowestOf(ElementType::Float32);
+  const Shape shape = input.shape();
+  const Shape plane(shape.begin() + firstDim(input.rank(), 1), shape.end());
+  if (elementCount(plane) > kLargestExactFloat)
+    fail(Status::Unsupported, "a channel can have 2^24 elements, not {}", plane);
+  Expr values = input;
+  // Negated, so that the first is the largest.
+  Expr places = -graph::iota(input.builder(), plane).to(ElementType::Float32).expand(shape);
+  for (int dim = firstDim(input.rank(), 1); const Axis& axis : axes_) {
+    const Expr taps = axis.masked(axis.unfold(values, dim), dim, lowestOf(input.element()));
+    values = taps.max({dim + 1});
+    const Expr leads = equal(taps, values.restore(taps.shape(), {dim + 1})) | isNan(taps);
+    places = select(leads, axis.masked(axis.unfold(places, dim), dim, never), never).max({dim + 1});
+    ++dim;
+  }
+  return {values, (-places).to(ElementType::Int64)};
 }
 
 Expr Windows::resample(const Expr& input) const {

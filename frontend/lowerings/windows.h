@@ -32,19 +32,15 @@ class Windows {
   /// `extents` are the input's along those dimensions.
   Windows(const Call& call, const Shape& extents, const std::vector<Taps>& taps);
 
-  /// Each of those dimensions becomes two: the output's, and its taps'. One that counts for nothing is `absent`.
-  graph::Expr unfold(const graph::Expr& input, double absent) const;
+  /// Each of those dimensions becomes two: the output's, and its taps'. One that counts for nothing is zero.
+  graph::Expr unfold(const graph::Expr& input) const;
   /// The transpose of that.
   graph::Expr fold(const graph::Expr& unfolded) const;
   /// The weighted sum of each output's taps, one axis after the other, and the transpose of that.
   graph::Expr resample(const graph::Expr& input) const;
   graph::Expr resampleBack(const graph::Expr& gradient) const;
-
-  /// For an unfolded tensor of this rank: its taps' dimensions.
-  Dims tapDims(int rank) const;
-  /// For an unfolded tensor of this shape: each tap's row-major position among the input's last dimensions.
-  graph::Expr positions(const Shape& shape) const;
-  graph::Expr arePresent(const Shape& shape) const;
+  /// The largest of each output's taps, and the row-major position of the first such among the input's last dimensions.
+  std::array<graph::Expr, 2> largest(const graph::Expr& input) const;
 
  private:
   struct Axis {
@@ -58,8 +54,11 @@ class Windows {
     graph::Expr unfold(const graph::Expr& input, int dim) const;
     graph::Expr fold(const graph::Expr& unfolded, int dim) const;
     graph::Expr weighted(const graph::Expr& unfolded, int dim) const;
+    /// With `filler` for the taps that count for nothing.
+    graph::Expr masked(const graph::Expr& unfolded, int dim, double filler) const;
   };
 
+  graph::Expr masked(const graph::Expr& unfolded) const;
   int firstDim(int rank, int dimsPerAxis) const { return rank - dimsPerAxis * static_cast<int>(axes_.size()); }
 
   std::vector<Axis> axes_;

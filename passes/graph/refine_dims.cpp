@@ -29,6 +29,12 @@ llvm::SmallVector<mlir::Value> tensorsOf(mlir::Operation* op) {
   return tensors;
 }
 
+/// A dimension of an op.
+struct CutDim {
+  int letter = 0;
+  Shape factors;
+};
+
 class DimRefiner {
  public:
   explicit DimRefiner(mlir::func::FuncOp function) : function_(function) {}
@@ -97,17 +103,46 @@ class DimRefiner {
     for (const graph::ReshapeOp reshape : function_.getOps<graph::ReshapeOp>())
       for (const mlir::Value side : tensorsOf(reshape))
         forEachDim(side, [&](const Cuts& cuts, int64_t /*stride*/) { reshaped.insert(&cuts); });
-    std::vector<std::pair<graph::LookupOp, Shape>> cutLookups;
-    for (const graph::LookupOp lookup : function_.getOps<graph::LookupOp>()) {
-      const auto [tensor, dim] = indexedBy(lookup);
-      const Cuts& cuts = cutsOf(tensor, dim);
-      if (cuts.size() > 2) cutLookups.emplace_back(lookup, factorsOf(tensor, dim));
-      // A reshape would drop a dimension of extent 1, and the lookup needs it.
-      if (cuts.size() == 1 && reshaped.contains(&cuts)) cutLookups.emplace_back(lookup, Shape());
+    std::vector<std::pair<graph::StructuredOp, CutDim>> toIsolate;
+    for (const graph::StructuredOp op : function_.getOps<graph::StructuredOp>()) {
+      std::optional<CutDim> dim = cutIndexedDim(op, reshaped);
+      if (!dim) dim = dimThatOverflowsRank(op);
+      if (dim) toIsolate.emplace_back(op, *dim);
     }
-    for (const auto& [lookup, factors] : cutLookups) isolateIndexedDim(lookup, factors);
+    for (const auto& [op, dim] : toIsolate) isolateDim(op, dim.letter, dim.factors);
     for (const auto& [reshape, dim] : crossing_) regroupByLookups(mlir::cast<graph::ReshapeOp>(reshape), dim);
-    return !cutLookups.empty() || !crossing_.empty();
+    return !toIsolate.empty() || !crossing_.empty();
+  }
+
+  /// A lookup indexes exactly one dimension, and a reshape would drop one of extent 1.
+  std::optional<CutDim> cutIndexedDim(graph::StructuredOp op, const std::set<const Cuts*>& reshaped) {
+    auto lookup = mlir::dyn_cast<graph::LookupOp>(op.getOperation());
+    if (!lookup) return std::nullopt;
+    const auto [tensor, dim] = indexedBy(lookup);
+    const Cuts& cuts = cutsOf(tensor, dim);
+    const int letter = static_cast<int>(lookup.getDim());
+    if (cuts.size() > 2) return CutDim{letter, factorsOf(tensor, dim)};
+    return cuts.size() == 1 && reshaped.contains(&cuts) ? std::optional(CutDim{letter}) : std::nullopt;
+  }
+
+  /// For an op with more factors than a kernel has dimensions: its most finely cut one, of those that can be moved.
+  std::optional<CutDim> dimThatOverflowsRank(graph::StructuredOp op) {
+    const Einsum einsum = op.relation();
+    std::vector<Shape> factors(einsum.rank());
+    Dims movable = allDims(factors.size());
+    for (const auto [tensor, subscripts] : llvm::zip(tensorsOf(op), einsum.subscripts())) {
+      int64_t rank = 0;
+      for (const auto [dim, letter] : llvm::enumerate(subscripts))
+        rank += std::ssize(factors[letter] = factorsOf(tensor, dim));
+      // The lookup that moves it has one dimension more.
+      if (rank >= kMaxRank) movable = without(movable, subscripts);
+    }
+    const auto countOf = [&](int letter) { return std::ssize(factors[letter]); };
+    int64_t rank = 0;
+    for (const Shape& each : factors) rank += std::ssize(each);
+    const auto finest = std::ranges::max_element(movable, {}, countOf);
+    if (rank <= kMaxRank || finest == movable.end() || countOf(*finest) < 2) return std::nullopt;
+    return CutDim{*finest, factors[*finest]};
   }
 
   /// Calls `visit` with the cuts and the stride of each dimension.

@@ -71,23 +71,25 @@ void regroupByLookups(graph::ReshapeOp reshape, int dim) {
   reshape.erase();
 }
 
-void isolateIndexedDim(graph::LookupOp lookup, const Shape& factors) {
-  const Einsum einsum = graph::StructuredOp(lookup).relation();
+void isolateDim(graph::StructuredOp op, int letter, const Shape& factors) {
+  const Einsum einsum = op.relation();
   const auto groupingOf = [&](mlir::Value tensor, int dim) {
     Grouping grouping = Grouping::around(graph::shapeOf(tensor), dim, dim + 1);
     grouping.group = factors;
     return grouping;
   };
-  graph::Builder builder(lookup.getLoc(), lookup);
-  const int indexed = static_cast<int>(lookup.getDim());
-  if (const std::optional<int> dim = positionOf(einsum.inputs[1], indexed)) {
-    lookup.getValuesMutable().assign(groupingOf(lookup.getValues(), *dim).join({builder, lookup.getValues()}).value());
-    return;
-  }
-  const Expr joined(builder, builder.clone(*lookup)->getResult(0));
-  const Grouping grouping = groupingOf(lookup, positionOf(einsum.outputs[0], indexed).value());
-  lookup.replaceAllUsesWith(grouping.split(joined).reshape(joined.shape()).value());
-  lookup.erase();
+  graph::Builder builder(op.getLoc(), op);
+  for (const auto [input, subscripts] : llvm::zip(op->getOpOperands(), einsum.inputs))
+    if (const std::optional<int> dim = positionOf(subscripts, letter))
+      input.set(groupingOf(input.get(), *dim).join({builder, input.get()}).value());
+  builder.setInsertionPointAfter(op);
+  for (const auto [result, subscripts] : llvm::zip(op->getResults(), einsum.outputs))
+    if (const std::optional<int> dim = positionOf(subscripts, letter)) {
+      const llvm::SmallVector<mlir::OpOperand*> uses = llvm::to_vector(llvm::make_pointer_range(result.getUses()));
+      const Expr joined(builder, result);
+      const mlir::Value cut = groupingOf(result, *dim).split(joined).reshape(joined.shape()).value();
+      for (mlir::OpOperand* use : uses) use->set(cut);
+    }
 }
 
 }  // namespace waferloom

@@ -9,7 +9,7 @@ namespace waferloom {
 /// Replaces a reshape by lookups for the dimensions around the input's dimension `dim`, and reshapes for the others.
 void regroupByLookups(graph::ReshapeOp reshape, int dim);
 
-/// A lookup indexes one dimension. Where reshapes cut that into `factors`, this gives the lookup an uncut copy.
-void isolateIndexedDim(graph::LookupOp lookup, const Shape& factors);
+/// Where reshapes cut one of an op's dimensions into `factors`, this gives the op copies in which it is whole.
+void isolateDim(graph::StructuredOp op, int letter, const Shape& factors);
 
 }  // namespace waferloom

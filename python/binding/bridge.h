@@ -57,8 +57,12 @@ class Bridge final : public Logger {
   void onTrainEnd(Trainer& /*trainer*/) override { call("on_train_end"); }
 
   void onValidateStart(Trainer& /*trainer*/, const DataLoader& /*loader*/) override { call("on_validate_start"); }
-  void onValidateBatchStart(Trainer& /*trainer*/, const Tensors& batch) override { call("on_validate_batch_start", batch); }
-  void onValidateStepStart(Trainer& /*trainer*/, const Tensors& batch) override { call("on_validate_step_start", batch); }
+  void onValidateBatchStart(Trainer& /*trainer*/, const Tensors& batch) override {
+    call("on_validate_batch_start", batch);
+  }
+  void onValidateStepStart(Trainer& /*trainer*/, const Tensors& batch) override {
+    call("on_validate_step_start", batch);
+  }
   void onValidateStepEnd(Trainer& /*trainer*/, const Tensors& /*outputs*/, const Tensors& /*batch*/) override {
     call("on_validate_step_end");
   }
@@ -69,8 +73,12 @@ class Bridge final : public Logger {
   void runValidation(Trainer& /*trainer*/, bool isLast) override { call("run_validation", isLast); }
   void onFitEnd(Trainer& /*trainer*/) override { call("on_fit_end"); }
 
-  void onTrainException(Trainer& /*trainer*/, const std::exception& error) override { tell("on_train_exception", error); }
-  void onValidateException(Trainer& /*trainer*/, const std::exception& error) override { tell("on_validate_exception", error); }
+  void onTrainException(Trainer& /*trainer*/, const std::exception& error) override {
+    tell("on_train_exception", error);
+  }
+  void onValidateException(Trainer& /*trainer*/, const std::exception& error) override {
+    tell("on_validate_exception", error);
+  }
   void onFitException(Trainer& /*trainer*/, const std::exception& error) override { tell("on_fit_exception", error); }
 
  private:

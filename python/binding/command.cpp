@@ -6,7 +6,8 @@
 namespace waferloom::python {
 namespace {
 
-/// The `_Command` of python/waferloom/_main.py, while that runs. It puts numbers in place of the sections that are its own.
+/// The `_Command` of python/waferloom/_main.py, while that runs. It puts numbers in place of the sections that are its
+/// own.
 py::handle runningCommand;
 
 struct PythonModelConfig : zoo::ModelConfig {
@@ -43,7 +44,9 @@ zoo::Extension extensionFor(const py::handle& command) {
     const py::gil_scoped_acquire gil;
     BackendOptions& backend = run.trainer.backend;
     const auto [bridge, tracedSteps] =
-        command.attr("plan_run")(backend.device == DeviceKind::Csx, backend.goal == Goal::Validate, backend.goal == Goal::Compile)
+        command
+            .attr("plan_run")(backend.device == DeviceKind::Csx, backend.goal == Goal::Validate,
+                              backend.goal == Goal::Compile)
             .cast<std::pair<py::object, int64_t>>();
     backend.tracedSteps = tracedSteps;
     if (!bridge.is_none()) run.trainer.loggers.insert(run.trainer.loggers.begin(), std::make_shared<Bridge>(bridge));

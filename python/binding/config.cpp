@@ -9,7 +9,8 @@ template <typename Base>
 Settings choicesOf(const Registry<Base>& registry) {
   Settings choices = Settings::object();
   for (const auto& entry : registry.entries())
-    for (const std::string& name : entry.names) choices[name] = {{"summary", entry.summary}, {"schema", entry.schema()}};
+    for (const std::string& name : entry.names)
+      choices[name] = {{"summary", entry.summary}, {"schema", entry.schema()}};
   return choices;
 }
 
@@ -44,12 +45,9 @@ void checkLegacySection(const std::string& key, const YamlValue& section) {
 
 void check(const std::string& kind, const YamlValue& given) {
   const std::map<std::string, std::function<void()>> checks = {
-      {"init", [&] { readConfig<TrainerConfig>(given); }},
-      {"model", [&] { zoo::modelType().read(given); }},
-      {"data", [&] { zoo::loaderType().read(given); }},
-      {"sparsity", [&] { sparsityType().read(given); }},
-      {"optimizer", [&] { checkLegacySection(kind, given); }},
-      {"runconfig", [&] { checkLegacySection(kind, given); }}};
+      {"init", [&] { readConfig<TrainerConfig>(given); }},     {"model", [&] { zoo::modelType().read(given); }},
+      {"data", [&] { zoo::loaderType().read(given); }},        {"sparsity", [&] { sparsityType().read(given); }},
+      {"optimizer", [&] { checkLegacySection(kind, given); }}, {"runconfig", [&] { checkLegacySection(kind, given); }}};
   checks.at(kind)();
 }
 
@@ -68,7 +66,8 @@ void bindConfig(py::module_& module) {
       .def("mapping_of", &YamlValue::mappingOf)
       .def("list_of", &YamlValue::listOf)
       .def("replaced_by", &YamlValue::replacedBy)
-      .def("with_entry", [](const YamlValue& root, const Keys& keys, const YamlValue& value) { return root.with(keys, value); })
+      .def("with_entry",
+           [](const YamlValue& root, const Keys& keys, const YamlValue& value) { return root.with(keys, value); })
       .def("refuse_as_unknown", &YamlValue::unknownKey);
   module.def("schemas", schemas);
   module.def("check", check);

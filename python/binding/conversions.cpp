@@ -19,7 +19,8 @@ std::optional<Settings> toScalar(const py::handle& value) {
   if (isA(value, "os", "PathLike")) return Settings(value.cast<std::filesystem::path>().string());
   if (isA(value, "numbers", "Integral")) {
     int overflow = 0;
-    const int64_t number = PyLong_AsLongLongAndOverflow(py::int_(py::reinterpret_borrow<py::object>(value)).ptr(), &overflow);
+    const int64_t number =
+        PyLong_AsLongLongAndOverflow(py::int_(py::reinterpret_borrow<py::object>(value)).ptr(), &overflow);
     if (overflow == 0) return Settings(number);
   }
   if (isA(value, "numbers", "Real")) return Settings(value.cast<double>());
@@ -103,7 +104,8 @@ py::object toException(const std::exception& error) {
   const py::module_ errors = py::module_::import("waferloom.errors");
   // A path in a message need not be UTF-8.
   const py::object message = py::bytes(error.what()).attr("decode")("utf-8", "backslashreplace");
-  if (const auto* stop = dynamic_cast<const Interrupted*>(&error)) return errors.attr("from_signal")(stop->signal(), message);
+  if (const auto* stop = dynamic_cast<const Interrupted*>(&error))
+    return errors.attr("from_signal")(stop->signal(), message);
   const auto* ours = dynamic_cast<const Error*>(&error);
   return errors.attr("from_status")(static_cast<int>(ours != nullptr ? ours->status() : Status::RunFailed), message);
 }

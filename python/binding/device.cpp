@@ -42,10 +42,13 @@ void registerDevice(const std::vector<std::string>& libraryFolders) {
   py::module_::import("atexit").attr("register")(py::cpp_function([] { csx::caller() = {}; }));
 }
 
-BackendOptions backendOf(const YamlValue& init) { return readConfig<TrainerConfig>(init).options({}, /*trains=*/false).backend; }
+BackendOptions backendOf(const YamlValue& init) {
+  return readConfig<TrainerConfig>(init).options({}, /*trains=*/false).backend;
+}
 
 void configureDevice(const BackendOptions& options, bool halfIsCbfloat16) {
-  csx::setDeviceOptions({options.compile.wafer, options.compile.grid, options.engine, halfIsCbfloat16 ? kCbfloat16 : kFloat16});
+  csx::setDeviceOptions(
+      {options.compile.wafer, options.compile.grid, options.engine, halfIsCbfloat16 ? kCbfloat16 : kFloat16});
 }
 
 }  // namespace
@@ -66,7 +69,9 @@ void bindDevice(py::module_& module) {
   module.def("enter_module", csx::enterModule);
   module.def("leave_module", csx::leaveModule);
 
-  py::class_<BackendOptions>(module, "BackendOptions").def(py::init(&backendOf)).def("configure_device", configureDevice, WithoutGil());
+  py::class_<BackendOptions>(module, "BackendOptions")
+      .def(py::init(&backendOf))
+      .def("configure_device", configureDevice, WithoutGil());
   py::class_<TracedStep>(module, "TracedStep")
       .def(py::init<BackendOptions>())
       .def("__call__", &TracedStep::operator(), WithoutGil())

@@ -46,7 +46,9 @@ class PythonModel final : public Model {
                 : moduleAt(path).register_buffer(name, tensor);
   }
 
-  void addMetric(const std::shared_ptr<Metric>& metric) { register_module(fmt::format("metric {}", metricCount_++), metric); }
+  void addMetric(const std::shared_ptr<Metric>& metric) {
+    register_module(fmt::format("metric {}", metricCount_++), metric);
+  }
 
   /// For a model of the zoo that is the Python module, or a part of it.
   void addBuiltIn(const std::string& path, const std::shared_ptr<Model>& builtIn) {
@@ -77,7 +79,8 @@ auto treeOf(const Model& model) {
   std::vector<std::tuple<std::string, std::string, NamedTensors, NamedTensors>> tree;
   for (const auto& item : model.named_modules())
     if (!std::dynamic_pointer_cast<Metric>(item.value()))
-      tree.emplace_back(item.key(), item.value()->name(), definedAmong(item.value()->named_parameters(/*recurse=*/false)),
+      tree.emplace_back(item.key(), item.value()->name(),
+                        definedAmong(item.value()->named_parameters(/*recurse=*/false)),
                         definedAmong(item.value()->named_buffers(/*recurse=*/false)));
   return tree;
 }

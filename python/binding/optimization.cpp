@@ -24,9 +24,10 @@ void bindOptimizers(py::module_& module) {
   });
   py::class_<Optimizer>(module, "Optimizer")
       .def(py::init<std::string, Settings>())
-      .def_static("on_host", [](const std::function<void()>& step, const std::function<void()>& rehearse) {
-        return Optimizer(HostOptimizer{step, rehearse});
-      })
+      .def_static("on_host",
+                  [](const std::function<void()>& step, const std::function<void()>& rehearse) {
+                    return Optimizer(HostOptimizer{step, rehearse});
+                  })
       .def_property_readonly("settings", [](const Optimizer& optimizer) { return optimizer.config().settings; })
       .def("set_groups", &Optimizer::setGroups)
       .def(
@@ -39,11 +40,13 @@ void bindOptimizers(py::module_& module) {
           "step",
           [](const Optimizer& optimizer, const at::Tensor& weight, const Tensors& state, const at::Tensor& rate,
              const std::optional<at::Tensor>& decay) {
-            optimizer.rule().step({weight, weight.grad(), state, optimizer.config().settings, rate, decay.value_or(at::Tensor())});
+            optimizer.rule().step(
+                {weight, weight.grad(), state, optimizer.config().settings, rate, decay.value_or(at::Tensor())});
           },
           WithoutGil());
   py::class_<ParameterGroup>(module, "ParameterGroup")
-      .def(py::init([](const std::vector<at::Tensor>& values, const Settings& settings, std::set<std::string> tags, double rateScale) {
+      .def(py::init([](const std::vector<at::Tensor>& values, const Settings& settings, std::set<std::string> tags,
+                       double rateScale) {
         ParameterGroup group = {{}, settings, std::move(tags), rateScale};
         for (const at::Tensor& value : values) group.parameters.push_back({.value = value});
         return group;
@@ -77,7 +80,8 @@ void bindSparsity(py::module_& module) {
   py::class_<SparsityConfig>(module, "Sparsity")
       .def(py::init([](const YamlValue& config) { return readConfig<SparsityConfig>(config); }))
       .def("selects", &SparsityConfig::selects)
-      .def("changes_after", [](const SparsityConfig& config, int64_t step) { return config.isDynamic() && config.update.isDue(step); })
+      .def("changes_after",
+           [](const SparsityConfig& config, int64_t step) { return config.isDynamic() && config.update.isDue(step); })
       .def("first_mask", firstMask)
       .def("next_mask", nextMask);
 }

@@ -40,8 +40,8 @@ CheckpointPath checkpointPathOf(const py::handle& given) {
 
 /// A config file's trainer has default callbacks and loggers. Python's has only those that it is given.
 std::unique_ptr<Trainer> makeTrainer(const YamlValue& init, const std::shared_ptr<Model>& model,
-                                     const std::optional<Optimizer>& optimizer, const std::vector<Scheduler>& schedulers,
-                                     py::object bridge, int64_t tracedSteps) {
+                                     const std::optional<Optimizer>& optimizer,
+                                     const std::vector<Scheduler>& schedulers, py::object bridge, int64_t tracedSteps) {
   const auto config = readConfig<TrainerConfig>(init);
   const CallbackContext context = {.isSparse = config.sparsity && !config.sparsity->empty()};
   TrainerOptions options = config.options(context, /*trains=*/false);
@@ -73,18 +73,20 @@ void bindLoops(py::class_<Trainer>& trainers) {
   trainers.def("validate", [](Trainer& trainer, const DataLoader& loader, const py::handle& checkpoint) {
     return inItsLog(trainer, [&, path = checkpointPathOf(checkpoint)] { return trainer.validate(loader, path); });
   });
-  trainers.def("validate_all", [](Trainer& trainer, const std::vector<DataLoader>& loaders, const py::list& checkpoints) {
-    std::vector<CheckpointPath> paths;
-    for (const py::handle checkpoint : checkpoints) paths.push_back(checkpointPathOf(checkpoint));
-    inItsLog(trainer, [&] { trainer.validateAll(loaders, paths); });
-  });
+  trainers.def("validate_all",
+               [](Trainer& trainer, const std::vector<DataLoader>& loaders, const py::list& checkpoints) {
+                 std::vector<CheckpointPath> paths;
+                 for (const py::handle checkpoint : checkpoints) paths.push_back(checkpointPathOf(checkpoint));
+                 inItsLog(trainer, [&] { trainer.validateAll(loaders, paths); });
+               });
 }
 
 void bindOptimizerState(py::class_<Trainer>& trainers) {
   trainers.def("start", [](Trainer& trainer) { trainer.backend().start(); }, WithoutGil());
   trainers.def("optimizer_state", [](Trainer& trainer) {
     std::vector<std::pair<at::Tensor, Tensors>> state;
-    for (const Parameter& parameter : trainer.learner().parameters()) state.emplace_back(parameter.value, parameter.state);
+    for (const Parameter& parameter : trainer.learner().parameters())
+      state.emplace_back(parameter.value, parameter.state);
     return state;
   });
   trainers.def("schedules", [](Trainer& trainer) {
@@ -101,15 +103,17 @@ void bindOptimizerState(py::class_<Trainer>& trainers) {
 }  // namespace
 
 void bindTrainer(py::module_& module) {
-  py::class_<DataLoader>(module, "DataLoader").def(py::init([](py::object stream, int64_t batchSize, int64_t batchCount) {
-    return DataLoader(std::make_shared<PythonBatches>(std::move(stream), batchSize, batchCount), batchSize, std::nullopt,
-                      {Remainder::IsDropped});
-  }));
+  py::class_<DataLoader>(module, "DataLoader")
+      .def(py::init([](py::object stream, int64_t batchSize, int64_t batchCount) {
+        return DataLoader(std::make_shared<PythonBatches>(std::move(stream), batchSize, batchCount), batchSize,
+                          std::nullopt, {Remainder::IsDropped});
+      }));
 
   py::class_<Trainer> trainers(module, "Trainer");
   bindLoops(trainers);
   bindOptimizerState(trainers);
-  trainers.def("save_checkpoint", [](Trainer& trainer) { return trainer.saveCheckpoint().string(); }, WithoutGil())
+  trainers.def(
+              "save_checkpoint", [](Trainer& trainer) { return trainer.saveCheckpoint().string(); }, WithoutGil())
       .def("stop", &Trainer::stop)
       .def("log_metrics", &Trainer::logMetrics, WithoutGil())
       .def("after_step", &Trainer::afterStep, WithoutGil())
@@ -118,8 +122,9 @@ void bindTrainer(py::module_& module) {
       .def_property_readonly("batch_index", [](const Trainer& trainer) { return trainer.progress().batchIndex; })
       .def_property_readonly("is_log_step", [](const Trainer& trainer) { return trainer.progress().isLogStep; });
   // The hooks get the trainer before its constructor has returned, so what owns it is another object.
-  module.def("make_trainer", [](const YamlValue& init, const std::shared_ptr<Model>& model, const std::optional<Optimizer>& optimizer,
-                                const std::vector<Scheduler>& schedulers, py::object bridge, int64_t tracedSteps) {
+  module.def("make_trainer", [](const YamlValue& init, const std::shared_ptr<Model>& model,
+                                const std::optional<Optimizer>& optimizer, const std::vector<Scheduler>& schedulers,
+                                py::object bridge, int64_t tracedSteps) {
     return py::capsule(makeTrainer(init, model, optimizer, schedulers, std::move(bridge), tracedSteps).release(),
                        [](void* trainer) { delete static_cast<Trainer*>(trainer); });
   });

@@ -103,7 +103,9 @@ def _made_up_results(op: OpOverload, args: Any, kwargs: dict[str, Any]) -> Any:
         own_args, own_kwargs = tree_map_only(Tensor, lambda tensor: copies[id(tensor)], (args, kwargs))
         results = op(*own_args, **(own_kwargs | ({"device": place} if "device" in kwargs else {})))
         return tree_map_only(
-            Tensor, lambda result: originals[id(result)] if id(result) in originals else _filler(result, device), results
+            Tensor,
+            lambda result: originals[id(result)] if id(result) in originals else _filler(result, device),
+            results,
         )
 
     # Without data where that is enough, since the tensors may be large.

@@ -27,7 +27,11 @@ class Difference:
     error: float
 
     def __str__(self) -> str:
-        return self.op + (f" in module '{self.module}'" if self.module else "") + (f" at {self.source}" if self.source else "")
+        return (
+            self.op
+            + (f" in module '{self.module}'" if self.module else "")
+            + (f" at {self.source}" if self.source else "")
+        )
 
 
 @dataclass(frozen=True)
@@ -100,7 +104,9 @@ class _Recording(TorchFunctionMode):
         if function in self._DROPOUTS:
             return args[0]
         if function is functional.scaled_dot_product_attention:
-            args, kwargs = (args, (kwargs or {}) | {"dropout_p": 0.0}) if len(args) < 5 else ((*args[:4], 0.0, *args[5:]), kwargs)
+            args, kwargs = (
+                (args, (kwargs or {}) | {"dropout_p": 0.0}) if len(args) < 5 else ((*args[:4], 0.0, *args[5:]), kwargs)
+            )
         results = function(*args, **(kwargs or {}))
         name = getattr(function, "__name__", "an op").strip("_")
         # Neither an attribute nor memory that was never written is a result.
@@ -115,7 +121,7 @@ class _Recording(TorchFunctionMode):
         call = call._replace(repetition=self._counts[call])
         self.values[call] = result.detach().clone()
         if result.grad_fn is not None:
-            result.register_hook(lambda gradient: self._keep_gradient(call, gradient))  # type: ignore[no-untyped-call]
+            result.register_hook(lambda gradient: self._keep_gradient(call, gradient))
 
     def _keep_gradient(self, call: _Call, gradient: Tensor | None) -> None:
         if gradient is not None:

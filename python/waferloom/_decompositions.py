@@ -1,26 +1,26 @@
 """Ops without a lowering in C++, written in terms of those that have one. Nearly all are PyTorch's own formulas."""
 
+import functools
 import threading
 from collections.abc import Callable
 from typing import Any
 
 import torch
 import torch._decomp
+from torch import Tensor
 from torch._ops import OpOverload
+from torch.utils._pytree import tree_map_only
 
-from waferloom import _C
+from waferloom import _C, _formulas
 from waferloom.errors import UnsupportedError
 
-aten = torch.ops.aten
-
 # The registrations last as long as this does.
-_library = torch.library.Library("aten", "IMPL")  # type: ignore[no-untyped-call]
-_own: dict[OpOverload, Callable[..., Any]] = {}
+_library = torch.library.Library("aten", "IMPL")
 
 
 class _InProgress(threading.local):
     def __init__(self) -> None:
-        self.ops: set[OpOverload] = set()
+        self.calls: set[tuple[OpOverload, str]] = set()
 
 
 _in_progress = _InProgress()
@@ -28,24 +28,33 @@ _in_progress = _InProgress()
 
 def register() -> None:
     lowered = set(_C.lowered_ops())
-    for op, formula in (torch._decomp.decomposition_table | _own).items():
-        if not isinstance(op, OpOverload) or op.namespace != "aten" or not torch._C._dispatch_has_kernel(op.name()):
-            continue
-        if {op._opname, op._opname.removesuffix("_")} & lowered or op.is_view:
-            continue
-        kernels = ("PrivateUse1", "CompositeImplicitAutograd", "CompositeExplicitAutograd")
-        if op in _own or not any(torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), key) for key in kernels):
-            _library.impl(op, _as_kernel(op, formula), "PrivateUse1")  # type: ignore[no-untyped-call]
+    for op, formula in torch._decomp.decomposition_table.items():
+        if isinstance(op, OpOverload) and op not in _formulas.FORMULAS and _lacks_a_kernel(op, lowered):
+            _library.impl(op, _as_kernel(op, formula), "PrivateUse1")
+    for op, formula in _formulas.FORMULAS.items():
+        _library.impl(op, _as_kernel(op, formula), "PrivateUse1")
+    for op, formula in _formulas.DIFFERENTIATED.items():
+        _library.impl(op, formula, "AutogradPrivateUse1")
+
+
+def _lacks_a_kernel(op: Any, lowered: set[str]) -> bool:
+    if op.namespace != "aten" or op.is_view or {op._opname, op._opname.removesuffix("_")} & lowered:
+        return False
+    # The table also has TorchScript's ops, which the dispatcher does not know.
+    keys = ("PrivateUse1", "CompositeImplicitAutograd", "CompositeExplicitAutograd")
+    has_kernel = functools.partial(torch._C._dispatch_has_kernel_for_dispatch_key, op.name())
+    return torch._C._dispatch_has_kernel(op.name()) and not any(map(has_kernel, keys))
 
 
 def _as_kernel(op: OpOverload, formula: Callable[..., Any]) -> Callable[..., Any]:
     name = op._schema.name
 
     def kernel(*args: Any, **kwargs: Any) -> Any:
-        # Some formulas only check their arguments, and come back to the op itself.
-        if op in _in_progress.ops:
+        # Some formulas only check their arguments, and come back to the op with the same ones.
+        call = op, repr(tree_map_only(Tensor, lambda tensor: tensor.shape, args))
+        if call in _in_progress.calls:
             _C.refuse_op(name)
-        _in_progress.ops.add(op)
+        _in_progress.calls.add(call)
         try:
             return formula(*args, **kwargs)
         except UnsupportedError as error:
@@ -53,6 +62,6 @@ def _as_kernel(op: OpOverload, formula: Callable[..., Any]) -> Callable[..., Any
                 raise
             raise UnsupportedError(f"{name} is made of other ops, and {error}") from None
         finally:
-            _in_progress.ops.discard(op)
+            _in_progress.calls.discard(call)
 
     return kernel

@@ -17,6 +17,8 @@ LIBRARY_FOLDERS = [f"{Path(file).parent}{os.sep}" for file in (torch.__file__, _
 
 def register() -> None:
     _C.register_device([*LIBRARY_FOLDERS, contextlib.__file__, "<frozen"])
+    # Autograd has no thread for a device that is registered after its first backward pass, so csx uses the caller's.
+    torch.autograd.set_multithreading_enabled(False)
     torch._register_device_module("csx", _device_module)
     torch._tensor_str._tensor_str = _printing_from_host(torch._tensor_str._tensor_str)
     register_optimizer_step_pre_hook(_before_update)
@@ -51,7 +53,11 @@ def _before_update(optimizer: torch.optim.Optimizer, _args: object, _kwargs: obj
         for weight in weights:
             state = optimizer.state.get(weight, {})
             for slot, value in state.items():
-                if torch.is_tensor(value) and value.is_cpu and (value.dim() > 0 or weight.dim() == 0 and slot != "step"):
+                if (
+                    torch.is_tensor(value)
+                    and value.is_cpu
+                    and (value.dim() > 0 or weight.dim() == 0 and slot != "step")
+                ):
                     state[slot] = value.to(weight.device)
 
     _C.outside_step(move_state)

@@ -16,11 +16,11 @@ from waferloom._check import TRACED_STEPS
 from waferloom._objective import Loss
 from waferloom.config import BaseConfig, ModelConfig, registry
 from waferloom.config._base import annotation_of, before_reading
+from waferloom.config._sections import PRECISION_KEYS
 from waferloom.errors import Error, InvalidInputError, UnsupportedError
 from waferloom.pytorch import Backend
 from waferloom.trainer import Trainer
-from waferloom.trainer._trainer import _with_length
-from waferloom.trainer.callbacks import BuiltInCallback, Callback
+from waferloom.trainer.callbacks import TrainingLoop
 
 type DataFunction = Callable[..., Iterable[Any]]
 
@@ -34,7 +34,6 @@ def main(
     *,
     config_class: type[BaseConfig] | None = None,
     loss: Loss | None = None,
-    callbacks: Sequence[Callback] = (),
     argv: Sequence[str] | None = None,
 ) -> None:
     """Does what the command line says, and exits with the command's status unless that is 0.
@@ -50,7 +49,7 @@ def main(
     for each in [flags] if flags else _WHOLE_SEQUENCE:
         if not flags:
             print(f"==> {script.name} {' '.join(each)}", flush=True)
-        command = _Command(model_fn, train_data_fn, eval_data_fn, config_class, loss, callbacks)
+        command = _Command(model_fn, train_data_fn, eval_data_fn, config_class, loss)
         if status := command.run(script.name, default + each):
             raise SystemExit(status)
 
@@ -65,27 +64,27 @@ class _Command:
         eval_data_fn: DataFunction | None,
         config_class: type[BaseConfig] | None,
         loss: Loss | None,
-        callbacks: Sequence[Callback],
     ) -> None:
         self._model_fn = model_fn
-        self._data_fns = {"train_dataloader": train_data_fn, "val_dataloader": eval_data_fn, "val_dataloaders": eval_data_fn}
+        self._data_fns = {
+            "train_dataloader": train_data_fn,
+            "val_dataloader": eval_data_fn,
+            "val_dataloaders": eval_data_fn,
+        }
         self._config_class = config_class
         self._loss = loss
-        self._callbacks = callbacks
         self._params: Any = None
         self._model_config: ModelConfig | None = None
         self._models: list[Callable[[], nn.Module]] = []
-        self._loaders: list[tuple[Callable[[], Iterable[Any]], bool]] = []
+        self._loaders: list[Callable[[], _C.DataLoader]] = []
         self._trainer = Trainer.__new__(Trainer)
         self._stack = contextlib.ExitStack()
 
     def run(self, program: str, flags: list[str]) -> int:
         try:
-            if built_in := [each for each in self._callbacks if isinstance(each, BuiltInCallback)]:
-                raise InvalidInputError(f"{built_in[0].name} is built in, so it goes into the file's `callbacks`")
-            if self._model_fn is None and (self._callbacks or self._loss):
-                raise InvalidInputError("callbacks and a loss need a model_fn; waferloom.models has the built-in ones")
-            self._trainer._connect(Backend("CPU"), self._callbacks, [])
+            if self._model_fn is None and self._loss is not None:
+                raise InvalidInputError("a built-in model has its own loss, so `loss=` needs a model_fn")
+            self._trainer._connect(Backend("CPU"), [], [])
             with self._stack:
                 return _C.run_command(self, program, flags)
         except Error as error:
@@ -139,8 +138,10 @@ class _Command:
             for key, function in self._data_fns.items():
                 section = trainer.find(command)
                 if function is not None and (loaders := section and section.find(key)):
-                    adapted = [self._adapt_loader(function, each, key) for each in loaders.items()]
-                    root = root.with_entry(["trainer", command, key], loaders.list_of(adapted) if loaders.is_list() else adapted[0])
+                    adapted = [self._adapt_loader(function, each, key, init.find("loop")) for each in loaders.items()]
+                    root = root.with_entry(
+                        ["trainer", command, key], loaders.list_of(adapted) if loaders.is_list() else adapted[0]
+                    )
         return root
 
     def _adapt_model(self, section: _C.Value) -> _C.Value:
@@ -160,15 +161,21 @@ class _Command:
         with before_reading():
             return None if kind is None else kind.from_value(section)
 
-    def _adapt_loader(self, function: DataFunction, section: _C.Value, key: str) -> _C.Value:
-        self._loaders.append((self._bound(function, section, None, "data_processor"), key == "train_dataloader"))
+    def _adapt_loader(self, function: DataFunction, section: _C.Value, key: str, loop: _C.Value | None) -> _C.Value:
+        make, trainer = self._bound(function, section, None, "data_processor"), self._trainer
+
+        def build() -> _C.DataLoader:
+            trainer.loop = TrainingLoop(**{key: value.plain() for key, value in (loop.entries() if loop else [])})
+            return trainer._for_training(make()) if key == "train_dataloader" else trainer._for_validation(make())
+
+        self._loaders.append(build)
         return section.replaced_by({"data_processor": "python", "batch_size": 1, "number": len(self._loaders) - 1})
 
     def _bound(self, function: Callable[..., Any], section: _C.Value, config: ModelConfig | None, tag: str) -> Any:
         """The function with its arguments. `tag` is a key that it need not take."""
         parameters = inspect.signature(function).parameters
         keys = config.to_dict() if config else {key: value.plain() for key, value in section.entries()}
-        keys = {key: value for key, value in keys.items() if key in parameters or key not in (tag, *_PRECISION_KEYS)}
+        keys = {key: value for key, value in keys.items() if key in parameters or key not in (tag, *PRECISION_KEYS)}
         first = next(iter(parameters), None)
         if first == "params" and first not in keys:
             return functools.partial(function, self._params)
@@ -180,19 +187,18 @@ class _Command:
     def plan_run(self, is_csx: bool, validate_only: bool, compile_only: bool) -> tuple[object, int]:
         if self._model_fn is None:
             return None, 1
-        backend = Backend("CSX" if is_csx else "CPU", validate_only=validate_only or None, compile_only=compile_only or None)
+        backend = Backend(
+            "CSX" if is_csx else "CPU", validate_only=validate_only or None, compile_only=compile_only or None
+        )
         self._trainer.backend = backend
         return self._trainer._bridge, TRACED_STEPS if validate_only else 1
 
     def build_loader(self, number: int) -> _C.DataLoader:
-        make, trains = self._loaders[number]
-        loader = make()
-        return self._trainer._stream(loader if trains else _with_length(loader, self._trainer.loop)).to_native()
+        return self._loaders[number]()
 
     def build_model(self, number: int, device: torch.device, seed: int) -> _C.Model:
         trainer = self._trainer
         trainer.backend.make_current()
-        trainer._bridge.call("pre_setup")
         native = trainer._adopt(self._models[number], self._loss, device)
         if trainer.backend.validate_only:
             self._stack.enter_context(trainer._bridge.check.watching())
@@ -200,7 +206,6 @@ class _Command:
 
 
 _LEGACY_SECTIONS = ("train_input", "eval_input", "model", "optimizer", "runconfig", "sparsity")
-_PRECISION_KEYS = ("mixed_precision", "fp16_type", "use_bfloat16")
 
 
 def _overlaid(section: _C.Value, keys: Any) -> _C.Value:
@@ -209,12 +214,17 @@ def _overlaid(section: _C.Value, keys: Any) -> _C.Value:
         return section if section.plain() == keys else section.replaced_by(keys)
     typed = dict(section.entries())
     return section.mapping_of(
-        [(key, _overlaid(typed[key], value) if key in typed else section.replaced_by(value)) for key, value in keys.items()]
+        [
+            (key, _overlaid(typed[key], value) if key in typed else section.replaced_by(value))
+            for key, value in keys.items()
+        ]
     )
 
 
 def _require_arguments(parameters: Any, keys: dict[str, Any], section: _C.Value) -> None:
-    named = {name: each for name, each in parameters.items() if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)}
+    named = {
+        name: each for name, each in parameters.items() if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+    }
     takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
     typed = dict(section.entries())
     lines = []
@@ -225,6 +235,8 @@ def _require_arguments(parameters: Any, keys: dict[str, Any], section: _C.Value)
             lines.append(str(error))
     missing = [name for name, each in named.items() if each.default is each.empty and name not in keys]
     # A misspelt key is one mistake.
-    lines += [f"{section.place()}: '{name}' is missing" for name in missing if not any(f"'{name}'" in line for line in lines)]
+    lines += [
+        f"{section.place()}: '{name}' is missing" for name in missing if not any(f"'{name}'" in line for line in lines)
+    ]
     if lines:
         raise InvalidInputError("\n".join(lines))

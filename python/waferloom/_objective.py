@@ -25,6 +25,8 @@ class Objective:
         self._loss = loss() if isinstance(loss, type) else loss
         #: For a batch that is a pair. Unknown until the model has been tried.
         self._takes: Literal["batch", "input"] | None = None
+        if all(type(module).forward.__module__.startswith("torch.") for module in model.modules()):
+            self._takes = "input"
 
     def __call__(self, batch: Any, before_call: BeforeCall = lambda args, kwargs: None) -> Outputs:
         def call(*given: Any, **kwargs: Any) -> Any:
@@ -103,7 +105,12 @@ def _takes_one_by_one(parameters: Mapping[str, inspect.Parameter], count: int) -
     positional = [each for each in parameters.values() if each.kind <= each.POSITIONAL_OR_KEYWORD]
     if not 1 < count <= len(positional):
         return False
-    return positional[1].default is inspect.Parameter.empty or positional[1].name in ("labels", "target", "targets", "y")
+    return positional[1].default is inspect.Parameter.empty or positional[1].name in (
+        "labels",
+        "target",
+        "targets",
+        "y",
+    )
 
 
 def _default_loss(output: object, target: object) -> Loss:
@@ -117,7 +124,9 @@ def _default_loss(output: object, target: object) -> Loss:
 def _squared_error(output: Tensor, target: Tensor) -> Tensor:
     # Broadcasting would give a plausible, wrong loss.
     if output.squeeze().shape != target.squeeze().shape:
-        raise InvalidInputError(f"the output is {list(output.shape)}, and the target {list(target.shape)}; give `loss=`")
+        raise InvalidInputError(
+            f"the output is {list(output.shape)}, and the target {list(target.shape)}; give `loss=`"
+        )
     return functional.mse_loss(output.float(), target.reshape(output.shape).float())
 
 

@@ -54,7 +54,9 @@ def step_closure[**P](function: Callable[P, object]) -> Callable[P, None]:
         others = [None if isinstance(leaf, Tensor) else leaf for leaf in leaves]
 
         def call(values: Tensors) -> None:
-            host_args, host_kwargs = tree_unflatten([values.get(str(i), leaf) for i, leaf in enumerate(others)], structure)
+            host_args, host_kwargs = tree_unflatten(
+                [values.get(str(i), leaf) for i, leaf in enumerate(others)], structure
+            )
             function(*host_args, **host_kwargs)
 
         if present.defer is not None:

@@ -76,7 +76,9 @@ def _container(type_name: str) -> type[nn.Module]:
     return type(type_name, (_Container,), {})
 
 
-def _rebuilt(kind: type[BuiltInModel], keys: Any, state: dict[str, Tensor], frozen: list[str], training: bool) -> nn.Module:
+def _rebuilt(
+    kind: type[BuiltInModel], keys: Any, state: dict[str, Tensor], frozen: list[str], training: bool
+) -> nn.Module:
     model = kind.__new__(kind)
     with torch.random.fork_rng(devices=[]), next(iter(state.values())).device:
         BuiltInModel.__init__(model, keys)

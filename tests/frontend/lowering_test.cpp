@@ -82,6 +82,40 @@ std::vector<OpCase> opCases() {
     const Tensor earlierKeys = at::ones({4, 4}, x.options().dtype(at::kBool)).tril(-1);
     return at::scaled_dot_product_attention(heads, y.view({1, 1, 4, 6}), heads, earlierKeys);
   });
+  cases.emplace_back("reshapes_across_dimensions", [](const Tensor& x, const Tensor& y) {
+    return x.softmax(1).view({6, 4}).softmax(1) * y.sum(0).view({2, 3}).flatten().slice(0, 1, 5);
+  });
+  cases.emplace_back("writes_to_slices", [](const Tensor& x, const Tensor& y) {
+    Tensor changed = x * 2;
+    changed.slice(1, 1, 4).mul_(y.slice(1, 0, 3));
+    changed.diagonal().copy_(y.sum(1));
+    return changed;
+  });
+  cases.emplace_back("convolutions", [](const Tensor& x, const Tensor& y) {
+    const Tensor response = at::conv2d(x.view({1, 2, 3, 4}), y.view({3, 2, 2, 2}), {}, /*stride=*/1, /*padding=*/1);
+    return at::conv_transpose1d(response.sum(2), y.view({3, 4, 2}), {}, /*stride=*/2);
+  });
+  cases.emplace_back("a_convolution_whose_dimensions_are_all_cut", [](const Tensor& x, const Tensor& y) {
+    const Tensor images = (x.view({4, 1, 6, 1}) * y.view({1, 4, 1, 6})).slice(2, 0, 5).slice(3, 0, 5);
+    const Tensor weights = x.slice(1, 0, 4).view({4, 4, 1, 1}) * y.slice(0, 0, 2).slice(1, 0, 2);
+    return at::conv2d(images, weights).view({2, 2, 2, 2, 2, 2, 4}).sum({0, 2, 4});
+  });
+  cases.emplace_back("pools_and_upsampling", [](const Tensor& x, const Tensor& y) {
+    const Tensor pooled =
+        at::max_pool2d(x.view({1, 1, 4, 6}), 2) * at::adaptive_avg_pool2d(y.view({1, 1, 4, 6}), {2, 3});
+    return at::upsample_bilinear2d(at::reflection_pad2d(pooled, {1, 1, 1, 0}), {5, 7}, /*align_corners=*/false);
+  });
+  cases.emplace_back("batch_norm", [](const Tensor& x, const Tensor& y) {
+    return at::batch_norm(x, y.mean(0), y.sum(0), {}, {}, /*training=*/true, 0.1, 1e-5, /*cudnn_enabled=*/false);
+  });
+  cases.emplace_back("orders_scans_and_scatters", [](const Tensor& x, const Tensor& y) {
+    const auto [largest, places] = x.topk(3, 1);
+    return y.cumsum(1).scatter(1, places, largest) + std::get<0>(x.sort(0));
+  });
+  cases.emplace_back("integers", [](const Tensor& x, const Tensor& y) {
+    const Tensor whole = (x * 100).to(at::kLong);
+    return y * (whole.slice(1, 1).sum(1, true).floor_divide(7) + whole.amax(0) % 5) / 100;
+  });
   return cases;
 }
 

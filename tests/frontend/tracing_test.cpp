@@ -3,6 +3,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "frontend/device.h"
 #include "frontend/scope.h"
 #include "tests/helpers/formula_model.h"
 
@@ -71,18 +72,22 @@ TEST(Tracing, WhatCannotGoOnTheWaferIsNamedWithItsModule) {
     return [&folder, task = taskOf(function)] { train(recipeFor(task, kPlainSgd), task, onCsx(folder), 1); };
   };
   const auto isRefused = [](const std::string& text) { return failsWith(Status::Unsupported, text); };
-  EXPECT_THAT(training([](const at::Tensor& x) { return x.cumsum(0); }),
-              isRefused("aten::cumsum in module 'block.inner' cannot go on the wafer: it has no lowering"));
+  EXPECT_THAT(training([](const at::Tensor& x) { return x.lgamma(); }),
+              isRefused("aten::lgamma in module 'block.inner' cannot go on the wafer: it has no lowering"));
   EXPECT_THAT(training([](const at::Tensor& x) { return x * x.sum().item<float>(); }), isRefused("has no value"));
-  EXPECT_THAT(training([](const at::Tensor& x) { return (x * 2).slice(1, 0, 3).zero_(); }),
-              isRefused("writes to a slice"));
-  EXPECT_THAT(training([](const at::Tensor& x) { return x.flatten().as_strided({3, 3}, {1, 1}) * 2; }),
-              isRefused("has no lowering"));
-  EXPECT_THAT(training([](const at::Tensor& x) { return x * x.to(at::kLong).select(0, 1); }),
-              isRefused("part of an integer tensor"));
+  EXPECT_THAT(training([](const at::Tensor& x) { return x.masked_select(x > 0); }), isRefused("depends on the data"));
+  EXPECT_THAT(training([](const at::Tensor& x) { return (x * 2).as_strided({3, 3}, {1, 1}).zero_(); }),
+              isRefused("may overlap"));
   EXPECT_THAT(training([](const at::Tensor& x) { return x.to(at::kDouble); }), isRefused("no Double"));
-  EXPECT_THAT(training([](const at::Tensor& x) { return x.view({6, 4}).softmax(1); }), isRefused("cuts across"));
-  EXPECT_THAT(training([](const at::Tensor& x) { return x.mm(x.new_zeros({6, 0})); }), isRefused("2^53 elements"));
+}
+
+TEST(Tracing, OutsideAStepReadingAValueRunsWhatIsPending) {
+  const at::Tensor host = at::arange(6).view({2, 3});
+  const at::Tensor x = host.to(csx::device());
+  const at::Tensor doubled = x.t() * 2;
+  x.select(1, 0).fill_(9);
+  EXPECT_TRUE(doubled.cpu().equal(host.t() * 2));
+  EXPECT_EQ(x.sum().item<int64_t>(), 9 + 1 + 2 + 9 + 4 + 5);
 }
 
 TEST(Tracing, StateThatIsGivenNewStorageIsRefusedRatherThanFrozen) {

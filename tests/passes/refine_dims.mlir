@@ -18,3 +18,13 @@ func.func @regrouping_uses_common_factors(%x: tensor<2x6xf32>) -> tensor<4x3xf32
   %y = graph.reshape %x : tensor<2x6xf32> -> tensor<4x3xf32>
   return %y : tensor<4x3xf32>
 }
+
+// 4x6 and 6x4 have no common factors, so one lookup joins the dimensions and another splits them.
+// CHECK-LABEL: func @crossing_reshape
+// CHECK: graph.lookup "ab,ab->c" dim 2 {{.*}} -> tensor<24xf32>
+// CHECK: graph.lookup "ab,c->ab" dim 2 {{.*}} -> tensor<6x4xf32>
+// CHECK-NOT: graph.reshape
+func.func @crossing_reshape(%x: tensor<4x6xf32>) -> tensor<6x4xf32> {
+  %y = graph.reshape %x : tensor<4x6xf32> -> tensor<6x4xf32>
+  return %y : tensor<6x4xf32>
+}

@@ -4,7 +4,6 @@ import subprocess
 import sys
 
 import torch
-
 import waferloom
 from waferloom.trainer.callbacks import Callback
 
@@ -17,13 +16,15 @@ def line_of(function, text):
 
 
 def run_python(*arguments, status=0, cwd=None):
-    result = subprocess.run([sys.executable, "-B", *map(os.fspath, arguments)], capture_output=True, text=True, cwd=cwd)
+    result = subprocess.run(
+        [sys.executable, "-B", *map(os.fspath, arguments)], capture_output=True, text=True, cwd=cwd, check=False
+    )
     assert result.returncode == status, result.stdout + result.stderr
     return result.stdout + result.stderr
 
 
 def assert_close(actual, expected, tolerance=1e-5):
-    on_host = lambda value: value.detach().cpu() if torch.is_tensor(value) else value  # noqa: E731
+    on_host = lambda value: value.detach().cpu() if torch.is_tensor(value) else value
     actual, expected = torch.utils._pytree.tree_map(on_host, (actual, expected))
     torch.testing.assert_close(actual, expected, rtol=tolerance, atol=tolerance)
 

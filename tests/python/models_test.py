@@ -8,11 +8,10 @@ import pytest
 import torch
 import torchvision
 import transformers
-from helpers import assert_close, fit, run_python
-from torch import nn
-
 import waferloom
 import waferloom.pytorch as cstorch
+from helpers import assert_close, fit, run_python
+from torch import nn
 
 STEPS = 5
 VOCABULARY = 61
@@ -75,14 +74,26 @@ MODELS = {
     "gpt2": (gpt2, text),
     "gpt2 without a mask": (gpt2, lambda: text(pads=False)),
     "llama": (
-        lambda: transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=VOCABULARY, num_key_value_heads=2, **SIZES)),
+        lambda: transformers.LlamaForCausalLM(
+            transformers.LlamaConfig(vocab_size=VOCABULARY, num_key_value_heads=2, **SIZES)
+        ),
         text,
     ),
-    "bert": (lambda: transformers.BertForMaskedLM(transformers.BertConfig(vocab_size=VOCABULARY, **SIZES, **NO_DROPOUT)), text),
+    "bert": (
+        lambda: transformers.BertForMaskedLM(transformers.BertConfig(vocab_size=VOCABULARY, **SIZES, **NO_DROPOUT)),
+        text,
+    ),
     "t5": (
         lambda: transformers.T5ForConditionalGeneration(
             transformers.T5Config(
-                vocab_size=VOCABULARY, d_model=24, d_kv=5, d_ff=37, num_layers=2, num_heads=3, dropout_rate=0, decoder_start_token_id=0
+                vocab_size=VOCABULARY,
+                d_model=24,
+                d_kv=5,
+                d_ff=37,
+                num_layers=2,
+                num_heads=3,
+                dropout_rate=0,
+                decoder_start_token_id=0,
             )
         ),
         text,
@@ -117,7 +128,9 @@ def train(model, make_optimizer, batches, device):
     losses, gradients = [], None
     for batch in batches:
         losses.append(step(batch).item())
-        gradients = gradients or {name: each.grad.cpu() for name, each in model.named_parameters() if each.grad is not None}
+        gradients = gradients or {
+            name: each.grad.cpu() for name, each in model.named_parameters() if each.grad is not None
+        }
     return losses, gradients, model.state_dict()
 
 
@@ -168,6 +181,19 @@ def test_outside_a_traced_step_transformers_reads_no_value_either():
         optimizer.zero_grad()
         assert loss.item() == pytest.approx(expected_loss, abs=1e-4)
     assert waferloom.compile_count() - compiles <= 2
+
+
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU, nn.RNN])
+def test_recurrent_layers_match_cpu(kind):
+    class Recurrent(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layer = kind(3, 4, bidirectional=True, batch_first=True)
+
+        def forward(self, rows):
+            return {"loss": self.layer(rows)[0].sin().sum()}
+
+    assert_matches_cpu(Recurrent(), OPTIMIZERS["sgd"], [{"rows": torch.randn(2, 3, 3)} for _ in range(2)])
 
 
 def test_resnet18_is_as_close_as_pytorch_is_to_itself():

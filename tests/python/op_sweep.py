@@ -12,15 +12,15 @@ import subprocess
 import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import torch
+import waferloom
+import waferloom.pytorch as cstorch
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
-
-import waferloom
-import waferloom.pytorch as cstorch
 
 PAGE = Path(__file__).parents[2] / "docs" / "ops.md"
 GRID = "5x3"
@@ -41,7 +41,7 @@ class NotingChance(TorchDispatchMode):
         return op(*args, **(kwargs or {}))
 
 
-def mirrored(value, device):
+def mirrored(value, device, real_type):
     """With the same strides and offset. The clone makes it an activation, so that ops on it run on the grid."""
     if isinstance(value, torch.device) or (isinstance(value, str) and value == "cpu"):
         return device
@@ -50,21 +50,26 @@ def mirrored(value, device):
     if value.layout != torch.strided:
         raise waferloom.UnsupportedError("sparse tensors")
     storage = torch.empty(0, dtype=value.dtype).set_(value.untyped_storage())
-    whole = storage.to(device).clone()
     if value.is_contiguous() and value.numel() == storage.numel():
-        whole = storage.view(value.shape).to(device).clone()
+        storage = storage.view(value.shape)
+    whole = storage.to(device, real_type if value.dtype == torch.float32 else value.dtype).clone()
     view = whole.as_strided(value.shape, value.stride(), value.storage_offset() if value.numel() else 0)
     return view.detach().requires_grad_(value.requires_grad)
 
 
-def results_on(device, entry, sample):
+def results_on(device, entry, sample, real_type=torch.float32):
     """The outputs, and then the gradients of an uneven weighting of them."""
-    sizes = lambda value: isinstance(value, torch.Size)  # noqa: E731
-    given = tree_map(lambda value: mirrored(value, device), (sample.input, sample.args, sample.kwargs), is_leaf=sizes)
+    first, args, kwargs = tree_map(
+        lambda value: mirrored(value, device, real_type),
+        (sample.input, sample.args, sample.kwargs),
+        is_leaf=lambda value: isinstance(value, torch.Size),
+    )
     if entry.name == "tensor_split":  # PyTorch wants these indices on the host.
-        given = (given[0], sample.args, sample.kwargs)
-    leaves = [leaf for leaf in tree_leaves(given) if isinstance(leaf, torch.Tensor) and leaf.requires_grad]
-    output = entry(given[0], *given[1], **given[2])
+        args = sample.args
+    leaves = [leaf for leaf in tree_leaves((first, args, kwargs)) if getattr(leaf, "requires_grad", False)]
+    output = entry(first, *args, **kwargs)
+    if entry.name in ("topk", "kthvalue") and not first.is_floating_point():
+        output = output.values, named_by(output.indices, first, *args[1:2], **kwargs)
     outputs = [leaf.clone() if isinstance(leaf, torch.Tensor) else leaf for leaf in tree_leaves(output)]
     varying = [leaf for leaf in tree_leaves(sample.output_process_fn_grad(output)) if getattr(leaf, "requires_grad", 0)]
     if not varying or not leaves:
@@ -73,21 +78,30 @@ def results_on(device, entry, sample):
     return [*outputs, *torch.autograd.grad(varying, leaves, weights, allow_unused=True, materialize_grads=True)]
 
 
-def require_same(actual, expected, compares_values):
+def named_by(indices, tensor, dim=-1, **_):
+    """Integers have ties, and which of those the CPU picks is arbitrary."""
+    return tensor.gather(dim, indices if indices.dim() == tensor.dim() else indices.unsqueeze(dim))
+
+
+def require_same(actual, expected, compares_values, more_exact):
+    """A value may also match float64's, where the CPU's float32 is mostly rounding error."""
     if len(actual) != len(expected):
         raise WrongError(f"{len(actual)} results in place of {len(expected)}")
     for number, (got, wanted) in enumerate(zip(actual, expected, strict=True)):
-        got = got.detach().cpu() if isinstance(got, torch.Tensor) else got
-        try:
-            if not isinstance(wanted, torch.Tensor):
-                torch.testing.assert_close(got, wanted)
-            elif not compares_values or not wanted.is_floating_point():
-                torch.testing.assert_close(got if compares_values else got.new_zeros(got.shape), wanted if compares_values else wanted.new_zeros(wanted.shape))
-            else:
-                largest = float(wanted.detach().nan_to_num(0, 0, 0).abs().max()) if wanted.numel() else 0
-                torch.testing.assert_close(got, wanted.detach(), rtol=1e-4, atol=1e-5 * max(1, largest), equal_nan=True)
-        except AssertionError as error:
-            raise WrongError(f"result {number}: {' '.join(str(error).split())}") from None
+        got, wanted = torch.as_tensor(got).detach().cpu(), torch.as_tensor(wanted).detach()
+        if (got.shape, got.dtype) != (wanted.shape, wanted.dtype):
+            raise WrongError(f"result {number} is {got.dtype} {got.shape}, not {wanted.dtype} {wanted.shape}")
+        if not compares_values or is_close(got, wanted):
+            continue
+        if wanted.dtype != torch.float32 or not is_close(got, more_exact()[number].detach().float()):
+            raise WrongError(f"result {number} is up to {(got.double() - wanted.double()).abs().max():.3g} off")
+
+
+def is_close(got, wanted):
+    if not wanted.is_floating_point() or wanted.numel() == 0:
+        return got.equal(wanted)
+    largest = float(wanted.nan_to_num(0, 0, 0).abs().max())
+    return got.allclose(wanted, rtol=1e-4, atol=1e-5 * max(1, largest), equal_nan=True)
 
 
 def has_no_elements(sample):
@@ -97,7 +111,9 @@ def has_no_elements(sample):
 
 def samples_of(entry, dtype):
     torch.manual_seed(0)
-    differentiates = entry.supports_autograd and dtype in entry.supported_backward_dtypes("cpu") and dtype.is_floating_point
+    differentiates = (
+        entry.supports_autograd and dtype in entry.supported_backward_dtypes("cpu") and dtype.is_floating_point
+    )
     return entry.sample_inputs("cpu", dtype, requires_grad=differentiates)
 
 
@@ -121,21 +137,23 @@ def verdict_on(name, dtype, most_samples=None):
             expected = results_on("cpu", entry, sample)
         except waferloom.UnsupportedError as error:
             return f"refused: {error}"
-        except Exception:
-            continue  # The CPU cannot do it either.
         compares_values = not chance.draws and "empty" not in name
         try:
             actual = results_on("csx", entry, sample)
-            require_same(actual, expected, compares_values)
+            require_same(actual, expected, compares_values, partial(results_on, "cpu", entry, sample, torch.float64))
         except NotImplementedError as error:
-            op = re.findall(r"aten::\w+", str(error))
+            op = (
+                ["float64 or complex"]
+                if re.search("but no (Double|Complex)", str(error))
+                else re.findall(r"aten::\w+", str(error))
+            )
             if not op:
                 return f"wrong: sample {number} is refused without a name: {error}"
             refusal = refusal or (None if has_no_elements(sample) else f"refused: {op[0]}")
             if refusal and not seen:
                 break
             continue
-        except Exception as error:
+        except Exception as error:  # noqa: BLE001  Any other failure is a verdict too.
             return f"wrong: sample {number}: {type(error).__name__}: {error} for {sample.summary()}"
         is_on_device = any(isinstance(result, torch.Tensor) and not result.is_cpu for result in actual)
         seen.add("host" if not is_on_device else "pass" if compares_values else "random")
@@ -151,9 +169,7 @@ def prepare():
 def serve(names):
     prepare()
     for name in names:
-        row = json.dumps({label: verdict_on(name, dtype) for label, dtype in TYPES.items()})
-        print(row, flush=True)
-        open("/tmp/sweep.live", "a").write(f"{name}: {row}\n")
+        print(json.dumps({label: verdict_on(name, dtype) for label, dtype in TYPES.items()}), flush=True)
 
 
 def sweep(names):
@@ -162,7 +178,9 @@ def sweep(names):
     def work(share):
         verdicts = {}
         while left := share[len(verdicts) :]:
-            worker = subprocess.run([sys.executable, __file__, "--serve", *left], capture_output=True, text=True)
+            worker = subprocess.run(
+                [sys.executable, __file__, "--serve", *left], capture_output=True, text=True, check=False
+            )
             lines = [line for line in worker.stdout.splitlines() if line.startswith("{")]
             verdicts |= dict(zip(left, map(json.loads, lines), strict=False))
             if len(lines) < len(left):
@@ -177,14 +195,24 @@ def sweep(names):
 
 
 def faults_in(verdicts):
-    return [f"{name} {label}: {text}" for name, row in verdicts.items() for label, text in row.items() if text.startswith("wrong")]
+    return [
+        f"{name} {label}: {text}"
+        for name, row in verdicts.items()
+        for label, text in row.items()
+        if text.startswith("wrong")
+    ]
 
 
 def page_of(verdicts):
     def cell(verdict):
-        return {"pass": "yes", "random": "random", "absent": "", "host": ""}.get(verdict) or re.sub(r"refused: (aten::)?(.*)", r"no: `\2`", verdict) if verdict not in ("absent", "host") else ""
+        words = {"pass": "yes", "random": "random", "absent": "", "host": ""}
+        return words.get(verdict, re.sub(r"refused: (aten::)?(.*)", r"no: `\2`", verdict))
 
-    rows = {name: row for name, row in sorted(verdicts.items(), key=lambda item: item[0].lower()) if any(map(cell, row.values()))}
+    rows = {
+        name: row
+        for name, row in sorted(verdicts.items(), key=lambda item: item[0].lower())
+        if any(map(cell, row.values()))
+    }
     counts = {label: sum(row[label] == "pass" for row in rows.values()) for label in TYPES}
     refused = sum(row["float32"].startswith("refused") for row in rows.values())
     lines = [
@@ -196,9 +224,9 @@ def page_of(verdicts):
         "",
         "| Cell | Means |",
         "|---|---|",
-        "| yes | Every sample that has elements matches, with its gradients: within 1e-4 of the value, plus 1e-5 of the tensor's largest or of 1 |",
+        "| yes | Every sample that has elements matches, with its gradients: within 1e-4 of the value, plus 1e-5 of the tensor's largest or of 1. So does one that matches the CPU's float64 |",
         "| random | It runs, and gives the CPU's shapes and types. The values are random or unset, and are not compared |",
-        "| no | At least one sample, or its gradient, is refused with the name of this op |",
+        "| no | At least one sample, or its gradient, is refused for this op or type |",
         "| empty | The CPU lacks the type too, or the entry leaves no tensor on the device |",
         "",
         "[The Python guide](python.md#ops) says what some of them cost.",

@@ -18,15 +18,14 @@ def main() -> None:
 
     # Importing them counts too.
     import torch
-    from transformers import LlamaConfig, LlamaForCausalLM
-
     import waferloom
     import waferloom.pytorch as cstorch
+    from transformers import LlamaConfig, LlamaForCausalLM
 
     backend = cstorch.backend("CSX", compile_only=True)
     config = LlamaConfig.from_dict({"num_hidden_layers": arguments.layers, "max_position_embeddings": arguments.length})
     with backend.device:
-        model = LlamaForCausalLM(config)  # type: ignore[no-untyped-call]
+        model = LlamaForCausalLM(config)
     ids = torch.zeros(arguments.batch, arguments.length, dtype=torch.long)
     waferloom.Trainer(
         backend=backend,

@@ -253,7 +253,8 @@ class CsxBackend final : public Backend {
   }
 
   void trace(csx::Graph& graph, const std::string& program, const Tensors& example, const Body& body) {
-    graph.record(program, [&](csx::EntryPoint& entry) { signatures_[program] = traceInto(entry, program, example, body); });
+    graph.record(program,
+                 [&](csx::EntryPoint& entry) { signatures_[program] = traceInto(entry, program, example, body); });
   }
 
   /// Only the first trace is compiled, so what later ones would do differently never happens.

@@ -132,7 +132,8 @@ std::vector<RateGroup> Optimizer::scaledGroups(const Model& model) const {
 
 std::vector<ParameterGroup> Optimizer::completeGivenGroups(const Model& model) const {
   std::map<const c10::TensorImpl*, std::string> names;
-  for (const auto& [parameter, decays] : trainablesOf(model)) names[parameter.value.unsafeGetTensorImpl()] = parameter.name;
+  for (const auto& [parameter, decays] : trainablesOf(model))
+    names[parameter.value.unsafeGetTensorImpl()] = parameter.name;
   std::vector<ParameterGroup> groups = givenGroups_.value();
   for (ParameterGroup& group : groups) {
     std::erase_if(group.parameters, [](const Parameter& parameter) { return !parameter.value.requires_grad(); });

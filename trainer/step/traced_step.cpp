@@ -44,7 +44,8 @@ std::unique_ptr<SimulatedWafer> TracedStep::prepare(const csx::Work& work, const
   const auto first = std::ranges::find_if(batch, [](const at::Tensor& tensor) { return tensor.dim() > 0; });
   CompileJob job = options_.jobFor(name, first == batch.end() ? 1 : first->size(0), work.hasBackward());
   job.step.precision = work.precision();
-  if (first != batch.end() && first->dim() == 2 && !first->is_floating_point()) job.step.tokensPerSample = first->size(1);
+  if (first != batch.end() && first->dim() == 2 && !first->is_floating_point())
+    job.step.tokensPerSample = first->size(1);
 
   auto wafer = std::make_unique<SimulatedWafer>(options_.engine, options_.compile.wafer);
   if (options_.goal == Goal::Validate) {

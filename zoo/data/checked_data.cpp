@@ -18,7 +18,8 @@ class BatchCheck {
   BatchCheck(const SampleSource& source, std::span<const int64_t> samples) : source_(source), samples_(samples) {}
 
   at::Tensor conform(const Input& input, const at::Tensor& given) {
-    if (input.kind == Input::Kind::AsGiven) return given.to(given.is_floating_point() ? at::kFloat : at::kLong).contiguous();
+    if (input.kind == Input::Kind::AsGiven)
+      return given.to(given.is_floating_point() ? at::kFloat : at::kLong).contiguous();
     const at::Tensor shaped = withShapeOf(input, given);
     if (input.kind == Input::Kind::Reals) {
       at::Tensor reals = shaped.to(at::kFloat).contiguous();

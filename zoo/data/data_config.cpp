@@ -35,7 +35,8 @@ Inputs DataConfig::ownInputs() const {
   Inputs inputs;
   for (const std::string& name : gives()) inputs.push_back({name, Input::Kind::AsGiven, {Extent()}});
   if (inputs.empty())
-    place().unsupported("this data_processor goes by the inputs of a built-in model; give main a train_data_fn instead");
+    place().unsupported(
+        "this data_processor goes by the inputs of a built-in model; give main a train_data_fn instead");
   return inputs;
 }
 

@@ -96,7 +96,8 @@ struct MnistConfig : DataConfig {
 
   Keys gives() const override { return {"inputs", "labels"}; }
   Inputs ownInputs() const override {
-    return {{"inputs", Input::Kind::Reals, {{1}, {kMnistSide}, {kMnistSide}}}, {"labels", Input::Kind::Ids, {}, Limit{kMnistClasses, "the count of digits"}}};
+    return {{"inputs", Input::Kind::Reals, {{1}, {kMnistSide}, {kMnistSide}}},
+            {"labels", Input::Kind::Ids, {}, Limit{kMnistClasses, "the count of digits"}}};
   }
   Keys missingPaths() const override {
     if (isFake || findIdx("-images-idx3-ubyte")) return {};

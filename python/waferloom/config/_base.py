@@ -138,7 +138,11 @@ class BaseConfig(metaclass=_Checked):
         docs: dict[str, str] = {}
         for base in reversed(cls.__mro__):
             own = vars(base).get("__dataclass_fields__", {})
-            docs |= {name: field.metadata["doc"] for name, field in own.items() if "doc" in field.metadata and name not in docs}
+            docs |= {
+                name: field.metadata["doc"]
+                for name, field in own.items()
+                if "doc" in field.metadata and name not in docs
+            }
             docs |= _docstrings_in(base) if issubclass(base, BaseConfig) else {}
         return {name: docs.get(name, "") for name in _fields_of(cls)}
 
@@ -207,7 +211,9 @@ def _checked(cls: Any, name: str, value: Any, mistakes: list[Mistake]) -> Any:
             expected = constraint
             value = _types.conform(value, constraint)
         elif constraint is not None and value is not None and not _holds(constraint, value):
-            mistakes.append(((name,), f"{value!r} breaks its constraint, {getattr(constraint, '__name__', constraint)}"))
+            mistakes.append(
+                ((name,), f"{value!r} breaks its constraint, {getattr(constraint, '__name__', constraint)}")
+            )
     except _types.MismatchError:
         mistakes.append(((name,), f"expected {_types.describe(expected)}, found {value!r}"))
     except ConfigError as error:

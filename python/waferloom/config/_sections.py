@@ -1,8 +1,7 @@
 """The sections of a file in Model Zoo's older layout, which is the one that its config classes describe."""
 
-import dataclasses
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -11,7 +10,7 @@ from waferloom.config._base import BaseConfig, config_field, required
 
 _PLAIN_TYPES = {"integer": int, "number": float, "boolean": bool}
 #: In the older layout they stand with the model, and say how it is trained.
-_PRECISION_KEYS = ("mixed_precision", "fp16_type", "use_bfloat16")
+PRECISION_KEYS = ("mixed_precision", "fp16_type", "use_bfloat16")
 
 
 class _Section(BaseConfig):
@@ -27,19 +26,25 @@ class _Section(BaseConfig):
         def __getattr__(self, name: str) -> Any: ...
 
 
-def _with_fields(name: str, base: type, keys: Mapping[str, Mapping[str, Any]], **namespace: Any) -> Any:
-    """A dataclass with a field for each key, from its JSON Schema."""
+def _with_fields[Kind: type](keys: Mapping[str, Mapping[str, Any]]) -> Callable[[Kind], Kind]:
+    """Makes a class a dataclass with a field for each key, from that key's JSON Schema."""
 
-    def field(key: str, schema: Mapping[str, Any]) -> tuple[str, Any, Any]:
-        has_synonym = "x-same-as" in schema or any(other.get("x-same-as") == key for other in keys.values())
-        usual = None if "x-same-as" in schema else schema.get("default")
-        default = required if schema.get("x-default") == "required" and not has_synonym else usual
-        plain = _PLAIN_TYPES.get(str(schema.get("anyOf", [schema])[0].get("type")))
-        metadata = {"doc": schema.get("description", ""), "built_in_default": usual}
-        return key, plain | None if plain else Any, config_field(default, metadata=metadata)
+    def add_fields(kind: Kind) -> Kind:
+        for key, schema in keys.items():
+            has_synonym = "x-same-as" in schema or any(other.get("x-same-as") == key for other in keys.values())
+            usual = None if "x-same-as" in schema else schema.get("default")
+            default = required if schema.get("x-default") == "required" and not has_synonym else usual
+            plain = _PLAIN_TYPES.get(str(schema.get("anyOf", [schema])[0].get("type")))
+            kind.__annotations__[key] = plain | None if plain else Any
+            setattr(
+                kind,
+                key,
+                config_field(default, metadata={"doc": schema.get("description", ""), "built_in_default": usual}),
+            )
+        dataclass(kind, kw_only=True)
+        return kind
 
-    fields = [field(key, schema) for key, schema in keys.items()]
-    return dataclasses.make_dataclass(name, fields, bases=(base,), namespace=namespace, kw_only=True, module=__name__)
+    return add_fields
 
 
 def _keys_of_all(kind: str, more: Iterable[str] = ()) -> dict[str, dict[str, Any]]:
@@ -55,29 +60,13 @@ def _run_keys() -> dict[str, dict[str, Any]]:
     init = _schemas.schemas()["init"]["properties"]
     sections = (init[name]["anyOf"][0]["properties"] for name in ("backend", "checkpoint", "logging", "loop"))
     known = functools.reduce(dict.__or__, sections, init)
-    return {key: {"description": known.get(key, {}).get("description", "")} for key in _schemas.schemas()["legacy_run_keys"]}
+    return {
+        key: {"description": known.get(key, {}).get("description", "")} for key in _schemas.schemas()["legacy_run_keys"]
+    }
 
 
-_MODEL_KEYS = {"name": {"description": "Of the model"}} | {key: {} for key in _PRECISION_KEYS}
-_DATA_KEYS = _keys_of_all("data") | {
-    "data_processor": {"description": "What reads the data", "x-default": "required"},
-    "micro_batch_size": {"description": "The samples on a wafer at once"},
-}
-_OPTIMIZER_KEYS = _keys_of_all("optimizers", _schemas.schemas()["legacy_optimizer_keys"]) | {
-    "optimizer_type": {"description": "Such as AdamW", "x-default": "required"}
-}
-
-if TYPE_CHECKING:
-    _ModelFields = _DataFields = _OptimizerFields = _RunFields = _SparsityFields = _Section
-else:
-    _ModelFields = _with_fields("ModelFields", _Section, _MODEL_KEYS)
-    _DataFields = _with_fields("DataFields", _Section, _DATA_KEYS)
-    _OptimizerFields = _with_fields("OptimizerFields", _Section, _OPTIMIZER_KEYS)
-    _RunFields = _with_fields("RunFields", _Section, _run_keys())
-    _SparsityFields = _with_fields("SparsityFields", _Section, _schemas.schemas()["sparsity"]["properties"] | {"add_summaries": {}})
-
-
-class ModelConfig(_ModelFields):
+@_with_fields({"name": {"description": "Of the model"}, **{key: {} for key in PRECISION_KEYS}})
+class ModelConfig(_Section):
     """`model:`. Subclass it for a model of your own."""
 
     kind = "model"
@@ -86,7 +75,7 @@ class ModelConfig(_ModelFields):
 
     def model_keys(self) -> dict[str, Any]:
         """The keys for that model."""
-        keys = {key: value for key, value in self.built_in_keys().items() if key not in _PRECISION_KEYS}
+        keys = {key: value for key, value in self.built_in_keys().items() if key not in PRECISION_KEYS}
         return keys | {"name": self.built_in_name}
 
     def check_built_in_keys(self) -> None:
@@ -94,7 +83,11 @@ class ModelConfig(_ModelFields):
             _C.check(self.kind, _C.Value(self.model_keys(), type(self).__name__))
 
 
-class DataConfig(_DataFields):
+@_with_fields(
+    _keys_of_all("data", ["micro_batch_size"])
+    | {"data_processor": {"description": "What reads the data", "x-default": "required"}}
+)
+class DataConfig(_Section):
     """`train_input:` or `eval_input:`. A subclass may name a `data_processor` of its own."""
 
     kind = "data"
@@ -105,19 +98,25 @@ class DataConfig(_DataFields):
             _C.check(self.kind, _C.Value(keys, type(self).__name__))
 
 
-class OptimizerConfig(_OptimizerFields):
+@_with_fields(
+    _keys_of_all("optimizers", _schemas.schemas()["legacy_optimizer_keys"])
+    | {"optimizer_type": {"description": "Such as AdamW", "x-default": "required"}}
+)
+class OptimizerConfig(_Section):
     """`optimizer:`, with the schedule as its `learning_rate`."""
 
     kind = "optimizer"
 
 
-class RunConfig(_RunFields):
+@_with_fields(_run_keys())
+class RunConfig(_Section):
     """`runconfig:`."""
 
     kind = "runconfig"
 
 
-class SparsityConfig(_SparsityFields):
+@_with_fields(_schemas.schemas()["sparsity"]["properties"] | {"add_summaries": {}})
+class SparsityConfig(_Section):
     """`sparsity:`, for one algorithm."""
 
     kind = "sparsity"
@@ -133,22 +132,18 @@ def model_config_for(name: str) -> type[ModelConfig]:
     if name not in _schemas.names_of("models"):
         _C.check("model", _C.Value({"name": name}, "model_config_for"))
     title = "".join(word.title() for word in name.replace("-", "_").split("_"))
-    made: type[ModelConfig] = _with_fields(f"{title}ModelConfig", ModelConfig, _schemas.keys_of("models", name), built_in_name=name)
-    return made
+    kind = type(f"{title}ModelConfig", (ModelConfig,), {"built_in_name": name, "__module__": __name__})
+    return _with_fields(_schemas.keys_of("models", name))(kind)
 
 
-if TYPE_CHECKING:
-    _Gpt2Fields = _BertFields = ModelConfig
-else:
-    _Gpt2Fields, _BertFields = model_config_for("gpt2"), model_config_for("bert")
+@_with_fields(_schemas.keys_of("models", "gpt2"))
+class GPT2ModelConfig(ModelConfig):
+    built_in_name = "gpt2"
 
 
-class GPT2ModelConfig(_Gpt2Fields):
-    """The keys of `gpt2`."""
-
-
-class BertModelConfig(_BertFields):
-    """The keys of `bert`."""
+@_with_fields(_schemas.keys_of("models", "bert"))
+class BertModelConfig(ModelConfig):
+    built_in_name = "bert"
 
 
 @dataclass(kw_only=True)

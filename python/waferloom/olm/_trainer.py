@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from waferloom import _batches, _C, pytorch, trainer
+from waferloom import _C, _batches, pytorch, trainer
 from waferloom.errors import InvalidInputError
 from waferloom.olm._parts import CrossEntropyLoss, TrainerCallback, WarmupCosine
 from waferloom.trainer.callbacks import Callback, Checkpoint, MixedPrecision, TrainingLoop
@@ -52,7 +52,9 @@ class Trainer:
         backend = pytorch.Backend(str(device))
         self._backend = pytorch.backend() if backend.is_csx and pytorch.use_cs() else backend
         self.model = model.to(backend.device)
-        self.optimizer = _built(optimizer, model, learning_rate, weight_decay) if isinstance(optimizer, type) else optimizer
+        self.optimizer = (
+            _built(optimizer, model, learning_rate, weight_decay) if isinstance(optimizer, type) else optimizer
+        )
         self.dataloader = dataloader
         self.device = device
         self.context_length = context_length
@@ -132,7 +134,9 @@ class Trainer:
             optimizer=self.optimizer,
             schedulers=self.scheduler,
             precision=MixedPrecision(self.use_amp, max_gradient_norm=self.grad_clip_norm),
-            loop=TrainingLoop(num_steps=_batches.ENDLESS // self.grad_accum_steps, grad_accum_steps=self.grad_accum_steps),
+            loop=TrainingLoop(
+                num_steps=_batches.ENDLESS // self.grad_accum_steps, grad_accum_steps=self.grad_accum_steps
+            ),
             checkpoint=Checkpoint(autoload_last_checkpoint=False),
             callbacks=[progress],
             seed=int(torch.randint(2**31, (), device="cpu")),
@@ -206,7 +210,9 @@ class _Progress(Callback):
         if self.epoch.has_closed_step:
             self._owner.call("on_step_begin", self._owner.global_step)
 
-    def on_train_batch_end(self, trainer: trainer.Trainer, model: nn.Module, outputs: Any, batch: Any, batch_idx: int) -> None:
+    def on_train_batch_end(
+        self, trainer: trainer.Trainer, model: nn.Module, outputs: Any, batch: Any, batch_idx: int
+    ) -> None:
         if not self.epoch.has_closed_step:
             return
         owner = self._owner
@@ -223,7 +229,12 @@ class _Progress(Callback):
     def _print(self, loss: float) -> None:
         owner = self._owner
         rate = self._step_tokens / (time.time() - (owner.step_start_time or 0))
-        figures = [f"{loss:.4f}", f"{math.exp(min(loss, 20)):.2f}", f"{rate:.0f}", f"{owner.optimizer.param_groups[0]['lr']:.2e}"]
+        figures = [
+            f"{loss:.4f}",
+            f"{math.exp(min(loss, 20)):.2f}",
+            f"{rate:.0f}",
+            f"{owner.optimizer.param_groups[0]['lr']:.2e}",
+        ]
         print(_row([owner.current_epoch + 1, owner.global_step, *figures]), flush=True)
 
 

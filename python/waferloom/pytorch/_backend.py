@@ -17,7 +17,9 @@ class Backend:
     def __init__(self, backend_type: str, artifact_dir: str | os.PathLike[str] | None = None, **keys: Any) -> None:
         self.artifact_dir = artifact_dir
         self.keys = {"backend_type": str(backend_type).upper().removesuffix(":0")} | {
-            key: dict(value) if isinstance(value, Mapping) else value for key, value in keys.items() if value is not None
+            key: dict(value) if isinstance(value, Mapping) else value
+            for key, value in keys.items()
+            if value is not None
         }
         self.is_csx = self.keys["backend_type"] == "CSX"
         self.is_cpu = not self.is_csx

@@ -2,7 +2,8 @@
 
 import contextlib
 import functools
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -75,6 +76,19 @@ def checkpoint_closure[**P](function: Callable[P, object]) -> Callable[P, None]:
     return _steps.step_closure(if_due)
 
 
+@contextlib.contextmanager
+def _dropping_garbage() -> Iterator[None]:
+    """Each tensor that outlives a step is one of its results. That must not depend on when the collector happens to run."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+        gc.collect(generation=0)
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 class _Tracer:
     """What one traced function has compiled."""
 
@@ -90,9 +104,14 @@ class _Tracer:
         loop = loops[-1] if loops else Loop()
         native = self._native_for(backend, (loop if loops else None, [tensor.shape for tensor in batch]))
         results: list[Any] = []
+
+        def body() -> None:
+            with _dropping_garbage():
+                results.append(function(*args, **kwargs))
+
         _steps.present.has_lazy_optimizer = False
         with _steps.following_modules(), loop.check.watching() if backend.validate_only else contextlib.nullcontext():
-            difference = native(batch, lambda: results.append(function(*args, **kwargs)))
+            difference = native(batch, body)
         if difference and not _steps.present.has_lazy_optimizer:
             _C.warn(f"Python's state has changed: {difference}. This run follows it; a real system would not")
         if not loops:

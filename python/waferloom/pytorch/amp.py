@@ -152,7 +152,7 @@ def optimizer_step(
         raise InvalidInputError("give max_gradient_norm or max_gradient_value, not both")
     if any(limit is not None and limit <= 0 for limit in (max_gradient_norm, max_gradient_value)):
         raise InvalidInputError("the limit on gradients must be above 0")
-    grad_scaler.scale(loss).backward()  # type: ignore[no-untyped-call]
+    grad_scaler.scale(loss).backward()
     grad_scaler.unscale_(optimizer)
     if max_gradient_norm is not None:
         torch.nn.utils.clip_grad_norm_(_weights_of(optimizer), max_gradient_norm)

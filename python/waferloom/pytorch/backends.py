@@ -42,7 +42,11 @@ def _known() -> list[str]:
 
 def changed_flags() -> dict[str, Any]:
     """Those that the compiler reads."""
-    return {path: value for path, value in _values.items() if _DEFAULTS.get(path, value) != value and path != _OPTIMIZATION_LEVEL}
+    return {
+        path: value
+        for path, value in _values.items()
+        if _DEFAULTS.get(path, value) != value and path != _OPTIMIZATION_LEVEL
+    }
 
 
 csx = _Flags("csx")

@@ -87,7 +87,7 @@ class SparsityAlgorithm:
                 masked.dense_gradient = gradient.clone()
             return gradient.masked_fill(~masked.mask, 0)
 
-        weight.register_hook(on_arrival)  # type: ignore[no-untyped-call]
+        weight.register_hook(on_arrival)
         self._masked.append(masked)
 
     @torch.no_grad()

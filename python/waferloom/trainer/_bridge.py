@@ -10,6 +10,7 @@ from waferloom._check import PortingCheck
 from waferloom._objective import Objective, Outputs
 from waferloom._steps import Tensors
 from waferloom.pytorch.metrics import Metric
+from waferloom.trainer import _model
 from waferloom.trainer._hooks import Callback, State
 from waferloom.trainer._optimization import CompiledUpdate, HostUpdate
 
@@ -35,6 +36,7 @@ class Bridge:
         self._validations = 0
         self._batch: Any = None
         self._outputs: Outputs = {}
+        self._tensors_before: list[_model.Owned] = []
 
     @property
     def trainer(self) -> "Trainer":
@@ -180,11 +182,13 @@ class Bridge:
 
     def _start_step(self, hook: str, batch: Tensors) -> None:
         _steps.present.defer = self.native.after_step
+        self._tensors_before = _model.tensors_of(self.objective.model)
         self._batch = self.structures.rebuild(batch)
         self._call_with_model(hook, self._batch)
 
     def _end_step(self, hook: str, *args: Any) -> None:
         self._call_with_model(hook, *args)
+        _model.keep_in_place(self._tensors_before)
         _steps.present.defer = None
 
     def forward(self, _batch: Tensors) -> Outputs:
@@ -217,10 +221,15 @@ class Bridge:
         self._call_with_model("on_after_optimizer_zero_grad", self.trainer.optimizer)
 
     def on_before_scheduler_step(self, number: int) -> None:
-        self.around_scheduler("on_before_scheduler_step", self.trainer.schedulers[number])
+        self._around_compiled_scheduler("on_before_scheduler_step", number)
 
     def on_after_scheduler_step(self, number: int) -> None:
-        self.around_scheduler("on_after_scheduler_step", self.trainer.schedulers[number])
+        self._around_compiled_scheduler("on_after_scheduler_step", number)
+
+    def _around_compiled_scheduler(self, hook: str, number: int) -> None:
+        # Those of a config file have no Python side.
+        if self.trainer.schedulers:
+            self.around_scheduler(hook, self.trainer.schedulers[number])
 
     def around_scheduler(self, hook: str, scheduler: Any) -> None:
         self._call_with_model(hook, self.trainer.optimizer, scheduler)

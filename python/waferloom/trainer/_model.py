@@ -12,6 +12,9 @@ from waferloom.errors import InvalidInputError, UnsupportedError
 from waferloom.models import BuiltInModel
 from waferloom.pytorch.metrics import Metric
 
+#: A parameter or a buffer, with its module and its name there.
+type Owned = tuple[nn.Module, str, Tensor]
+
 
 def to_native(model: object, device: torch.device, forward: Callable[[Tensors], Outputs]) -> _C.Model:
     """Moves the module. The C++ model has its very tensors, so the module is trained in place."""
@@ -23,16 +26,15 @@ def to_native(model: object, device: torch.device, forward: Callable[[Tensors], 
     def call(batch: Tensors, is_training: bool) -> Tensors:
         if model.training != is_training:
             model.train(is_training)
-        before = _tensors_of(model)
         with _steps.following_modules():
             outputs = forward(batch)
-        _keep_in_place(before)
         return {name: value for name, value in outputs.items() if isinstance(value, Tensor)}
 
     native = _C.PythonModel(type(model).__name__, call)
     for path, module in model.named_modules(remove_duplicate=False):
         if path:
-            native.add_module(*path.rpartition(".")[::2], type(module).__name__)
+            parent, _, own_name = path.rpartition(".")
+            native.add_module(parent, own_name, type(module).__name__)
         for name, weight in module.named_parameters(recurse=False, remove_duplicate=False):
             native.add_tensor(path, name, weight, True)
         for name, buffer in module.named_buffers(recurse=False, remove_duplicate=False):
@@ -46,7 +48,7 @@ def to_native(model: object, device: torch.device, forward: Callable[[Tensors], 
     return native
 
 
-def _tensors_of(model: nn.Module) -> list[tuple[nn.Module, str, Tensor]]:
+def tensors_of(model: nn.Module) -> list[Owned]:
     return [
         (module, name, tensor)
         for module in model.modules()
@@ -56,21 +58,27 @@ def _tensors_of(model: nn.Module) -> list[tuple[nn.Module, str, Tensor]]:
 
 
 def _give_each_its_own_storage(model: nn.Module) -> None:
-    for module, name, tensor in _tensors_of(model):
+    for module, name, tensor in tensors_of(model):
         if nn.parameter.is_lazy(tensor):
-            raise InvalidInputError(f"'{name}' of a {type(module).__name__} has no shape yet; call the model once first")
+            raise InvalidInputError(
+                f"'{name}' of a {type(module).__name__} has no shape yet; call the model once first"
+            )
         if not tensor.is_contiguous() or tensor.untyped_storage().nbytes() != tensor.nbytes:
             tensor.data = tensor.detach().clone(memory_format=torch.contiguous_format)
 
 
-def _keep_in_place(before: list[tuple[nn.Module, str, Tensor]]) -> None:
-    """`self.average = ...` in a step gives a buffer a new tensor, which the trainer would neither keep nor save."""
+def keep_in_place(before: list[Owned]) -> None:
+    """`self.average = ...` in a step gives a buffer a new tensor, which the trainer would neither keep nor save.
+
+    Call it once the backward pass, which may need the old value, is over.
+    """
     for module, name, tensor in before:
         now = getattr(module, name, None)
         if now is tensor:
             continue
         if isinstance(tensor, nn.Parameter) or now is None or now.shape != tensor.shape:
-            raise UnsupportedError(f"the step replaces '{name}' of a {type(module).__name__}; change it in place instead")
-        # The backward pass may need the old value, so that is what it must keep.
-        tensor.data.copy_(now.detach())
+            raise UnsupportedError(
+                f"the step replaces '{name}' of a {type(module).__name__}; change it in place instead"
+            )
+        tensor.detach().copy_(now.detach())
         setattr(module, name, tensor)

@@ -97,11 +97,15 @@ class HostUpdate:
         if "optimizer" in state:
             stored = state["optimizer"]["param_groups"]
             if missing := {key for key in self._optimizer.defaults for group in stored if key not in group}:
-                raise InvalidInputError(f"the checkpoint is of another optimizer, without {', '.join(sorted(missing))}. {advice}")
+                raise InvalidInputError(
+                    f"the checkpoint is of another optimizer, without {', '.join(sorted(missing))}. {advice}"
+                )
             self._optimizer.load_state_dict(state["optimizer"])
         if "schedulers" in state and self._schedulers:
             if (count := len(state["schedulers"])) != len(self._schedulers):
-                raise InvalidInputError(f"the checkpoint has {count} scheduler(s), not {len(self._schedulers)}. {advice}")
+                raise InvalidInputError(
+                    f"the checkpoint has {count} scheduler(s), not {len(self._schedulers)}. {advice}"
+                )
             for scheduler, stored in zip(self._schedulers, state["schedulers"], strict=True):
                 scheduler.load_state_dict(stored)
 

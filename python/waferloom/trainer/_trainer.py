@@ -9,7 +9,7 @@ from typing import Any, SupportsFloat
 import torch
 from torch import nn
 
-from waferloom import _batches, _C, _steps
+from waferloom import _C, _batches, _steps
 from waferloom._check import TRACED_STEPS, PortingCheck
 from waferloom._objective import Loss, Objective
 from waferloom.errors import InvalidInputError
@@ -95,20 +95,19 @@ class Trainer:
         """Ctrl-C finishes the step, saves a checkpoint and raises KeyboardInterrupt."""
         if self.optimizer is None:
             raise InvalidInputError("training needs an optimizer, and there is none")
-        training = self._stream(train_dataloader)
-        counts_epochs = self.loop.num_epochs or not (self.loop.num_steps or self.loop.max_steps)
-        if training.length is None and counts_epochs and not self.loop.steps_per_epoch:
-            raise InvalidInputError("the loader has no length, so give the loop num_steps, max_steps or steps_per_epoch")
+        training = self._for_training(train_dataloader)
         loaders = _as_loaders(val_dataloader)
         with self._running(loaders, ckpt_path, train_dataloader):
-            self._native.fit(training.to_native(), [self._for_validation(each) for each in loaders], ckpt_path)
+            self._native.fit(training, [self._for_validation(each) for each in loaders], ckpt_path)
 
     def validate(self, val_dataloader: Loader, ckpt_path: CheckpointPath = ...) -> float:
         """Returns the mean of the batches' losses."""
         with self._running([val_dataloader], ckpt_path):
             return self._native.validate(self._for_validation(val_dataloader), ckpt_path)
 
-    def validate_all(self, val_dataloaders: Loader, ckpt_paths: CheckpointPath | Sequence[CheckpointPath] = ...) -> None:
+    def validate_all(
+        self, val_dataloaders: Loader, ckpt_paths: CheckpointPath | Sequence[CheckpointPath] = ...
+    ) -> None:
         """Each checkpoint on each loader. A file name may be a glob."""
         loaders = _as_loaders(val_dataloaders)
         paths: list[Any] = list(ckpt_paths) if isinstance(ckpt_paths, list | tuple) else [ckpt_paths]
@@ -126,7 +125,9 @@ class Trainer:
     def log_metrics(self, **metrics: SupportsFloat) -> None:
         """They reach the loggers on log steps. Inside a step they may be its tensors."""
         native, prefix = self._native, "".join(f"{scope}/" for scope in self._scopes)
-        log = _steps.step_closure(lambda values: native.log_metrics({prefix + key: float(values[key]) for key in values}))
+        log = _steps.step_closure(
+            lambda values: native.log_metrics({prefix + key: float(values[key]) for key in values})
+        )
         log(metrics)
 
     @contextlib.contextmanager
@@ -219,6 +220,15 @@ class Trainer:
     def _stream(self, loader: Loader) -> _batches.Stream:
         return _batches.Stream(loader, self._bridge.structures, self.seed, has_one_shape=self.backend.is_csx)
 
+    def _for_training(self, loader: Loader) -> _C.DataLoader:
+        training = self._stream(loader)
+        counts_epochs = self.loop.num_epochs or not (self.loop.num_steps or self.loop.max_steps)
+        if training.length is None and counts_epochs and not self.loop.steps_per_epoch:
+            raise InvalidInputError(
+                "the loader has no length, so give the loop num_steps, max_steps or steps_per_epoch"
+            )
+        return training.to_native()
+
     def _for_validation(self, loader: Loader) -> _C.DataLoader:
         """The same loader gives the same object, by which the trainer knows that its pass is compiled."""
         if id(loader) not in self._validation_loaders:
@@ -228,7 +238,11 @@ class Trainer:
     @contextlib.contextmanager
     def _running(self, val_dataloaders: list[Loader], ckpt_paths: Any, train_dataloader: Any = None) -> Iterator[None]:
         bridge = self._bridge
-        bridge.train_dataloader, bridge.val_dataloaders, bridge.ckpt_paths = train_dataloader, val_dataloaders, ckpt_paths
+        bridge.train_dataloader, bridge.val_dataloaders, bridge.ckpt_paths = (
+            train_dataloader,
+            val_dataloaders,
+            ckpt_paths,
+        )
         bridge.check = PortingCheck()
         self.backend.make_current()
         if self.backend.is_e2e_execution:

@@ -91,15 +91,15 @@ class BuiltInCallback(Callback):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         keys = _schemas.keys_of(self.kind, self.name)
-        if len(args) == 1 and isinstance(args[0], Mapping):
-            args, kwargs = (), dict(args[0]) | kwargs
+        if len(args) == 1 and isinstance(flags := args[0], Mapping):
+            args, kwargs = (), dict(flags) | kwargs
         if len(args) > len(keys):
             raise TypeError(f"{self.name} takes {', '.join(keys) or 'no arguments'}")
         self.arguments = dict(zip(keys, args, strict=False)) | kwargs
 
 
 @functools.cache
-def built_in(base: type[BuiltInCallback], name: str) -> type[BuiltInCallback]:
+def built_in(base: type[BuiltInCallback], name: str) -> type[Any]:
     if name not in (known := _schemas.names_of(base.kind)):
         raise AttributeError(f"{name} is none of the {base.kind}, which are {', '.join(known)}")
     return type(name, (base,), {"name": name, "__doc__": _schemas.summary_of(base.kind, name)})

@@ -15,5 +15,5 @@ class BuiltInLogger(BuiltInCallback, Logger):
     kind = "loggers"
 
 
-def __getattr__(name: str) -> type[BuiltInCallback]:
+def __getattr__(name: str) -> type[BuiltInLogger]:
     return built_in(BuiltInLogger, name)

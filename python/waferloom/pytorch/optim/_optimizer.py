@@ -14,7 +14,7 @@ class Optimizer(torch.optim.Optimizer):
     def __init__(self, params: Iterable[Any], defaults: dict[str, Any]) -> None:
         super().__init__(params, defaults)
         self._has_state = False
-        self.register_step_pre_hook(lambda optimizer, *_: optimizer.make_state())  # type: ignore[attr-defined]
+        self.register_step_pre_hook(lambda optimizer, *_: optimizer.make_state())
 
     def preinitialize(self) -> None:
         """Called once, before the first step."""
@@ -65,7 +65,7 @@ class BuiltInOptimizer(Optimizer):
 
     @torch.no_grad()
     def step(self, closure: Callable[[], float] | None = None) -> float | None:  # type: ignore[override]
-        with torch.enable_grad():  # type: ignore[no-untyped-call]
+        with torch.enable_grad():
             loss = None if closure is None else closure()
         _C.outside_step(self.preinitialize)
         for group in self.param_groups:

@@ -1,5 +1,6 @@
 """Loaders, and the executor whose loop feeds a traced step."""
 
+import functools
 import itertools
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -19,7 +20,7 @@ class DataLoader:
     def __init__(self, input_fn: Callable[..., Iterable[Any]], *args: Any, **kwargs: Any) -> None:
         if not callable(input_fn):
             raise InvalidInputError("this DataLoader takes a function that makes a loader, as in lambda: loader")
-        self._make = lambda: input_fn(*args, **kwargs)
+        self._make = functools.partial(input_fn, *args, **kwargs)
         self.dataloader: Any = self._make()
         self._is_used = False
 
@@ -138,7 +139,8 @@ class DataExecutor:
         _trace.loops.append(loop)
         try:
             steps = TRACED_STEPS if backend.validate_only else self.num_steps
-            for self.iteration, batch in enumerate(itertools.islice(self._cycle(), steps)):
+            for iteration, batch in enumerate(itertools.islice(self._cycle(), steps)):
+                self.iteration = iteration
                 tensors, _ = _batches.flatten(batch)
                 first = tensors if first is None else first
                 if backend.is_csx:
