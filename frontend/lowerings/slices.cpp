@@ -22,6 +22,24 @@ Expr lookUpAlong(const Expr& values, int dim, int64_t extent, const Expr& indice
                 move == Move::PutsAndAdds);
 }
 
+/// A run that is one of a few equal blocks, such as half of a head, needs no lookup. The blocks become a dimension, and
+/// selecting along that fuses with the kernels around it.
+struct Block {
+  static bool suits(const Run& run, int64_t extent) {
+    constexpr int64_t kMostBlocks = 4;
+    return run.step == 1 && run.count > 1 && extent % run.count == 0 && run.start % run.count == 0 &&
+           extent / run.count <= kMostBlocks;
+  }
+
+  Block(const Expr& tensor, int dim, const Run& run, int64_t extent)
+      : shape(replacing(tensor.shape(), dim, {extent / run.count, run.count})),
+        isChosen(equal(graph::positions(tensor.builder(), shape, dim),
+                       graph::integer(tensor.builder(), run.start / run.count))) {}
+
+  Shape shape;
+  Expr isChosen;
+};
+
 /// The subscripts of `take` and `put`. The indexed dimension has the last letter.
 struct Spread {
   Spread(int partRank, int dim, int indexRank)
@@ -46,11 +64,19 @@ Expr putAt(const Expr& part, int dim, const Expr& indices, const Dims& indexDims
 }
 
 Expr takeRun(const Expr& whole, int dim, const Run& run) {
-  return run.count == whole.shape()[dim] ? whole : takeAt(whole, dim, indicesOf(run, whole.builder()), {dim});
+  const int64_t extent = whole.shape()[dim];
+  if (run.count == extent) return whole;
+  if (!Block::suits(run, extent)) return takeAt(whole, dim, indicesOf(run, whole.builder()), {dim});
+  const Block block(whole, dim, run, extent);
+  return select(block.isChosen, whole.reshape(block.shape), 0).sum({dim});
 }
 
 Expr putRun(const Expr& part, int dim, const Run& run, int64_t extent) {
-  return run.count == extent ? part : lookUpAlong(part, dim, extent, indicesOf(run, part.builder()), {dim}, Move::Puts);
+  if (run.count == extent) return part;
+  if (!Block::suits(run, extent))
+    return lookUpAlong(part, dim, extent, indicesOf(run, part.builder()), {dim}, Move::Puts);
+  const Block block(part, dim, run, extent);
+  return select(block.isChosen, part.restore(block.shape, {dim}), 0).reshape(replacing(part.shape(), dim, {extent}));
 }
 
 Expr replaceRuns(const Expr& whole, const std::vector<Run>& runs, const Expr& part) {

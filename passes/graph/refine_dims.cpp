@@ -33,11 +33,16 @@ llvm::SmallVector<mlir::Value> tensorsOf(mlir::Operation* op) {
 struct CutDim {
   int letter = 0;
   Shape factors;
+  /// For each of the op's tensors, whether it is too finely cut to be moved.
+  std::vector<bool> stay = {false, false, false};
 };
+
+/// By op, the dimensions that earlier rounds have isolated.
+using Isolated = llvm::DenseMap<mlir::Operation*, Dims>;
 
 class DimRefiner {
  public:
-  explicit DimRefiner(mlir::func::FuncOp function) : function_(function) {}
+  DimRefiner(mlir::func::FuncOp function, Isolated& isolated) : function_(function), isolated_(isolated) {}
 
   /// If some reshapes stand in the way, it replaces those and returns false, so that it has to run again.
   bool run() {
@@ -109,7 +114,7 @@ class DimRefiner {
       if (!dim) dim = dimThatOverflowsRank(op);
       if (dim) toIsolate.emplace_back(op, *dim);
     }
-    for (const auto& [op, dim] : toIsolate) isolateDim(op, dim.letter, dim.factors);
+    for (const auto& [op, dim] : toIsolate) isolateDim(op, dim.letter, dim.factors, dim.stay);
     for (const auto& [reshape, dim] : crossing_) regroupByLookups(mlir::cast<graph::ReshapeOp>(reshape), dim);
     return !toIsolate.empty() || !crossing_.empty();
   }
@@ -125,24 +130,27 @@ class DimRefiner {
     return cuts.size() == 1 && reshaped.contains(&cuts) ? std::optional(CutDim{letter}) : std::nullopt;
   }
 
-  /// For an op with more factors than a kernel has dimensions: its most finely cut one, of those that can be moved.
+  /// For an op with more factors than a kernel has dimensions: its most finely cut one.
   std::optional<CutDim> dimThatOverflowsRank(graph::StructuredOp op) {
     const Einsum einsum = op.relation();
     std::vector<Shape> factors(einsum.rank());
-    Dims movable = allDims(factors.size());
+    std::vector<bool> stay;
     for (const auto [tensor, subscripts] : llvm::zip(tensorsOf(op), einsum.subscripts())) {
-      int64_t rank = 0;
+      size_t rank = 0;
       for (const auto [dim, letter] : llvm::enumerate(subscripts))
-        rank += std::ssize(factors[letter] = factorsOf(tensor, dim));
-      // The lookup that moves it has one dimension more.
-      if (rank >= kMaxRank) movable = without(movable, subscripts);
+        rank += (factors[letter] = factorsOf(tensor, dim)).size();
+      // The lookup that moved it would have one dimension more.
+      stay.push_back(rank >= kMaxRank);
     }
-    const auto countOf = [&](int letter) { return std::ssize(factors[letter]); };
-    int64_t rank = 0;
-    for (const Shape& each : factors) rank += std::ssize(each);
-    const auto finest = std::ranges::max_element(movable, {}, countOf);
-    if (rank <= kMaxRank || finest == movable.end() || countOf(*finest) < 2) return std::nullopt;
-    return CutDim{*finest, factors[*finest]};
+    size_t rank = 0;
+    for (const Shape& each : factors) rank += each.size();
+    // Moving only some of its tensors helps if the cuts come from those, as they do from a convolution's result.
+    if (rank <= kMaxRank || (llvm::is_contained(stay, true) && !mlir::isa<graph::ProductOp>(op))) return std::nullopt;
+    const Dims untried = without(allDims(factors.size()), isolated_[op]);
+    const auto finest = std::ranges::max_element(untried, {}, [&](int letter) { return factors[letter].size(); });
+    if (finest == untried.end() || factors[*finest].size() < 2) return std::nullopt;
+    isolated_[op].push_back(*finest);
+    return CutDim{*finest, factors[*finest], stay};
   }
 
   /// Calls `visit` with the cuts and the stride of each dimension.
@@ -187,7 +195,10 @@ class DimRefiner {
     int rank = 0;
     for (Dims& dims : factors)
       for (int& dim : dims) dim = rank++;
-    if (rank > kMaxRank) refuse(op, fmt::format("needs {} dimensions, and a kernel has at most {}", rank, kMaxRank));
+    if (rank > kMaxRank)
+      refuse(op, fmt::format("needs {} dimensions, counting each part into which a view splits one, and a kernel has "
+                             "at most {}. A batch of 1 needs one less",
+                             rank, kMaxRank));
 
     for (Dims& subscripts : llvm::concat<Dims>(einsum.inputs, einsum.outputs)) {
       Dims refined;
@@ -216,6 +227,7 @@ class DimRefiner {
   }
 
   mlir::func::FuncOp function_;
+  Isolated& isolated_;
   /// Every dimension of every tensor has a number; these are each tensor's first.
   llvm::DenseMap<mlir::Value, unsigned> firstDim_;
   llvm::IntEqClasses classes_;
@@ -230,8 +242,9 @@ class DimRefiner {
 }  // namespace
 
 void refineDims(mlir::ModuleOp module, const CompileOptions& /*options*/) {
+  Isolated isolated;
   for (const mlir::func::FuncOp function : module.getOps<mlir::func::FuncOp>())
-    for (bool isDone = false; !isDone;) isDone = DimRefiner(function).run();
+    for (bool isDone = false; !isDone;) isDone = DimRefiner(function, isolated).run();
 }
 
 }  // namespace waferloom

@@ -71,7 +71,7 @@ void regroupByLookups(graph::ReshapeOp reshape, int dim) {
   reshape.erase();
 }
 
-void isolateDim(graph::StructuredOp op, int letter, const Shape& factors) {
+void isolateDim(graph::StructuredOp op, int letter, const Shape& factors, const std::vector<bool>& stay) {
   const Einsum einsum = op.relation();
   const auto groupingOf = [&](mlir::Value tensor, int dim) {
     Grouping grouping = Grouping::around(graph::shapeOf(tensor), dim, dim + 1);
@@ -80,11 +80,12 @@ void isolateDim(graph::StructuredOp op, int letter, const Shape& factors) {
   };
   graph::Builder builder(op.getLoc(), op);
   for (const auto [input, subscripts] : llvm::zip(op->getOpOperands(), einsum.inputs))
-    if (const std::optional<int> dim = positionOf(subscripts, letter))
+    if (const std::optional<int> dim = positionOf(subscripts, letter); dim && !stay[input.getOperandNumber()])
       input.set(groupingOf(input.get(), *dim).join({builder, input.get()}).value());
   builder.setInsertionPointAfter(op);
   for (const auto [result, subscripts] : llvm::zip(op->getResults(), einsum.outputs))
-    if (const std::optional<int> dim = positionOf(subscripts, letter)) {
+    if (const std::optional<int> dim = positionOf(subscripts, letter);
+        dim && !stay[op->getNumOperands() + result.getResultNumber()]) {
       const llvm::SmallVector<mlir::OpOperand*> uses = llvm::to_vector(llvm::make_pointer_range(result.getUses()));
       const Expr joined(builder, result);
       const mlir::Value cut = groupingOf(result, *dim).split(joined).reshape(joined.shape()).value();

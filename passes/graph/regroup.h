@@ -9,7 +9,8 @@ namespace waferloom {
 /// Replaces a reshape by lookups for the dimensions around the input's dimension `dim`, and reshapes for the others.
 void regroupByLookups(graph::ReshapeOp reshape, int dim);
 
-/// Where reshapes cut one of an op's dimensions into `factors`, this gives the op copies in which it is whole.
-void isolateDim(graph::StructuredOp op, int letter, const Shape& factors);
+/// Where reshapes cut one of an op's dimensions into `factors`, this gives the op copies in which it is whole, of all
+/// its tensors but those that `stay`.
+void isolateDim(graph::StructuredOp op, int letter, const Shape& factors, const std::vector<bool>& stay);
 
 }  // namespace waferloom
