@@ -44,9 +44,8 @@ struct Cell {
 };
 using CellPtr = std::shared_ptr<Cell>;
 
-inline const CellPtr& cellOf(const at::Tensor& tensor) {
-  return *static_cast<const CellPtr*>(tensor.storage().data_ptr().get_context());
-}
+/// By the address alone, since pickling makes a second storage out of that.
+inline const CellPtr& cellOf(const at::Tensor& tensor) { return *static_cast<const CellPtr*>(tensor.storage().data()); }
 
 inline bool fillsItsStorage(const at::Tensor& tensor) {
   return tensor.is_non_overlapping_and_dense() && tensor.nbytes() == tensor.storage().nbytes();

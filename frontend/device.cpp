@@ -26,7 +26,7 @@ c10::Device onlyDevice() { return {kDeviceType, 0}; }
 
 class CellAllocator final : public c10::Allocator {
  public:
-  /// The address is never read. It is unique because libraries find tied weights by comparing data pointers.
+  /// The address is that of the cell. So it is unique, and libraries find tied weights by comparing data pointers.
   c10::DataPtr allocate(size_t /*bytes*/) override {
     auto* cell = new CellPtr(std::make_shared<Cell>());
     return {cell, cell, release, onlyDevice()};
@@ -110,6 +110,7 @@ at::Tensor& setStorage(at::Tensor& tensor, at::Storage storage, int64_t offset, 
 }
 
 at::Tensor copyFrom(const at::Tensor& source, const at::Tensor& destination, bool /*nonBlocking*/) {
+  TORCH_CHECK_NOT_IMPLEMENTED(!source.is_neg() && !destination.is_neg(), "csx has no lazily negated views");
   if (!destination.is_privateuseone()) return destination.copy_(readValues(source));
   recordCopy(source, destination);
   return destination;
@@ -149,6 +150,8 @@ class Registration {
     for (const char* name : {"_safe_softmax", "constant_pad_nd", "convolution", "convolution_backward", "embedding",
                              "index.Tensor", "native_layer_norm", "select_backward", "slice_backward"})
       aten_.impl(name, recorder());
+    // Resolving such a view takes a copy, which would come back here without end.
+    negated_.impl("_copy_from", torch::CppFunction::makeFallthrough());
     registerAutocastRules();
   }
 
@@ -160,6 +163,7 @@ class Registration {
   CellAllocator allocator_;
   torch::Library everything_{torch::Library::IMPL, "_", c10::DispatchKey::PrivateUse1, __FILE_NAME__, __LINE__};
   torch::Library aten_{torch::Library::IMPL, "aten", c10::DispatchKey::PrivateUse1, __FILE_NAME__, __LINE__};
+  torch::Library negated_{torch::Library::IMPL, "aten", c10::DispatchKey::Negative, __FILE_NAME__, __LINE__};
   torch::Library autograd_{torch::Library::IMPL, "aten", c10::DispatchKey::AutogradPrivateUse1, __FILE_NAME__,
                            __LINE__};
 };

@@ -18,7 +18,8 @@ namespace {
 
 std::string parameterModuleOf(c10::ArrayRef<c10::IValue> arguments) {
   for (const c10::IValue& argument : arguments)
-    if (argument.isTensor() && argument.toTensor().defined() && argument.toTensor().is_privateuseone())
+    if (argument.isTensor() && argument.toTensor().defined() && argument.toTensor().is_privateuseone() &&
+        argument.toTensor().numel() > 0)
       if (const std::string& module = cellOf(argument.toTensor())->module; !module.empty()) return module;
   return {};
 }
@@ -53,7 +54,7 @@ at::Tensor destinationOf(const c10::FunctionSchema& schema, size_t result, c10::
     const at::Tensor& tensor = arguments[i].toTensor();
     if (!tensor.is_privateuseone())
       fail(Status::Unsupported, "it writes a csx value into a host tensor; move that to csx first");
-    return formal.is_out() && tensor.numel() == 0 ? tensor.resize_(value.shape()) : tensor;
+    return formal.is_out() && tensor.sizes() != value.shape() ? tensor.resize_({0}).resize_(value.shape()) : tensor;
   }
   return at::empty(value.shape(), at::device(device()).dtype(resultType(schema, arguments, value.element())));
 }
@@ -67,6 +68,10 @@ at::Tensor destinationOf(const c10::FunctionSchema& schema, size_t result, c10::
   if (op.hasTag(at::Tag::data_dependent_output))
     fail(Status::Unsupported, "it gives Python a value. Compute that as a tensor, and read it in a step closure");
   refuseWithoutLowering();
+}
+
+bool isAllBytes(const at::Tensor& tensor) {
+  return tensor.scalar_type() == at::kByte && tensor.is_contiguous() && fillsItsStorage(tensor);
 }
 
 /// A tensor over the whole of another's storage, with the type that this was written in.
@@ -118,9 +123,9 @@ void recordCopy(const at::Tensor& source, const at::Tensor& destination) {
   if (destination.numel() == 0) return;
   if (!source.is_privateuseone()) {
     if (tryCopyFromHost(source, destination)) return;
-  } else if (const Cell& cell = *cellOf(source); source.scalar_type() == at::kByte && cell.type != at::kByte &&
-                                                 cell.holds != Cell::Holds::Nothing && fillsItsStorage(source) &&
-                                                 fillsItsStorage(destination) && destination.dtype() == at::kByte) {
+  } else if (const Cell& cell = *cellOf(source); isAllBytes(source) && isAllBytes(destination) &&
+                                                 source.sizes() == destination.sizes() && cell.type != at::kByte &&
+                                                 cell.holds != Cell::Holds::Nothing) {
     // This is how a storage is cloned, as by deepcopy.
     recordCopy(wholeStorageOf(source, cell), wholeStorageOf(destination, cell));
     return;

@@ -58,7 +58,12 @@ void Graph::record(const std::string& name, const std::function<void(EntryPoint&
 
 Outline Graph::outline(const std::string& name, const std::function<void(EntryPoint&)>& body) {
   Recorder recorder(*context_, name, Recorder::Purpose::EntryPoint, half_);
-  return Outline(splitAtGradients(*recordWith(recorder, body), {}).get());
+  const mlir::OwningOpRef<mlir::ModuleOp> traced = splitAtGradients(*recordWith(recorder, body), {});
+  std::map<std::string, size_t> fingerprints;
+  for (const auto& [constant, tensor] : recorder.hostInputs().constants)
+    fingerprints[constant] =
+        std::hash<std::string_view>()({static_cast<const char*>(tensor.data_ptr()), tensor.nbytes()});
+  return Outline(*traced, fingerprints);
 }
 
 void HostInputs::shareWith(ExternalMemory& memory, mlir::ModuleOp module, const std::string& entryPoint) const {

@@ -67,7 +67,7 @@ class Graph {
 
   /// Runs `body` once and adds all its csx ops, backward ones too, as an entry point. One recording runs at a time.
   void record(const std::string& name, const std::function<void(EntryPoint&)>& body);
-  /// Likewise, but the entry point is only outlined, to be compared with others.
+  /// Likewise, but the entry point is only outlined, with the values of its host tensors, to be compared with others.
   Outline outline(const std::string& name, const std::function<void(EntryPoint&)>& body);
 
   mlir::ModuleOp module() const;

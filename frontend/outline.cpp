@@ -4,18 +4,30 @@
 #include <mlir/IR/BuiltinOps.h>
 
 #include "ir/graph/location.h"
+#include "ir/graph/ops.h"
 #include "support/error.h"
 
 namespace waferloom::csx {
+namespace {
+
+std::string nameOf(mlir::BlockArgument argument) {
+  auto function = mlir::cast<mlir::func::FuncOp>(argument.getOwner()->getParentOp());
+  return function.getArgAttrOfType<mlir::StringAttr>(argument.getArgNumber(), graph::kNameAttr).str();
+}
+
+}  // namespace
 
 /// A context has one object for each name, type and attribute, so their addresses stand for them.
-Outline::Outline(mlir::ModuleOp graph) {
+Outline::Outline(mlir::ModuleOp graph, const std::map<std::string, size_t>& fingerprints) {
   const auto add = [&](const void* unique) { words_.push_back(reinterpret_cast<uintptr_t>(unique)); };
   // By first use, so that one more argument changes nothing before the op that reads it.
   llvm::DenseMap<mlir::Value, size_t> numbers;
   const auto addValue = [&](mlir::Value value) {
     words_.push_back(numbers.try_emplace(value, numbers.size()).first->second);
     add(value.getType().getAsOpaquePointer());
+    if (const auto argument = mlir::dyn_cast<mlir::BlockArgument>(value); argument && !fingerprints.empty())
+      if (const auto found = fingerprints.find(nameOf(argument)); found != fingerprints.end())
+        words_.push_back(found->second);
   };
   for (mlir::func::FuncOp function : graph.getOps<mlir::func::FuncOp>())
     for (mlir::Operation& op : function.getOps()) {
@@ -50,8 +62,8 @@ std::string Outline::differenceFrom(const Outline& earlier, int64_t earlierStep,
 void Outline::requireRepeats(const Outline& settled, int64_t step) const {
   if (const std::string difference = differenceFrom(settled, kSettledStep, step); !difference.empty())
     fail(Status::Unsupported,
-         "{}. A wafer repeats one graph, so Python state in a step, such as a counter, stands still. Keep it in a "
-         "buffer, and choose with torch.where",
+         "{}. A wafer repeats one graph, so what the host does in a step, such as counting or drawing random numbers, "
+         "stands still. Do that on the device, in a buffer, and choose with torch.where",
          difference);
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -20,7 +20,8 @@ class Outline {
   /// A step may differ from the first, which creates an optimizer's state. From then on it has to repeat itself.
   static constexpr int64_t kSettledStep = 2;
 
-  explicit Outline(mlir::ModuleOp graph);
+  /// `fingerprints` stand for the values of those arguments, by name, that count as a part of the graph.
+  explicit Outline(mlir::ModuleOp graph, const std::map<std::string, size_t>& fingerprints = {});
 
   /// Says where this, the graph of `step`, first differs from that of an earlier one. Empty if it does not.
   std::string differenceFrom(const Outline& earlier, int64_t earlierStep, int64_t step) const;

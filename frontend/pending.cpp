@@ -107,7 +107,7 @@ const at::Tensor& valueOf(Cell& cell) {
   const std::scoped_lock lock(deviceMutex());
   if (cell.producer) runOps(cell.producer);
   if (cell.holds == Cell::Holds::Nothing) return cell.room();
-  if (!cell.hostData.defined())
+  if (!cell.hostData.defined() || cell.holds == Cell::Holds::LostValue)
     fail(Status::InvalidInput, "a csx tensor {} has no value: {}", cell.shape,
          cell.holds == Cell::Holds::Value
              ? "its step is not run under compile_only or validate_only"

@@ -213,7 +213,7 @@ void Recorder::declareState(const std::string& name, const at::Tensor& tensor, c
   if (storedType(tensor.scalar_type()) == at::kDouble)
     fail(Status::Unsupported, "'{}' is float64, which the wafer lacks; convert it with .float()", name);
   Cell& cell = *cellOf(tensor);
-  if (const auto earlier = uses_.find(&cell);
+  if (const auto* earlier = uses_.find(&cell);
       earlier != uses_.end() && cell.stateName == earlier->second.name && !cell.stateName.empty())
     fail(Status::InvalidInput, "'{}' shares its storage with '{}'", name, cell.stateName);
   cell.stateName = name;

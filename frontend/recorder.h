@@ -49,6 +49,7 @@ class Recorder final : public Tape, public std::enable_shared_from_this<Recorder
   graph::Builder& builder() override { return builder_; }
   graph::Expr read(const at::Tensor& tensor) override;
   void write(const at::Tensor& tensor, const graph::Expr& value) override;
+  graph::Expr narrowed(const graph::Expr& value, at::ScalarType type) const override;
   graph::Expr number(double value) override;
   bool takesNumbersAsInputs() const override { return purpose_ == Purpose::Pending || isUpdating_; }
   graph::Expr freshRandomKey() override;
@@ -58,6 +59,7 @@ class Recorder final : public Tape, public std::enable_shared_from_this<Recorder
   ModulePaths& modules() { return modules_; }
   /// What follows is an optimizer's work: it reads no batch, and its numbers change from step to step.
   void beginUpdate() { isUpdating_ = true; }
+  bool isUpdating() const { return isUpdating_; }
   bool hasTouched(const CellPtr& cell) const { return uses_.contains(cell.get()); }
 
   graph::Expr batchArgument(const std::string& name, const at::Tensor& like);
@@ -88,7 +90,6 @@ class Recorder final : public Tape, public std::enable_shared_from_this<Recorder
   const std::string& nameOf(Use& use);
   /// Gives a cell that has no value in this recording its value on entry.
   void load(Use& use, bool isBatch);
-  graph::Expr narrowed(const graph::Expr& value, at::ScalarType type) const;
   graph::Expr addArgument(const std::string& name, const Shape& shape, ElementType element, bool isBatch = false);
   mlir::DictionaryAttr boundaryAttrs(const std::string& name, llvm::StringRef flag, bool hasFlag);
 

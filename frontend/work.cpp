@@ -29,11 +29,12 @@ Work::Work(Recorder& recorder)
       module_(splitAtGradients(*recorder.finish(), recorder.backwardOps()).release()),
       outline_(module()),
       inputs_(std::move(recorder.hostInputs())) {
+  const bool isStep = Recorder::ofStep() == &recorder || recorder.isUpdating();
   for (mlir::func::FuncOp function : module().getOps<mlir::func::FuncOp>())
     for (const std::string& name : boundaryNames(function.getResAttrsAttr()))
       if (const auto found = inputs_.cells.find(name); found != inputs_.cells.end())
-        if (const CellPtr& cell = found->second; !cell->hostData.defined() && !cell->producer)
-          newCells_.push_back(cell);
+        if (const CellPtr& cell = found->second; !isStep || (!cell->hostData.defined() && !cell->producer))
+          cellsAtStake_.push_back(cell);
 }
 
 Work::~Work() { module_->erase(); }
@@ -70,10 +71,7 @@ void Work::run(SimulatedWafer& wafer) const {
 }
 
 void Work::abandon() const {
-  for (const CellPtr& cell : newCells_) {
-    cell->hostData.reset();
-    cell->holds = Cell::Holds::LostValue;
-  }
+  for (const CellPtr& cell : cellsAtStake_) cell->holds = Cell::Holds::LostValue;
 }
 
 SimulatedWafer& LoadedGraphs::find(const Work& work, const std::function<std::unique_ptr<SimulatedWafer>()>& load) {

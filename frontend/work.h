@@ -30,7 +30,8 @@ class Work {
 
   /// `wafer` has the executable of a graph with this outline.
   void run(SimulatedWafer& wafer) const;
-  /// For work that will not run after all: its new tensors have no value.
+  /// For work that has failed. Its results have no value; but a step of training, which changes the weights last,
+  /// counts as not taken, and leaves those as they were.
   void abandon() const;
 
  private:
@@ -38,7 +39,7 @@ class Work {
   mlir::Operation* module_;
   Outline outline_;
   HostInputs inputs_;
-  std::vector<CellPtr> newCells_;
+  std::vector<CellPtr> cellsAtStake_;
 };
 
 /// The executables that were used last, each loaded on a wafer of its own.

@@ -106,7 +106,7 @@ FolderLock::FolderLock(const std::filesystem::path& folder) {
   const int descriptor = error ? -1 : open((folder / ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
   if (descriptor < 0)
     fail(Status::RunFailed, "cannot write {}: {}", folder.string(), (error ? error : lastSystemError()).message());
-  descriptor_.reset(new int(descriptor), [](const int* owned) {
+  descriptor_ = std::shared_ptr<const int>(new int(descriptor), [](const int* owned) {
     close(*owned);
     delete owned;
   });

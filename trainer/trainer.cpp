@@ -254,6 +254,8 @@ Tensors Trainer::nextBatch(DataLoader& loader, bool isBetweenSteps) {
     saveWorkDone();
     fail(error.status(), "{}: {}", presentPlace(), error.what());
   } catch (...) {
+    // The signal that stops the run may have ended a loader's workers too.
+    if (isBetweenSteps && isFitting_ && StopSignals::received()) saveBeforeStopping();
     saveWorkDone();
     throw;
   }

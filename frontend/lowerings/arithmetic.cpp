@@ -11,7 +11,7 @@ using graph::Comparison;
 using graph::Expr;
 
 template <typename Function>
-Lowering ofReal(Function function) {
+Lowering ofReal(const Function& function) {
   return [=](const Call& call) { return function(call.real(0)); };
 }
 
@@ -30,12 +30,16 @@ Lowering ofTwoReals(Function function) {
 }
 
 template <typename Function>
-Lowering promoted(Function function) {
-  return [=](const Call& call) { return ofTwo(call.common({0, 1}), function)(call); };
+Lowering promoted(Function function, bool rounds = false) {
+  return [=](const Call& call) {
+    const Expr left = call.promoted(0, 1, rounds);
+    return function(left, call.promoted(1, 0, rounds));
+  };
 }
 
 Lowering comparing(Comparison comparison) {
-  return promoted([=](const Expr& left, const Expr& right) { return compare(left, comparison, right); });
+  return promoted([=](const Expr& left, const Expr& right) { return compare(left, comparison, right); },
+                  /*rounds=*/true);
 }
 
 /// Argument 1 times `alpha`, as `add` and `sub` take it.

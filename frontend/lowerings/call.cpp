@@ -53,11 +53,15 @@ graph::Expr Call::value(size_t index) const {
 
 graph::Expr Call::value(size_t index, ElementType element) const {
   const c10::IValue& argument = arguments_[index];
-  // A rate may well be the whole number 0 or 1 at one step.
-  if (element == ElementType::Float32 && tape_.takesNumbersAsInputs()) {
-    if (argument.isInt()) return tape_.number(number(index));
-    if (argument.isTensor() && argument.toTensor().is_cpu() && argument.toTensor().dim() == 0)
-      return tape_.number(argument.toTensor().item<double>());
+  const bool isOnHost = argument.isTensor() && argument.toTensor().is_cpu() && argument.toTensor().dim() == 0;
+  if (!argument.isTensor() || isOnHost) {
+    const at::Scalar given = isOnHost ? argument.toTensor().item() : argument.toScalar();
+    // A rate may well be the whole number 0 or 1 at one step.
+    if (element == ElementType::Float32 && tape_.takesNumbersAsInputs()) return tape_.number(given.toDouble());
+    // Not by way of float32.
+    if (element != ElementType::Float32 && given.isFloatingPoint())
+      return graph::integer(builder(), element == ElementType::Bool ? int64_t{given.toBool()} : given.toLong(),
+                            element);
   }
   return value(index).to(element);
 }
@@ -66,12 +70,19 @@ bool Call::isOne(size_t index) const {
   return number(index) == 1 && !(arguments_[index].isDouble() && tape_.takesNumbersAsInputs());
 }
 
-ElementType Call::common(std::initializer_list<size_t> indices) const {
+graph::Expr Call::promoted(size_t index, size_t other, bool rounds) const {
+  const at::ScalarType type = commonType({index, other});
+  const graph::Expr operand = value(index, toElementType(type));
+  const bool hasType = arguments_[index].isTensor() && arguments_[index].toTensor().scalar_type() == type;
+  return hasType || (operand.isReal() && !rounds) ? operand : tape_.narrowed(operand, type);
+}
+
+at::ScalarType Call::commonType(std::initializer_list<size_t> indices) const {
   at::native::ResultTypeState state;
   for (const size_t index : indices)
     state = arguments_[index].isTensor() ? at::native::update_result_type_state(arguments_[index].toTensor(), state)
                                          : at::native::update_result_type_state(arguments_[index].toScalar(), state);
-  return toElementType(at::native::result_type(state));
+  return at::native::result_type(state);
 }
 
 int64_t Call::along(size_t index, size_t axis) const {

@@ -22,6 +22,8 @@ class Tape {
   virtual graph::Expr read(const at::Tensor& tensor) = 0;
   /// Broadcasts, converts and rounds `value` to fit `tensor`.
   virtual void write(const at::Tensor& tensor, const graph::Expr& value) = 0;
+  /// What a tensor of this type would hold of the value.
+  virtual graph::Expr narrowed(const graph::Expr& value, at::ScalarType type) const = 0;
   virtual graph::Expr number(double value) = 0;
   /// If so, the graph must not depend on the values of numbers, which change from one call of it to the next.
   virtual bool takesNumbersAsInputs() const = 0;
@@ -53,7 +55,10 @@ class Call {
   /// Whether the argument is a factor of 1, which the graph can do without.
   bool isOne(size_t index) const;
   /// The type to which PyTorch promotes these arguments.
-  ElementType common(std::initializer_list<size_t> indices) const;
+  ElementType common(std::initializer_list<size_t> indices) const { return toElementType(commonType(indices)); }
+  /// An argument in the type that it has in common with another. Arithmetic on 16-bit floats takes its operands as they
+  /// are; a comparison `rounds` them.
+  graph::Expr promoted(size_t index, size_t other, bool rounds) const;
 
   /// These do not read the tensor.
   Shape shape(size_t index) const { return arguments_[index].toTensor().sizes().vec(); }
@@ -68,6 +73,8 @@ class Call {
   Dims dims(size_t index) const;
 
  private:
+  at::ScalarType commonType(std::initializer_list<size_t> indices) const;
+
   Tape& tape_;
   const c10::FunctionSchema& schema_;
   c10::ArrayRef<c10::IValue> arguments_;

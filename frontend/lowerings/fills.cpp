@@ -28,11 +28,11 @@ Expr inverseErf(const Expr& x) {
 
 Expr arange(const Call& call) {
   const ElementType element = call.element(3);
-  // As on the CPU, a range of int64 has whole bounds from the start.
+  // As on the CPU, a range of int64 has whole bounds from the start. A long double holds those exactly.
   const auto bound = [&](size_t i) {
-    return element == ElementType::Int64 ? std::trunc(call.number(i)) : call.number(i);
+    return element == ElementType::Int64 ? static_cast<long double>(call[i].toScalar().toLong()) : call.number(i);
   };
-  const double count = std::ceil((bound(1) - bound(0)) / bound(2));
+  const double count = std::ceil(static_cast<double>(bound(1) - bound(0)) / static_cast<double>(bound(2)));
   if (!std::isfinite(count) || count < 0)
     fail(Status::InvalidInput, "steps of {} do not lead from {} to {}", call.number(2), call.number(0), call.number(1));
   const Expr steps = graph::iota(call.builder(), {static_cast<int64_t>(count)}).to(element) * call.value(2, element);
@@ -71,9 +71,7 @@ Expr randomInteger(const Call& call) {
 
 void addFillLowerings(Lowerings& ops) {
   ops["zero"] = [](const Call& call) { return graph::integer(call.builder(), 0); };
-  ops["fill"] = [](const Call& call) {
-    return call.tape().takesNumbersAsInputs() ? call.value(1, call.element(0)) : call.value(1);
-  };
+  ops["fill"] = [](const Call& call) { return call.value(1, call.element(0)); };
   ops["arange"] = arange;
   ops["erfinv"] = [](const Call& call) { return inverseErf(call.real(0)); };
   ops["uniform"] = [](const Call& call) {

@@ -22,7 +22,8 @@ Expr concatenate(const Call& call) {
   if (parts.empty()) return call.value(out);
   const int dim = dimAmong(call[1], parts.front().dim());
   if (parts.size() == 1) return call.read(parts.front());
-  const int64_t extent = call.shape(out)[dim];
+  int64_t extent = 0;
+  for (const at::Tensor& part : parts) extent += part.size(dim);
   std::optional<Expr> joined;
   int64_t start = 0;
   for (const at::Tensor& part : parts) {

@@ -78,7 +78,7 @@ Expr fromDigit(const Expr& digit, int shift) {
 Expr addExactly(const Expr& input, int64_t terms, const std::function<Expr(const Expr&)>& add) {
   if (input.isReal() || input.element() == ElementType::Bool)
     return add(input.to(ElementType::Float32)).to(input.element());
-  const int width = static_cast<int>(std::bit_width(static_cast<uint64_t>(kLargestExactFloat / terms))) - 1;
+  const int width = std::bit_width(static_cast<uint64_t>(kLargestExactFloat / terms)) - 1;
   if (width < 1) fail(Status::Unsupported, "it adds up {} integers, and can take 2^23; convert them to float32", terms);
   const Expr whole = input.to(ElementType::Int64);
   Expr total = add(digitOf(whole, 0, width)).to(ElementType::Int64);

@@ -6,11 +6,13 @@ namespace {
 class Closing {
  public:
   explicit Closing(py::object stack) : stack_(hold(std::move(stack))) {}
+  // In Python's C interface, which does not throw.
   ~Closing() {
-    const py::gil_scoped_acquire gil;
-    const auto closed = py::reinterpret_steal<py::object>(PyObject_CallMethod(stack_->ptr(), "close", nullptr));
-    // A destructor cannot throw.
-    if (!closed) PyErr_WriteUnraisable(stack_->ptr());
+    const PyGILState_STATE gil = PyGILState_Ensure();
+    PyObject* const closed = PyObject_CallMethod(stack_->ptr(), "close", nullptr);
+    if (closed == nullptr) PyErr_WriteUnraisable(stack_->ptr());
+    Py_XDECREF(closed);
+    PyGILState_Release(gil);
   }
   Closing(const Closing&) = delete;
   Closing& operator=(const Closing&) = delete;

@@ -79,7 +79,7 @@ void bindDevice(py::module_& module) {
       .def_property_readonly("simulated_samples_per_second", &TracedStep::simulatedSamplesPerSecond);
   module.def("start_autocast", [](c10::Device device, at::ScalarType type, bool keepsActivationsWide) {
     auto guard = std::make_shared<std::optional<csx::Autocast>>(std::in_place, device, type, keepsActivationsWide);
-    return py::cpp_function([guard] { guard->reset(); });
+    return py::cpp_function([guard] { *guard = std::nullopt; });
   });
 }
 

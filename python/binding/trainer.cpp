@@ -118,6 +118,7 @@ void bindTrainer(py::module_& module) {
       .def("log_metrics", &Trainer::logMetrics, WithoutGil())
       .def("after_step", &Trainer::afterStep, WithoutGil())
       .def_property_readonly("global_step", &Trainer::globalStep)
+      .def_property_readonly("seed", [](Trainer& trainer) { return trainer.backend().randomState().seed; })
       .def_property_readonly("stage", [](const Trainer& trainer) { return trainer.progress().stage; })
       .def_property_readonly("batch_index", [](const Trainer& trainer) { return trainer.progress().batchIndex; })
       .def_property_readonly("is_log_step", [](const Trainer& trainer) { return trainer.progress().isLogStep; });

@@ -129,6 +129,7 @@ class DataLoader:
 
 class Trainer:
     global_step: int
+    seed: int
     stage: int
     batch_index: int
     is_log_step: bool

@@ -1,22 +1,17 @@
-"""Batches of any structure as named tensors, and any iterable as the stream of batches that the trainer reads."""
+"""Batches of any structure, as named tensors."""
 
-import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from collections.abc import Callable, Mapping, Sized
 from numbers import Number
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from waferloom import _C
 from waferloom._steps import Tensors
 from waferloom.errors import InvalidInputError
 
 #: Puts tensors of the same names back into a batch's structure.
 type Rebuild = Callable[[Tensors], Any]
-
-#: The batches of an epoch, for a loader that has no length. It is the most that a run can have.
-ENDLESS = 2**31 - 1
 
 
 def flatten(batch: Any, name: str = "") -> tuple[Tensors, Rebuild]:
@@ -52,7 +47,7 @@ def require_shapes_of(first: Tensors, tensors: Tensors, number: int) -> None:
     for name in first | tensors:
         if (now := describe(tensors.get(name))) != (before := describe(first.get(name))):
             raise InvalidInputError(
-                f"'{name}' is {now} in batch {number}, and {before} in the first. A step on CSX has one shape: "
+                f"part '{name}' is {now} in batch {number}, and {before} in the first. A step on CSX has one shape: "
                 "set drop_last=True on the loader, and pad the samples to one length"
             )
 
@@ -90,62 +85,3 @@ class Structures:
 
     def rebuild(self, tensors: Tensors) -> Any:
         return self._rebuilds.get(frozenset(tensors), dict)(tensors)
-
-
-class Stream:
-    """A loader's batches, epoch after epoch. The trainer asks for them by their number."""
-
-    def __init__(self, loader: Iterable[Any], structures: Structures, seed: int, *, has_one_shape: bool) -> None:
-        if not isinstance(loader, Iterable):
-            raise InvalidInputError(f"a loader is any iterable of batches, and a {type(loader).__name__} is none")
-        self.length = length_of(loader)
-        self._loader = loader
-        self._structures = structures
-        self._seed = seed
-        self._has_one_shape = has_one_shape
-        self._first: Tensors | None = None
-        self._go_to_epoch(0)
-        self._first = self._latest = self._draw()
-
-    def to_native(self) -> _C.DataLoader:
-        return _C.DataLoader(self, size_of(self.example()), self.length or ENDLESS)
-
-    def example(self) -> Tensors:
-        assert self._first is not None
-        return self._first
-
-    def batch_at(self, number: int) -> Tensors:
-        if number < self._drawn - 1 or (self.length and number >= self._drawn + self.length):
-            self._go_to_epoch(number // self.length if self.length else 0)
-        while self._drawn <= number:
-            self._latest = self._draw()
-        return self._latest
-
-    def has_closed_step(self) -> bool:
-        return bool(getattr(self._loader, "has_closed_step", False))
-
-    def _go_to_epoch(self, epoch: int) -> None:
-        self._drawn = epoch * (self.length or 0)
-        self._batches = itertools.chain.from_iterable(map(self._open, itertools.count(epoch)))
-
-    def _open(self, epoch: int) -> Iterator[Any]:
-        # A loader that shuffles draws its order here. So a resumed run gets the batches of the unbroken one.
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed((self._seed + epoch) % 2**63)
-            batches = iter(self._loader)
-            first = list(itertools.islice(batches, 1))
-        if not first:
-            raise InvalidInputError(
-                "the loader gives no batch; with drop_last, it needs at least a batch's worth of samples"
-                if self._first is None
-                else f"the loader has run dry after {self._drawn} batches, and does not start again; "
-                "give a list or a DataLoader in place of an iterator, or fewer steps"
-            )
-        return itertools.chain(first, batches)
-
-    def _draw(self) -> Tensors:
-        tensors = self._structures.flatten(next(self._batches))
-        self._drawn += 1
-        if self._has_one_shape and self._first is not None:
-            require_shapes_of(self._first, tensors, self._drawn)
-        return tensors

@@ -1,9 +1,11 @@
 """The porting check. It notes each op that the device refuses, makes up that op's results, and so finds the next."""
 
 import contextlib
+import io
 import math
 import re
-from collections.abc import Iterator
+import traceback
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -24,6 +26,9 @@ _active: list["PortingCheck"] = []
 class PortingCheck:
     def __init__(self) -> None:
         self._findings: list[str] = []
+        #: The lines whose reads get the other of two made-up values, and the line of the latest read.
+        self._turned: set[str] = set()
+        self._latest_read: str | None = None
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
@@ -39,10 +44,34 @@ class PortingCheck:
         except Exception as error:
             if not self._findings:
                 raise
-            ending = f"the check ended early, perhaps from going on without a value: {type(error).__name__}: {error}"
+            frame = traceback.extract_tb(error.__traceback__)[-1]
+            ending = (
+                f"the check ended early at {frame.filename}:{frame.lineno}, perhaps from going on without a value: "
+                f"{type(error).__name__}: {error}"
+            )
             raise PortingError([*self._findings, ending]) from error
         finally:
             _active.pop()
+
+    def past_guards[Result](self, code: Callable[[], Result]) -> Result:
+        """Where a made-up value trips a guard, such as `assert not x.isnan().any()`, runs the code again with another."""
+        while True:
+            self._latest_read = None
+            try:
+                # That other value is an ordinary number, and must not be taken for a real one.
+                with contextlib.redirect_stdout(io.StringIO()) if self._turned else contextlib.nullcontext():
+                    return code()
+            except Exception:
+                if self._latest_read is None or self._latest_read in self._turned:
+                    raise
+                self._turned.add(self._latest_read)
+
+    def made_up_value(self, dtype: torch.dtype) -> float:
+        self._latest_read = _C.source_line()
+        is_turned = self._latest_read in self._turned
+        if dtype.is_floating_point:
+            return 1.0 if is_turned else math.nan
+        return not is_turned if dtype == torch.bool else int(not is_turned)
 
     def note(self, error: UnsupportedError) -> None:
         finding = str(error)
@@ -87,13 +116,13 @@ class _StandingIn(TorchDispatchMode):
             if not _C.is_tracing():
                 raise
             self._check.note(error)
+            if op is torch.ops.aten._local_scalar_dense.default:
+                return self._check.made_up_value(args[0].dtype)
             return _made_up_results(op, args, kwargs or {})
 
 
 def _made_up_results(op: OpOverload, args: Any, kwargs: dict[str, Any]) -> Any:
     """They have the shapes of the real ones. A float that reaches the host is NaN, and so never passes for a value."""
-    if op is torch.ops.aten._local_scalar_dense.default:
-        return math.nan if args[0].is_floating_point() else True if args[0].dtype == torch.bool else 1
     device = torch.device(kwargs.get("device") or "csx")
     given = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, Tensor)]
 

@@ -33,6 +33,19 @@ def _put(x: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> 
     return x.copy_(x.flatten().index_put([index.flatten()], source.flatten(), accumulate).view(x.shape))
 
 
+def _index_put(x: Tensor, indices: list[Tensor | None], values: Tensor, accumulate: bool = False) -> Tensor:
+    """PyTorch's gradient of `x[mask] = values` selects by the mask, to a shape that depends on the data."""
+    first, mask = len(indices) - 1, indices[-1]
+    is_alone = all(index is None for index in indices[:-1])
+    if values.requires_grad and mask is not None and mask.dtype == torch.bool and is_alone:
+        inner = x.dim() - first - mask.dim()
+        if mask.shape == x.shape[first : first + mask.dim()] and values.dim() <= inner:
+            selected = mask.to(x.device).view(*mask.shape, *[1] * inner)
+            return x.copy_(torch.where(selected, x + values if accumulate else values, x))
+    result: Tensor = aten._index_put_impl_(x, indices, values, accumulate)
+    return result
+
+
 def _places_among(mask: Tensor) -> Tensor:
     """For each element that the mask selects, how many of those come before it. 0 for the others."""
     return (mask.flatten().cumsum(0) - 1) * mask.flatten()
@@ -49,6 +62,10 @@ def _masked_scatter_backward(gradient: Tensor, mask: Tensor, sizes: list[int]) -
     mask = mask.expand(gradient.shape)
     terms = gradient.masked_fill(~mask, 0).flatten()
     return gradient.new_zeros(sizes).flatten().index_add(0, _places_among(mask), terms).view(sizes)
+
+
+def _random_order(count: int, *, generator: torch.Generator | None, out: Tensor) -> Tensor:
+    return out.resize_(count).copy_(torch.rand(count, generator=generator, device=out.device).argsort())
 
 
 def _distances(rows: Tensor, others: Tensor, order: float, _mode: int | None = None) -> Tensor:
@@ -90,6 +107,8 @@ DIFFERENTIATED: dict[OpOverload, Callable[..., Any]] = {
     aten._thnn_fused_gru_cell.default: _gru_cell,
     aten._thnn_fused_lstm_cell.default: _lstm_cell,
     aten._weight_norm_interface.default: _weight_norm,
+    aten.index_put.default: lambda x, *args: _index_put(x.clone(), *args),
+    aten.index_put_.default: _index_put,
     **{
         op: torch._decomp.decomposition_table[op]
         for op in (aten.grid_sampler_2d.default, aten.multi_margin_loss.default)
@@ -109,5 +128,6 @@ FORMULAS: dict[OpOverload, Callable[..., Any]] = {
     aten.masked_scatter_.default: _masked_scatter,
     aten.masked_scatter_backward.default: _masked_scatter_backward,
     aten.put_.default: _put,
+    aten.randperm.generator_out: _random_order,
     aten.softshrink_backward.default: _shrink_backward,
 }

@@ -39,7 +39,8 @@ def main(
     """Does what the command line says, and exits with the command's status unless that is 0.
 
     Each function gets the keys of its section as arguments; or, if its only parameter is `config` or `params`, that
-    section or the whole file. Without a function, the section names something built in. Without any flags it
+    section or the whole file. Without a function, the section names something built in; `eval_data_fn` is by
+    default `train_data_fn`. Without any flags it
     validates, compiles, trains and evaluates, with `configs/params.yaml` beside the script.
     """
     script = Path(sys.argv[0])
@@ -66,6 +67,7 @@ class _Command:
         loss: Loss | None,
     ) -> None:
         self._model_fn = model_fn
+        eval_data_fn = eval_data_fn or train_data_fn
         self._data_fns = {
             "train_dataloader": train_data_fn,
             "val_dataloader": eval_data_fn,
@@ -74,7 +76,8 @@ class _Command:
         self._config_class = config_class
         self._loss = loss
         self._params: Any = None
-        self._model_config: ModelConfig | None = None
+        self._flags: dict[str, Any] = {}
+        self._file_config: BaseConfig | None = None
         self._models: list[Callable[[], nn.Module]] = []
         self._loaders: list[Callable[[], _C.DataLoader]] = []
         self._trainer = Trainer.__new__(Trainer)
@@ -101,6 +104,7 @@ class _Command:
     def adapt_file(self, file: _C.Value, flags: list[tuple[str, _C.Value]]) -> _C.Value:
         """Reads a file in the older layout with the class for all of it, and leaves C++ the keys that it knows."""
         self._params = file.plain()
+        self._flags = {key: value.plain() for key, value in flags}
         model = file.find("model")
         name = dict(flags).get("model") or (model and model.find("name"))
         self._config_class = kind = self._config_class or (registry.find_registered(name.plain()) if name else None)
@@ -109,7 +113,7 @@ class _Command:
         with before_reading():
             config = kind.from_value(file)
         self._params = config.to_dict()
-        self._model_config = getattr(config, "model", None)
+        self._file_config = config
         sections = {key: getattr(config, key) for key in self._params if key in _LEGACY_SECTIONS}
         return file.mapping_of(
             [
@@ -124,10 +128,15 @@ class _Command:
             return [self._keys_for_reader(key, item) for item in section]
         if not isinstance(section, BaseConfig):
             return section
-        reader = {"train_input": "train_dataloader", "eval_input": "val_dataloader"}.get(key, "")
+        reader = next((loader for loader, section_key in _INPUT_SECTIONS.items() if section_key == key), "")
         return section.to_dict() if self._data_fns.get(reader) else section.built_in_keys()
 
     def adapt_phase(self, root: _C.Value) -> _C.Value:
+        # A function that gets the whole file gets it with the flags.
+        if "trainer" in self._params:
+            self._params = root.plain()
+        else:
+            self._params = self._params | {"runconfig": (self._params.get("runconfig") or {}) | self._flags}
         trainer = root.find("trainer")
         init = trainer and trainer.find("init")
         if trainer is None or init is None:
@@ -145,12 +154,12 @@ class _Command:
         return root
 
     def _adapt_model(self, section: _C.Value) -> _C.Value:
-        config = self._model_config or self._read_model_config(section)
+        config = getattr(self._file_config, "model", None) or self._read_model_config(section)
         if self._model_fn is not None:
             self._models.append(self._bound(self._model_fn, section, config, "name"))
             return section.replaced_by({"name": "python", "number": len(self._models) - 1})
         if config is not None and config.built_in_name is not None:
-            return _overlaid(section, config.model_keys())
+            return _overlaid(section, config.keys_for(config.built_in_name))
         return section
 
     def _read_model_config(self, section: _C.Value) -> ModelConfig | None:
@@ -162,7 +171,8 @@ class _Command:
             return None if kind is None else kind.from_value(section)
 
     def _adapt_loader(self, function: DataFunction, section: _C.Value, key: str, loop: _C.Value | None) -> _C.Value:
-        make, trainer = self._bound(function, section, None, "data_processor"), self._trainer
+        config = getattr(self._file_config, _INPUT_SECTIONS[key], None)
+        make, trainer = self._bound(function, section, config, "data_processor"), self._trainer
 
         def build() -> _C.DataLoader:
             trainer.loop = TrainingLoop(**{key: value.plain() for key, value in (loop.entries() if loop else [])})
@@ -171,11 +181,15 @@ class _Command:
         self._loaders.append(build)
         return section.replaced_by({"data_processor": "python", "batch_size": 1, "number": len(self._loaders) - 1})
 
-    def _bound(self, function: Callable[..., Any], section: _C.Value, config: ModelConfig | None, tag: str) -> Any:
+    def _bound(self, function: Callable[..., Any], section: _C.Value, config: BaseConfig | None, tag: str) -> Any:
         """The function with its arguments. `tag` is a key that it need not take."""
         parameters = inspect.signature(function).parameters
-        keys = config.to_dict() if config else {key: value.plain() for key, value in section.entries()}
-        keys = {key: value for key, value in keys.items() if key in parameters or key not in (tag, *PRECISION_KEYS)}
+        keys = {key: value.plain() for key, value in section.entries()} | (config.to_dict() if config else {})
+        keys = {
+            key: value
+            for key, value in keys.items()
+            if key in parameters or key not in (tag, "micro_batch_size", *PRECISION_KEYS)
+        }
         first = next(iter(parameters), None)
         if first == "params" and first not in keys:
             return functools.partial(function, self._params)
@@ -205,6 +219,7 @@ class _Command:
         return native
 
 
+_INPUT_SECTIONS = {"train_dataloader": "train_input", "val_dataloader": "eval_input", "val_dataloaders": "eval_input"}
 _LEGACY_SECTIONS = ("train_input", "eval_input", "model", "optimizer", "runconfig", "sparsity")
 
 

@@ -87,7 +87,9 @@ class Objective:
         output = result["logits"] if isinstance(result, Mapping) and "logits" in result else result
         if self._loss is None:
             self._loss = _default_loss(output, batch[1])
-        return {"loss": self._loss(output, batch[1]), "output": output}
+        if not _is_one_number(loss := self._loss(output, batch[1])):
+            raise InvalidInputError("`loss=` must give a tensor with one element, such as the mean over the batch")
+        return {"loss": loss, "output": output}
 
 
 def _is_one_number(value: object) -> bool:

@@ -19,7 +19,7 @@ class BuiltInModel(nn.Module):
 
     def __init__(self, config: ModelConfig | Mapping[str, Any] | None = None, **keys: Any) -> None:
         super().__init__()
-        given = config.model_keys() if isinstance(config, ModelConfig) else dict(config or {})
+        given = config.keys_for(self.name) if isinstance(config, ModelConfig) else dict(config or {})
         self._keys = given | {"name": self.name} | keys
         settings = _C.Value(self._keys, type(self).__name__)
         self._inputs = _C.inputs_of(settings)

@@ -1,6 +1,6 @@
 """`waferloom.config`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, Optional
 
@@ -60,7 +60,7 @@ def test_all_mistakes_come_at_once():
         Net(widht=8, rate=1.5, activation="tanh", inner_width=True, sizes=[1, "2"])
     assert str(raised.value).splitlines() == [
         "Net.widht: unknown key; did you mean 'width'?",
-        "Net.rate: 1.5 breaks its constraint, <lambda>",
+        "Net.rate: 1.5 breaks its constraint",
         "Net.activation: expected 'relu' or 'gelu', found 'tanh'",
         "Net.inner_width: expected int or None, found True",
         "Net.sizes: expected list[int], found [1, '2']",
@@ -139,3 +139,25 @@ def test_registering_above_or_below_dataclass():
     assert registry.get_config_class("gpt2") is GPT2Config
     with pytest.raises(ValueError, match="registered already"):
         register_config("above")(Below)
+
+
+def test_replace_and_defaults_without_annotations(capsys):
+    assert replace(OptimizerConfig(optimizer_type="AdamW", learning_rate=0.1), learning_rate=0.2).learning_rate == 0.2
+
+    @dataclass
+    class Shallow(GPT2ModelConfig):
+        num_hidden_layers = 2
+
+    assert replace(Shallow(), num_heads=4).to_dict() == {"num_hidden_layers": 2, "num_heads": 4}
+    assert capsys.readouterr().out == ""
+
+
+def test_a_config_of_your_own_gives_a_built_in_model_the_keys_that_it_has():
+    @dataclass
+    class Own(BaseModelConfig):
+        vocab_size: int = 9
+        hidden_size: int = 12
+        num_hidden_layers: int = 1
+        note: str = "not the model's"
+
+    assert waferloom.models.Gpt2Model(Own()).lm_head.weight.shape == (9, 12)

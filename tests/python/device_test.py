@@ -2,6 +2,8 @@
 
 import copy
 import io
+import pickle
+from functools import partial
 
 import pytest
 import torch
@@ -223,3 +225,65 @@ def test_the_order_of_imports_does_not_matter():
         "-c",
         f"import torch; {backward('cpu')}; import waferloom, transformers.masking_utils; {check}; {backward('csx')}",
     )
+
+
+def test_pickling_and_the_older_file_format():
+    file = io.BytesIO()
+    torch.save(torch.arange(3.0), file, _use_new_zipfile_serialization=False)
+    assert torch.load(io.BytesIO(file.getvalue()), map_location="csx").tolist() == [0, 1, 2]
+    assert pickle.loads(pickle.dumps(torch.arange(3).to("csx") * 2)).tolist() == [0, 2, 4]
+
+
+def test_a_failure_leaves_no_stale_value_behind_but_keeps_the_weights_of_a_step():
+    changed, table = torch.ones(3).to("csx").add_(1), nn.Embedding(2, 2).to("csx")
+    with pytest.raises(ValueError, match="index 9"):
+        table(torch.tensor([9], device="csx")).cpu()
+    with pytest.raises(ValueError, match="has no value"):
+        changed.cpu()
+    before = table.weight.cpu()
+    table(torch.tensor([9], device="csx")).sum().backward()
+    with pytest.raises(ValueError, match="index 9"):
+        torch.optim.SGD(table.parameters(), lr=1).step()
+    assert_close(table.weight, before, 0)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda on: on([0.1], torch.half) == 0.1,
+        lambda on: on([0.1], torch.bfloat16) <= 0.1,
+        lambda on: on([257], torch.long) == on([256], torch.bfloat16),
+        lambda on: on([255, 100], torch.uint8) == -1,
+        lambda on: on([100, 200], torch.uint8) // on(300, torch.long),
+        lambda on: on([0], torch.long).fill_(123456789.0),
+        lambda on: torch.arange(2**53 + 1, 2**53 + 4, device=on(0, torch.long).device),
+        lambda on: torch.sum(on([[1, 2]], torch.float), dim=(0, 1), out=on([0, 0], torch.float)),
+        lambda on: torch.cat([on([1], torch.long), on([2, 3], torch.long)], out=on([0, 0], torch.long)),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:An output with one or more elements was resized")
+def test_operands_and_results_take_pytorchs_types_and_shapes(function):
+    actual, expected = (function(partial(make_on, device)) for device in ("csx", "cpu"))
+    assert_close(actual, expected, 0)
+
+
+def make_on(device, values, dtype):
+    return torch.tensor(values, dtype=dtype, device=device)
+
+
+def test_views_that_the_device_lacks_are_refused():
+    x = torch.tensor([1.0, 2.0], device="csx")
+    for view in (torch._neg_view(x), x.view(torch.uint8).view(2, 4).t()):
+        with pytest.raises(NotImplementedError):
+            view.clone(memory_format=torch.contiguous_format)
+
+
+def test_a_learned_vector_put_where_a_mask_says_has_its_gradient():
+    def gradients(device):
+        x = torch.arange(24.0).view(2, 3, 4).to(device).requires_grad_()
+        token = torch.ones(4).to(device).requires_grad_()
+        hidden = x * 2
+        hidden[torch.tensor([[True, False, True], [False, False, True]]).to(device)] = token
+        return torch.autograd.grad(hidden.square().sum(), (x, token))
+
+    assert_close(gradients("csx"), gradients("cpu"), 0)

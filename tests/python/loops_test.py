@@ -212,7 +212,8 @@ def test_the_cycle_engine_runs_a_loop():
 
 
 @pytest.mark.parametrize("kind", [cstorch.optim.Adam, torch.optim.Adam])
-def test_an_overflow_changes_only_the_loss_scale(kind):
+@pytest.mark.parametrize("place", [0, 2])
+def test_an_overflow_changes_only_the_loss_scale(kind, place):
     model, batches = mlp(), pairs(3)
     overflowing = (batches[0][0], torch.full((4, 2), 1e38))
 
@@ -231,7 +232,7 @@ def test_an_overflow_changes_only_the_loss_scale(kind):
             step(batch)
         return own.state_dict(), int(scheduler.last_epoch), scaler.get_scale().item()
 
-    weights, steps, scale = run([*batches[:2], overflowing, batches[2]])
+    weights, steps, scale = run([*batches[:place], overflowing, *batches[place:]])
     assert (steps, scale) == (3, 512)
     assert_close(weights, run(batches)[0])
 

@@ -125,3 +125,9 @@ runconfig: {max_steps: 1, checkpoint_steps: 1, seed: 1}
     assert checkpoint["optimizer"]["param_groups"][0]["lr"] == 0.2
     assert status_of(text.replace("max_steps: 1", "max_steps: -1"), model_fn=None, data_fn=None) == 2
     assert "params.yaml:5:" in capsys.readouterr().err
+
+
+def test_a_function_that_takes_params_gets_the_whole_file_with_the_flags():
+    seen = []
+    main(LEGACY, "--validate_only", "--max_steps", "1", model_fn=lambda params: seen.append(params) or network(2))
+    assert (seen[0]["model"], seen[0]["runconfig"]["max_steps"]) == ({"width": 5}, 1)

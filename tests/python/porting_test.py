@@ -1,5 +1,7 @@
 """The porting check, and `compare`."""
 
+import math
+
 import pytest
 import torch
 import waferloom
@@ -80,6 +82,22 @@ def test_one_run_lists_everything_with_its_line_and_a_way_out(train, capsys):
     printed = capsys.readouterr().out
     assert "tensor(<no value while the step is traced>" in printed and "\nnan\n" in printed
     assert "Compile validated" not in printed
+
+
+@pytest.mark.parametrize("train", [under_the_trainer, in_a_loop])
+def test_the_check_gets_past_guards_that_its_made_up_values_trip(train):
+    class Guarded(nn.Linear):
+        def forward(self, batch):
+            hidden = super().forward(batch[0])
+            assert not hidden.isnan().any()
+            if math.isnan(hidden.sum().item()):
+                raise FloatingPointError
+            return hidden.lgamma().sum()
+
+    with pytest.raises(waferloom.PortingError) as raised:
+        train(Guarded(3, 2), validate_only=True)
+    for finding, code in zip(raised.value.findings, ("assert", "math.isnan", "lgamma"), strict=True):
+        assert line_of(Guarded, code) in finding
 
 
 @pytest.mark.parametrize("train", [under_the_trainer, in_a_loop])

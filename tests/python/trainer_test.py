@@ -13,7 +13,7 @@ import pytest
 import torch
 import waferloom
 import waferloom.pytorch as cstorch
-from helpers import Losses, assert_close, eager_losses, fit, mlp, pairs
+from helpers import Losses, assert_close, eager_losses, fit, line_of, mlp, pairs, run_python
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 from waferloom import _schemas
@@ -369,3 +369,117 @@ def test_the_gpt2_of_the_vendors_guide_compiles_from_a_factory():
         backend=cstorch.backend("CSX", compile_only=True),
     )
     assert json.loads(Path("model_dir/report/train.json").read_text())["fits"]
+
+
+def test_a_weight_that_a_callback_rebinds_is_still_trained():
+    class Clipping(Callback):
+        def on_train_batch_end(self, trainer, model, *_):
+            model.weight.data = model.weight.data.clamp(max=0.4)
+
+    nn.init.ones_((model := nn.Linear(1, 1, bias=False)).weight)
+    optimizer = cstorch.optim.SGD(model.parameters(), 0.25)
+    fit(model, optimizer, [(torch.ones(2, 1), torch.zeros(2, 1))] * 4, callbacks=[Clipping()])
+    assert model.weight.item() == pytest.approx(0.4 / 8)
+
+
+def test_what_a_trainer_has_settled_cannot_change_unnoticed():
+    model = mlp()
+    model[0].requires_grad_(False)
+    trainer = waferloom.Trainer(model=model, optimizer=sgd, loop=TrainingLoop(num_steps=1), seed=1)
+    trainer.loop.num_steps = 5
+    with pytest.raises(waferloom.UnsupportedError, match="loop changed after it was made"):
+        trainer.fit(pairs(1))
+    trainer.loop.num_steps = 1
+    model[0].requires_grad_(True)
+    with pytest.raises(waferloom.UnsupportedError, match="requires_grad of 'weight' of a Linear has changed"):
+        trainer.fit(pairs(1))
+    with pytest.raises(waferloom.UnsupportedError, match="ReduceLROnPlateau needs 'metrics'"):
+        fit(mlp, sgd, pairs(1), schedulers=torch.optim.lr_scheduler.ReduceLROnPlateau)
+
+
+@pytest.mark.parametrize("device", ["CPU", "CSX"])
+def test_a_frozen_batch_norm_stays_frozen_through_validations(device):
+    model = nn.Sequential(nn.Linear(3, 2), nn.BatchNorm1d(2).eval())
+    trainer = waferloom.Trainer(device, model=model, optimizer=sgd, loop=TrainingLoop(eval_frequency=1), seed=1)
+    for _ in range(2):
+        trainer.fit(pairs(2), pairs(1))
+    assert model[1].num_batches_tracked == 0
+
+
+def test_what_the_host_varies_in_a_step_draws_a_warning(capsys):
+    class Mixing(nn.Linear):
+        def forward(self, batch):
+            return super().forward(batch["x"] + torch.randn(3).to(batch["x"].device)).sum()
+
+    model = Mixing(3, 2)
+    fit(model, sgd(model), [{"x": torch.ones(2, 3), "task": task} for task in "ab"])
+    printed = capsys.readouterr().out
+    assert f"{line_of(Mixing, 'randn')} draws random numbers on the host" in printed
+    assert "Batch 2 differs from the first in a part that is no tensor" in printed
+    with pytest.raises(waferloom.PortingError, match=f"differs at step 3: .* at {line_of(Mixing, 'randn')}"):
+        fit(model, sgd(model), [{"x": torch.ones(2, 3)}], backend=cstorch.backend("CSX", validate_only=True))
+
+
+class Noisy(torch.utils.data.Dataset):
+    def __len__(self):
+        return 6
+
+    def __getitem__(self, index):
+        return torch.full((3,), float(index)) + torch.rand(()), torch.zeros(2)
+
+
+class Seen(Callback):
+    def __init__(self):
+        self.values = []
+
+    def on_train_batch_start(self, trainer, model, batch, batch_idx):
+        self.values += batch[0][:, 0].tolist()
+
+
+@pytest.mark.parametrize("has_generator", [False, True])
+def test_a_resume_goes_on_with_the_data_of_the_checkpoints_seed(has_generator):
+    def run(folder, steps, seed):
+        generator = torch.Generator().manual_seed(0) if has_generator else None
+        loader = DataLoader(Noisy(), batch_size=2, shuffle=True, generator=generator)
+        settings = {"model_dir": folder, "loop": TrainingLoop(max_steps=steps), "checkpoint": Checkpoint(steps=7)}
+        fit(mlp, sgd, loader, "CPU", [seen := Seen()], seed=seed, **settings)
+        return seen.values
+
+    assert run("broken", 7, seed=1) + run("broken", 11, seed=2) == run("whole", 11, seed=1)
+
+
+def test_validation_reads_its_loader_afresh_and_apart_from_training():
+    loader, seen = DataLoader(Noisy(), num_workers=1, persistent_workers=True), Seen()
+    loop = TrainingLoop(num_steps=6, eval_frequency=2)
+    trainer = waferloom.Trainer("CPU", model=mlp, optimizer=sgd, loop=loop, callbacks=[seen], seed=1)
+    trainer.fit(loader, loader)
+    assert list(map(int, seen.values)) == list(range(6))
+    first = trainer.validate(batches := pairs(1))
+    batches[0] = pairs(1)[0]
+    assert trainer.validate(batches) != first
+
+
+def test_a_short_last_validation_batch_is_refused_before_training():
+    trainer = waferloom.Trainer(model=mlp, optimizer=sgd, seed=1)
+    with pytest.raises(ValueError, match="validation loader's last batch has 2 samples, and the others 4"):
+        trainer.fit(pairs(1), DataLoader(Noisy(), batch_size=4))
+    assert trainer.global_step == 0
+
+
+def test_ctrl_c_from_a_terminal_reaches_the_workers_too():
+    Path("train.py").write_text("""
+import os, signal, torch, waferloom
+os.setpgrp()
+class Interrupting(waferloom.trainer.callbacks.Callback):
+    def on_train_batch_end(self, trainer, model, outputs, batch, batch_idx):
+        if batch_idx == 2:
+            os.killpg(0, signal.SIGINT)
+model = torch.nn.Linear(3, 3)
+loader = torch.utils.data.DataLoader([(torch.ones(3), torch.ones(3))] * 50, num_workers=1)
+trainer = waferloom.Trainer(model=model, optimizer=torch.optim.SGD(model.parameters()), callbacks=[Interrupting()])
+try:
+    trainer.fit(loader)
+except KeyboardInterrupt as stop:
+    print("caught:", stop)
+""")
+    assert "caught: stopped by SIGINT after step 3" in run_python("train.py")

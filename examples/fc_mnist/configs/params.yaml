@@ -18,3 +18,5 @@ trainer:
     val_dataloader: &held_out {samples: 1000, batch_size: 250, seed: 2}
   validate:
     val_dataloader: *held_out
+  validate_all:
+    val_dataloaders: *held_out

@@ -30,6 +30,10 @@ required: Any = _Required()
 type Mistake = tuple[tuple[str, ...], str]
 
 
+#: For other keys, None means that they are left out.
+_NULL_IS_A_SETTING = ("eval_frequency", "micro_batch_size")
+
+
 class ConfigError(InvalidInputError):
     """All the mistakes in one config, a line for each."""
 
@@ -101,9 +105,18 @@ class _Checked(type):
 
 
 class BaseConfig(metaclass=_Checked):
-    """A dataclass that checks its values, also when they are set later, and makes its sections out of dicts."""
+    """A dataclass that checks its values, and makes its sections out of dicts.
+
+    A value that is set later gets the check of its type and constraint at once, and that of C++ when it is used.
+    """
 
     _given: frozenset[str]
+
+    def __init_subclass__(cls) -> None:
+        """A new default for an inherited field counts without an annotation too, where a dataclass would ignore it."""
+        for name, field in getattr(cls, "__dataclass_fields__", {}).items():
+            if name in vars(cls):
+                cls.__annotations__.setdefault(name, field.type)
 
     def __post_init__(self) -> None:
         """Runs once all fields are sound. It may change them."""
@@ -147,23 +160,19 @@ class BaseConfig(metaclass=_Checked):
         return {name: docs.get(name, "") for name in _fields_of(cls)}
 
     def to_dict(self) -> dict[str, Any]:
-        """The fields, without those built-in ones that were left alone, which may not apply or follow from others."""
-        values = {name: getattr(self, name) for name in _fields_of(type(self))}
+        """The fields, without the built-in ones that are at their defaults, which may not apply or follow from others."""
+        values = {name: _plain(getattr(self, name)) for name in _fields_of(type(self))}
         usual = self.built_in_defaults()
         return {
-            name: _plain(value)
+            name: value
             for name, value in values.items()
-            if name in self._given or name not in usual or value != usual[name]
+            if name not in usual or value != usual[name] or (name in self._given and name in _NULL_IS_A_SETTING)
         }
 
     def built_in_keys(self) -> dict[str, Any]:
         """Of those, the ones that C++ reads."""
         usual = self.built_in_defaults()
-        return {
-            name: value
-            for name, value in self.to_dict().items()
-            if name in usual and (value is not None or usual[name] is not None or name in self._given)
-        }
+        return {name: value for name, value in self.to_dict().items() if name in usual}
 
     @classmethod
     def built_in_defaults(cls) -> dict[str, Any]:
@@ -211,9 +220,8 @@ def _checked(cls: Any, name: str, value: Any, mistakes: list[Mistake]) -> Any:
             expected = constraint
             value = _types.conform(value, constraint)
         elif constraint is not None and value is not None and not _holds(constraint, value):
-            mistakes.append(
-                ((name,), f"{value!r} breaks its constraint, {getattr(constraint, '__name__', constraint)}")
-            )
+            rule = getattr(constraint, "__name__", "<lambda>")
+            mistakes.append(((name,), f"{value!r} breaks its constraint" + ("" if rule == "<lambda>" else f", {rule}")))
     except _types.MismatchError:
         mistakes.append(((name,), f"expected {_types.describe(expected)}, found {value!r}"))
     except ConfigError as error:

@@ -73,14 +73,15 @@ class ModelConfig(_Section):
     #: The built-in model whose keys a subclass has, if any.
     built_in_name: ClassVar[str | None] = None
 
-    def model_keys(self) -> dict[str, Any]:
-        """The keys for that model."""
-        keys = {key: value for key, value in self.built_in_keys().items() if key not in PRECISION_KEYS}
-        return keys | {"name": self.built_in_name}
+    def keys_for(self, model: str) -> dict[str, Any]:
+        """Those of its keys that a built-in model has, or that it has from one, and the name of that model."""
+        known = _schemas.keys_of("models", model) | self.built_in_defaults()
+        keys = {key: value for key, value in self.to_dict().items() if key in known and key not in PRECISION_KEYS}
+        return keys | {"name": model}
 
     def check_built_in_keys(self) -> None:
         if self.built_in_name is not None:
-            _C.check(self.kind, _C.Value(self.model_keys(), type(self).__name__))
+            _C.check(self.kind, _C.Value(self.keys_for(self.built_in_name), type(self).__name__))
 
 
 @_with_fields(

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from waferloom import _C, _batches, pytorch, trainer
 from waferloom.errors import InvalidInputError
 from waferloom.olm._parts import CrossEntropyLoss, TrainerCallback, WarmupCosine
+from waferloom.trainer._stream import ENDLESS
 from waferloom.trainer.callbacks import Callback, Checkpoint, MixedPrecision, TrainingLoop
 
 _COLUMNS = {"Epoch": 6, "Step": 8, "Loss": 10, "Perplexity": 11, "Tokens/s": 10, "LR": 10}
@@ -134,9 +135,7 @@ class Trainer:
             optimizer=self.optimizer,
             schedulers=self.scheduler,
             precision=MixedPrecision(self.use_amp, max_gradient_norm=self.grad_clip_norm),
-            loop=TrainingLoop(
-                num_steps=_batches.ENDLESS // self.grad_accum_steps, grad_accum_steps=self.grad_accum_steps
-            ),
+            loop=TrainingLoop(num_steps=ENDLESS // self.grad_accum_steps, grad_accum_steps=self.grad_accum_steps),
             checkpoint=Checkpoint(autoload_last_checkpoint=False),
             callbacks=[progress],
             seed=int(torch.randint(2**31, (), device="cpu")),

@@ -107,7 +107,7 @@ class _Tracer:
 
         def body() -> None:
             with _dropping_garbage():
-                results.append(function(*args, **kwargs))
+                results.append(loop.check.past_guards(lambda: function(*args, **kwargs)))
 
         _steps.present.has_lazy_optimizer = False
         with _steps.following_modules(), loop.check.watching() if backend.validate_only else contextlib.nullcontext():

@@ -127,7 +127,10 @@ class GradScaler:
             gradient.masked_fill_(~is_finite, 0)
         optimizer.was_step_skipped = False
         _steps.step_closure(self._note_outcome)(optimizer, is_finite, self.get_scale())
+        stateless = [weight for weight in _weights_of(optimizer) if not optimizer.state.get(weight)]
         optimizer.step()
+        counts = (optimizer.state.get(weight, {}).get("step") for weight in stateless)
+        before += [(count, torch.zeros_like(count)) for count in counts if torch.is_tensor(count)]
         on_host = [(tensor, old) for tensor, old in before if tensor.device != is_finite.device]
         for tensor, old in before:
             if tensor.device == is_finite.device:

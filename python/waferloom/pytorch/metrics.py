@@ -31,7 +31,8 @@ class Metric(nn.Module):
         self.sums: dict[str, Tensor] = {}
         self.num_updates = 0
 
-    def forward(self, *args: Any, **kwargs: Any) -> None:
+    def forward(self, *args: Any, dtype: torch.dtype | None = None, **kwargs: Any) -> None:
+        """`dtype` is accepted, as in Model Zoo. The terms are float32 whatever it says."""
         with torch.no_grad():
             step_closure(self._add)(dict(self.terms(*args, **kwargs)))
 

@@ -10,8 +10,8 @@ from waferloom._check import PortingCheck
 from waferloom._objective import Objective, Outputs
 from waferloom._steps import Tensors
 from waferloom.pytorch.metrics import Metric
-from waferloom.trainer import _model
 from waferloom.trainer._hooks import Callback, State
+from waferloom.trainer._model import AdoptedModel
 from waferloom.trainer._optimization import CompiledUpdate, HostUpdate
 
 if TYPE_CHECKING:
@@ -22,6 +22,7 @@ class Bridge:
     """C++ holds it, where the garbage collector cannot look. So it must not keep the Python trainer alive."""
 
     native: _C.Trainer
+    adopted: AdoptedModel
     objective: Objective
 
     def __init__(self, trainer: "Trainer") -> None:
@@ -36,13 +37,16 @@ class Bridge:
         self._validations = 0
         self._batch: Any = None
         self._outputs: Outputs = {}
-        self._tensors_before: list[_model.Owned] = []
 
     @property
     def trainer(self) -> "Trainer":
         trainer = self._trainer()
         assert trainer is not None
         return trainer
+
+    def seed(self) -> int:
+        """That of a checkpoint, once one is loaded."""
+        return self.native.seed if hasattr(self, "native") else 0
 
     def call(self, hook: str, *args: Any) -> None:
         for callback in self.trainer.all_callbacks:
@@ -103,6 +107,7 @@ class Bridge:
 
     def on_before_load_checkpoint(self, path: str | None) -> None:
         self.call("on_before_load_checkpoint", path)
+        self.adopted.take_in_changes()
 
     def preprocess_checkpoint(self, state: State) -> None:
         self.call("preprocess_checkpoint", state)
@@ -134,11 +139,13 @@ class Bridge:
 
     def on_train_batch_start(self, batch: Tensors) -> None:
         self._call_with_model("on_train_batch_start", self.structures.rebuild(batch), self.native.batch_index)
+        self.adopted.take_in_changes()
         self.show_update_state()
 
     def on_train_batch_end(self, outputs: Tensors, batch: Tensors) -> None:
         self.show_update_state()
         self._call_with_model("on_train_batch_end", outputs, self.structures.rebuild(batch), self.native.batch_index)
+        self.adopted.take_in_changes()
 
     def on_train_end(self) -> None:
         self._call_with_model("on_train_end", self.trainer.loop, self.native.stage)
@@ -167,9 +174,11 @@ class Bridge:
 
     def on_validate_batch_start(self, batch: Tensors) -> None:
         self._call_with_model("on_validate_batch_start", self.structures.rebuild(batch), self.native.batch_index)
+        self.adopted.take_in_changes()
 
     def on_validate_batch_end(self, outputs: Tensors, batch: Tensors) -> None:
         self._call_with_model("on_validate_batch_end", outputs, self.structures.rebuild(batch), self.native.batch_index)
+        self.adopted.take_in_changes()
 
     def on_validate_end(self) -> None:
         self._validations += 1
@@ -182,19 +191,19 @@ class Bridge:
 
     def _start_step(self, hook: str, batch: Tensors) -> None:
         _steps.present.defer = self.native.after_step
-        self._tensors_before = _model.tensors_of(self.objective.model)
         self._batch = self.structures.rebuild(batch)
         self._call_with_model(hook, self._batch)
 
     def _end_step(self, hook: str, *args: Any) -> None:
         self._call_with_model(hook, *args)
-        _model.keep_in_place(self._tensors_before)
+        self.adopted.take_in_changes()
         _steps.present.defer = None
 
-    def forward(self, _batch: Tensors) -> Outputs:
-        self._outputs = self.objective(
-            self._batch, lambda args, kwargs: self._call_with_model("on_before_forward", self._batch, args, kwargs)
-        )
+    def forward(self) -> Outputs:
+        def before_call(args: list[Any], kwargs: dict[str, Any]) -> None:
+            self._call_with_model("on_before_forward", self._batch, args, kwargs)
+
+        self._outputs = self.check.past_guards(lambda: self.objective(self._batch, before_call))
         self._call_with_model("on_after_forward", self._outputs, self._batch)
         return self._outputs
 

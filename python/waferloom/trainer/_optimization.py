@@ -1,6 +1,7 @@
 """An optimizer and its schedulers, as the C++ trainer sees them."""
 
 import copy
+import inspect
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -74,7 +75,12 @@ class HostUpdate:
 
         def rehearse() -> None:
             twin[:] = twin or [_twin_of(optimizer)]
-            twin[0].step()
+            try:
+                twin[0].step()
+            except UnsupportedError as error:
+                raise UnsupportedError(
+                    f"the step of {type(optimizer).__name__} cannot be compiled; use one of waferloom.pytorch.optim. {error}"
+                ) from None
 
         self.native = _C.Optimizer.on_host(step, rehearse)
         self.native.set_groups([_to_native(group, {"lr": 0.0}) for group in optimizer.param_groups])
@@ -117,6 +123,12 @@ def update_for(
         raise InvalidInputError(f"the optimizer must be one, or make one, and is a {type(optimizer).__name__}")
     if any(getattr(scheduler, "optimizer", optimizer) is not optimizer for scheduler in schedulers):
         raise InvalidInputError("a scheduler was built for another optimizer than the trainer's")
+    for part in (optimizer, *schedulers):
+        if needed := [each.name for each in inspect.signature(part.step).parameters.values() if _is_needed(each)]:
+            raise UnsupportedError(
+                f"the step of {type(part).__name__} needs '{needed[0]}', which the trainer does not have; "
+                "call it from a callback, or in a loop of your own"
+            )
     # A subclass or a hook may change what a step does.
     if (
         type(optimizer).__base__ is BuiltInOptimizer
@@ -126,6 +138,14 @@ def update_for(
     ):
         return CompiledUpdate(optimizer, schedulers)
     return HostUpdate(optimizer, schedulers, hook)
+
+
+def _is_needed(parameter: inspect.Parameter) -> bool:
+    return (
+        parameter.default is parameter.empty
+        and parameter.kind <= parameter.POSITIONAL_OR_KEYWORD
+        and parameter.name != "self"
+    )
 
 
 def _to_native(group: dict[str, Any], settings: dict[str, Any]) -> _C.ParameterGroup:

@@ -1,4 +1,5 @@
 import contextlib
+import copy
 import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,12 +13,13 @@ from torch import nn
 from waferloom import _C, _batches, _steps
 from waferloom._check import TRACED_STEPS, PortingCheck
 from waferloom._objective import Loss, Objective
-from waferloom.errors import InvalidInputError
+from waferloom.errors import InvalidInputError, UnsupportedError
 from waferloom.pytorch import Backend, backends
 from waferloom.pytorch.sparse import SparsityAlgorithm
-from waferloom.trainer import _model
 from waferloom.trainer._bridge import Bridge
+from waferloom.trainer._model import AdoptedModel
 from waferloom.trainer._optimization import update_for
+from waferloom.trainer._stream import Stream
 from waferloom.trainer.callbacks import BuiltInCallback, Callback, Checkpoint, Logging, MixedPrecision, TrainingLoop
 from waferloom.trainer.loggers import Logger
 
@@ -69,7 +71,13 @@ class Trainer:
         self.logging = logging or Logging()
         self.precision = precision
         self.seed = _draw_seed() if seed is None else seed
-        keys = self._init_keys(sparsity)
+        self.sparsity = sparsity
+        for given, kind in zip((loop, checkpoint, logging, precision), _SECTIONS, strict=True):
+            if given is not None and not isinstance(given, kind):
+                raise InvalidInputError(f"{kind.key} must be a {kind.__name__}(...), and is a {type(given).__name__}")
+        if self.backend.artifact_dir is not None:
+            _C.inform(f"artifact_dir has no effect under a trainer, whose reports go to {self.model_dir}")
+        self._keys = copy.deepcopy(self._init_keys())
 
         self._bridge.call("pre_setup")
         torch.manual_seed(self.seed)
@@ -77,7 +85,7 @@ class Trainer:
         self._add_optimizer(optimizer, schedulers)
         update = self._bridge.update
         self._owner = _C.make_trainer(
-            _C.Value(keys, ""),
+            _C.Value(self._keys, ""),
             native_model,
             update.native if update else None,
             update.native_schedulers if update else [],
@@ -116,6 +124,7 @@ class Trainer:
 
     def save_checkpoint(self) -> str:
         """Between steps only. Returns its path."""
+        self._bridge.adopted.take_in_changes()
         return self._native.save_checkpoint()
 
     def stop(self) -> None:
@@ -170,23 +179,20 @@ class Trainer:
         self.loggers = [*loggers, *(each for each in callbacks if isinstance(each, Logger))]
         self.loop = TrainingLoop()
         self.schedulers: list[Any] = []
-        self.seed = 0
         self._scopes: list[str] = []
         self._validation_loaders: dict[int, tuple[Loader, _C.DataLoader]] = {}
         self._bridge = Bridge(self)
         backend.make_current()
 
-    def _init_keys(self, sparsity: Any) -> dict[str, Any]:
+    def _init_keys(self) -> dict[str, Any]:
         def built_in(chosen: Sequence[Callback]) -> list[dict[str, Any]]:
             return [{each.name: each.arguments} for each in chosen if isinstance(each, BuiltInCallback)]
 
-        if self.backend.artifact_dir is not None:
-            _C.inform(f"artifact_dir has no effect under a trainer, whose reports go to {self.model_dir}")
         keys = self.backend.init_keys()
         keys |= {each.key: each.keys() for each in (self.loop, self.checkpoint, self.logging, self.precision) if each}
         if self.precision and (level := backends.csx.precision.optimization_level) != 1:
             keys["precision"].setdefault("precision_opt_level", level)
-        if sparsity is not None:
+        if (sparsity := self.sparsity) is not None:
             keys["sparsity"] = sparsity.config if isinstance(sparsity, SparsityAlgorithm) else sparsity
         return keys | {
             "model_dir": self.model_dir,
@@ -201,10 +207,10 @@ class Trainer:
             # Weights that will be needed are drawn on the host, so that a seed gives the same ones on both devices.
             with contextlib.nullcontext() if self.backend.is_e2e_execution else device:
                 model = model()
-        native = _model.to_native(model, device, self._bridge.forward)
-        self.model = model
+        self._bridge.adopted = AdoptedModel(model, device)
         self._bridge.objective = Objective(model, loss)
-        return native
+        self.model = model
+        return self._bridge.adopted.to_native(self._bridge.forward)
 
     def _add_optimizer(self, optimizer: Any, schedulers: Any) -> None:
         given = [] if schedulers is None else schedulers if isinstance(schedulers, list | tuple) else [schedulers]
@@ -217,8 +223,8 @@ class Trainer:
         self.schedulers = [each(made) if callable(each) else each for each in given]
         self._bridge.update = update_for(made, self.schedulers, self._bridge.around_scheduler)
 
-    def _stream(self, loader: Loader) -> _batches.Stream:
-        return _batches.Stream(loader, self._bridge.structures, self.seed, has_one_shape=self.backend.is_csx)
+    def _stream(self, loader: Loader) -> Stream:
+        return Stream(loader, self._bridge.structures, self._bridge.seed, is_for_csx=self.backend.is_csx)
 
     def _for_training(self, loader: Loader) -> _C.DataLoader:
         training = self._stream(loader)
@@ -232,17 +238,22 @@ class Trainer:
     def _for_validation(self, loader: Loader) -> _C.DataLoader:
         """The same loader gives the same object, by which the trainer knows that its pass is compiled."""
         if id(loader) not in self._validation_loaders:
-            self._validation_loaders[id(loader)] = loader, self._stream(_with_length(loader, self.loop)).to_native()
+            stream = self._stream(_with_length(_apart(loader), self.loop))
+            stream.require_whole_batches(self.loop.eval_steps)
+            self._validation_loaders[id(loader)] = loader, stream.to_native()
         return self._validation_loaders[id(loader)][1]
 
     @contextlib.contextmanager
     def _running(self, val_dataloaders: list[Loader], ckpt_paths: Any, train_dataloader: Any = None) -> Iterator[None]:
+        if changed := [key for key, value in self._init_keys().items() if value != self._keys.get(key)]:
+            raise UnsupportedError(
+                f"the trainer's {' and '.join(changed)} changed after it was made, itself or by a flag of backends.csx; "
+                "make a new trainer"
+            )
         bridge = self._bridge
-        bridge.train_dataloader, bridge.val_dataloaders, bridge.ckpt_paths = (
-            train_dataloader,
-            val_dataloaders,
-            ckpt_paths,
-        )
+        bridge.train_dataloader = train_dataloader
+        bridge.val_dataloaders = val_dataloaders
+        bridge.ckpt_paths = ckpt_paths
         bridge.check = PortingCheck()
         self.backend.make_current()
         if self.backend.is_e2e_execution:
@@ -258,7 +269,12 @@ class Trainer:
             bridge.show_update_state()
 
 
-_SECTIONS = (TrainingLoop, Checkpoint, Logging, MixedPrecision)
+_SECTIONS: tuple[type[TrainingLoop | Checkpoint | Logging | MixedPrecision], ...] = (
+    TrainingLoop,
+    Checkpoint,
+    Logging,
+    MixedPrecision,
+)
 
 
 def _draw_seed() -> int:
@@ -279,6 +295,15 @@ def _is_loader(value: Any) -> bool:
     if isinstance(value, list):
         return bool(value) and all(isinstance(item, tuple | list | dict) for item in value)
     return isinstance(value, Iterable) and not isinstance(value, tuple) and not _batches.flatten(value)[0]
+
+
+def _apart(loader: Loader) -> Loader:
+    """One with persistent workers has a single iterator, which training may be in the middle of."""
+    if not getattr(loader, "persistent_workers", False):
+        return loader
+    twin: Any = copy.copy(loader)
+    twin._iterator = None
+    return twin  # type: ignore[no-any-return]
 
 
 def _with_length(loader: Loader, loop: TrainingLoop) -> Loader:
