@@ -130,9 +130,20 @@ Expr productOver(const Call& call, const Dims& dims) {
   return x;
 }
 
-Expr logOfSummedExps(const Expr& left, const Expr& right) {
-  const Expr larger = maximum(left, right);
-  return select(equal(abs(larger), kInfinity), larger, larger + log(exp(-abs(left - right)) + 1));
+/// Carries the largest term apart from the sum relative to it, so that a large one is rounded into the result once.
+Expr logOfCumulativeExps(const Call& call) {
+  const Expr x = call.real(0);
+  const std::vector<Expr> parts =
+      scan({x, x.scalar(1).expand(x.shape())}, call.dim(1),
+           [](const std::vector<Expr>& earlier, const std::vector<Expr>& later) {
+             const Expr largest = maximum(earlier[0], later[0]);
+             // Equal infinities have no difference.
+             const auto share = [&](const std::vector<Expr>& part) {
+               return select(equal(part[0], largest), part[1], part[1] * exp(part[0] - largest));
+             };
+             return std::vector{largest, share(earlier) + share(later)};
+           });
+  return parts[0] + log(parts[1]);
 }
 
 /// Its arguments run (input, values, indices, dim), and it writes the middle two. Of equal elements the last wins.
@@ -185,7 +196,7 @@ void addReductionLowerings(Lowerings& ops) {
 
   ops["cumsum"] = cumulativeSum;
   ops["cumprod"] = [](const Call& call) { return scan(accumulated(call), call.dim(1), std::multiplies<>()); };
-  ops["_logcumsumexp"] = [](const Call& call) { return scan(call.real(0), call.dim(1), logOfSummedExps); };
+  ops["_logcumsumexp"] = logOfCumulativeExps;
   ops["_cummax_helper"] = cumulativeExtreme(/*isLargest=*/true);
   ops["_cummin_helper"] = cumulativeExtreme(/*isLargest=*/false);
 }

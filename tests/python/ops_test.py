@@ -25,7 +25,7 @@ def test_a_slice_of_the_database(name):
 
 
 @pytest.mark.parametrize("dtype", [torch.int64, torch.bool])
-@pytest.mark.parametrize("name", ["cat", "cumsum", "gather", "index_put", "scatter", "sort", "amax"])
+@pytest.mark.parametrize("name", ["cat", "cummax", "gather", "index_put", "scatter", "sort", "amax"])
 def test_a_slice_in_other_types(name, dtype):
     op_sweep.prepare()
     assert op_sweep.verdict_on(name, dtype, most_samples=3) == "pass"

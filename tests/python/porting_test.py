@@ -89,14 +89,15 @@ def test_the_check_gets_past_guards_that_its_made_up_values_trip(train):
     class Guarded(nn.Linear):
         def forward(self, batch):
             hidden = super().forward(batch[0])
-            assert not hidden.isnan().any()
+            if hidden.isnan().any():
+                raise AssertionError
             if math.isnan(hidden.sum().item()):
                 raise FloatingPointError
             return hidden.lgamma().sum()
 
     with pytest.raises(waferloom.PortingError) as raised:
         train(Guarded(3, 2), validate_only=True)
-    for finding, code in zip(raised.value.findings, ("assert", "math.isnan", "lgamma"), strict=True):
+    for finding, code in zip(raised.value.findings, ("hidden.isnan", "math.isnan", "lgamma"), strict=True):
         assert line_of(Guarded, code) in finding
 
 

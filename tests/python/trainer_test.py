@@ -283,9 +283,11 @@ def test_exceptions_cross_the_border_unchanged_in_both_directions():
     with pytest.raises(KeyError, match="mine") as raised:
         fit(mlp, sgd, pairs(1), callbacks=[failing := Failing()])
     assert failing.seen is raised.value
+    backend = cstorch.backend("CSX", compile_only=True)
+    with backend.device:
+        vast = nn.Sequential(nn.Linear(3, 2**22), nn.Linear(2**22, 2**22), nn.Linear(2**22, 2))
     with pytest.raises(waferloom.DoesNotFitError):
-        wide = nn.Sequential(nn.Linear(3, 30000), nn.LayerNorm(30000), nn.Linear(30000, 2))
-        fit(wide, sgd, pairs(1), backend=cstorch.backend("CSX", grid="1x1"))
+        fit(vast, sgd, pairs(1), backend=backend)
     with pytest.raises(waferloom.Error, match="the loss is nan at step 1"):
         fit(mlp, sgd, [(torch.full((4, 3), numpy.nan), torch.ones(4, 2))])
     with pytest.raises(ValueError, match="loop.num_steps"):
