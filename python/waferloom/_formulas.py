@@ -120,6 +120,7 @@ FORMULAS: dict[OpOverload, Callable[..., Any]] = {
     aten._cdist_backward.default: _distances_backward,
     aten._cdist_forward.default: _distances,
     aten._efficientzerotensor.default: torch.zeros,
+    aten._native_batch_norm_legit.default: aten.native_batch_norm.default,
     aten.fmax.default: _ignoring_nan(torch.maximum),
     aten.fmin.default: _ignoring_nan(torch.minimum),
     aten.hardshrink_backward.default: _shrink_backward,

@@ -120,7 +120,7 @@ def samples_of(entry, dtype):
 def verdict_on(name, dtype, most_samples=None):
     """One of "pass", "random", "host", "absent", "refused: OP" and "wrong: DETAILS"."""
     entry = ENTRIES[name]
-    if dtype not in entry.supported_dtypes("cpu"):
+    if dtype not in entry.supported_dtypes("cpu") or name.startswith("jiterator"):  # Those run on CUDA alone.
         return "absent"
     seen = set()
     refusal = None
