@@ -40,8 +40,8 @@ def main(
 
     Each function gets the keys of its section as arguments; or, if its only parameter is `config` or `params`, that
     section or the whole file. Without a function, the section names something built in; `eval_data_fn` is by
-    default `train_data_fn`. Without any flags it
-    validates, compiles, trains and evaluates, with `configs/params.yaml` beside the script.
+    default `train_data_fn`. Without any flags it validates, compiles, trains and evaluates, with
+    `configs/params.yaml` beside the script.
     """
     script = Path(sys.argv[0])
     flags = list(sys.argv[1:] if argv is None else argv)
@@ -196,7 +196,7 @@ class _Command:
         if first == "config" and first not in keys:
             return functools.partial(function, config or keys)
         _require_arguments(parameters, keys, section)
-        return functools.partial(function, **keys)
+        return functools.partial(function, **keys | _read_numbers(parameters, keys, section))
 
     def plan_run(self, is_csx: bool, validate_only: bool, compile_only: bool) -> tuple[object, int]:
         if self._model_fn is None:
@@ -219,6 +219,8 @@ class _Command:
         return native
 
 
+#: An annotation may be text.
+_NUMBER_TYPES: dict[object, type] = {int: int, float: float, "int": int, "float": float}
 _INPUT_SECTIONS = {"train_dataloader": "train_input", "val_dataloader": "eval_input", "val_dataloaders": "eval_input"}
 _LEGACY_SECTIONS = ("train_input", "eval_input", "model", "optimizer", "runconfig", "sparsity")
 
@@ -255,3 +257,19 @@ def _require_arguments(parameters: Any, keys: dict[str, Any], section: _C.Value)
     ]
     if lines:
         raise InvalidInputError("\n".join(lines))
+
+
+def _read_numbers(parameters: Any, keys: dict[str, Any], section: _C.Value) -> dict[str, int | float]:
+    """Where a parameter is annotated as a number, and the file has text or nothing."""
+    numbers = {}
+    for key, value in keys.items():
+        kind = _NUMBER_TYPES.get(parameters[key].annotation) if key in parameters else None
+        if kind is None or not isinstance(value, str | None) or value == parameters[key].default:
+            continue
+        try:
+            numbers[key] = kind(value)
+        except (TypeError, ValueError):
+            found = "nothing" if value is None else repr(value)
+            place = (section.find(key) or section).place()
+            raise InvalidInputError(f"{place}: {key}: expected {kind.__name__}, found {found}") from None
+    return numbers

@@ -57,13 +57,13 @@ def test_defaults_conversions_and_post_init():
 
 def test_all_mistakes_come_at_once():
     with pytest.raises(ValueError) as raised:
-        Net(widht=8, rate=1.5, activation="tanh", inner_width=True, sizes=[1, "2"])
+        Net(widht=8, rate=1.5, activation="tanh", inner_width=True, sizes=[1, "two"])
     assert str(raised.value).splitlines() == [
         "Net.widht: unknown key; did you mean 'width'?",
         "Net.rate: 1.5 breaks its constraint",
         "Net.activation: expected 'relu' or 'gelu', found 'tanh'",
         "Net.inner_width: expected int or None, found True",
-        "Net.sizes: expected list[int], found [1, '2']",
+        "Net.sizes: expected list[int], found [1, 'two']",
     ]
     with pytest.raises(ValueError, match="Net.width: is required"):
         Net()
@@ -161,3 +161,16 @@ def test_a_config_of_your_own_gives_a_built_in_model_the_keys_that_it_has():
         note: str = "not the model's"
 
     assert waferloom.models.Gpt2Model(Own()).lm_head.weight.shape == (9, 12)
+
+
+def test_a_quoted_number_is_a_number():
+    config = GPT2Config(model={"hidden_size": "96"}, runconfig={"max_steps": 1e3, "eval_frequency": "7"})
+    assert (
+        repr((config.model.hidden_size, config.runconfig.max_steps, config.runconfig.eval_frequency)) == "(96, 1000, 7)"
+    )
+
+
+def test_a_learning_rate_may_be_a_schedule():
+    schedule = [{"scheduler": "Linear", "initial_learning_rate": 0.1, "end_learning_rate": 0.0, "total_iters": 9}]
+    config = GPT2Config(model={}, optimizer={"optimizer_type": "SGD", "learning_rate": schedule})
+    assert config.optimizer.learning_rate == schedule

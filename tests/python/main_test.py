@@ -131,3 +131,16 @@ def test_a_function_that_takes_params_gets_the_whole_file_with_the_flags():
     seen = []
     main(LEGACY, "--validate_only", "--max_steps", "1", model_fn=lambda params: seen.append(params) or network(2))
     assert (seen[0]["model"], seen[0]["runconfig"]["max_steps"]) == ({"width": 5}, 1)
+
+
+def test_an_argument_annotated_as_a_number_may_be_quoted_but_not_empty(capsys):
+    widths = []
+
+    def typed(width: int):
+        widths.append(width)
+        return network(width)
+
+    main(LEGACY.replace("width: 5", 'width: "5"'), "--validate_only", model_fn=typed)
+    assert widths == [5]
+    assert status_of(LEGACY.replace("width: 5", "width: "), "--validate_only", model_fn=typed) == 2
+    assert re.search("params.yaml:2: .*width.*expected int, found nothing", capsys.readouterr().err)

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from waferloom import _C, _schemas
 from waferloom.config._base import BaseConfig, config_field, required
 
-_PLAIN_TYPES = {"integer": int, "number": float, "boolean": bool}
+#: A whole number stays whole, since `eval_frequency` 1 and 1.0 differ.
+_PLAIN_TYPES: dict[str, Any] = {"integer": int, "number": int | float, "boolean": bool}
 #: In the older layout they stand with the model, and say how it is trained.
 PRECISION_KEYS = ("mixed_precision", "fp16_type", "use_bfloat16")
 
@@ -26,6 +27,12 @@ class _Section(BaseConfig):
         def __getattr__(self, name: str) -> Any: ...
 
 
+def _type_of(schema: Mapping[str, Any]) -> str:
+    """Of a number's two, the first: the second lets it be quoted."""
+    kind = schema.get("anyOf", [schema])[0].get("type")
+    return str(kind[0] if isinstance(kind, list) else kind)
+
+
 def _with_fields[Kind: type](keys: Mapping[str, Mapping[str, Any]]) -> Callable[[Kind], Kind]:
     """Makes a class a dataclass with a field for each key, from that key's JSON Schema."""
 
@@ -34,7 +41,7 @@ def _with_fields[Kind: type](keys: Mapping[str, Mapping[str, Any]]) -> Callable[
             has_synonym = "x-same-as" in schema or any(other.get("x-same-as") == key for other in keys.values())
             usual = None if "x-same-as" in schema else schema.get("default")
             default = required if schema.get("x-default") == "required" and not has_synonym else usual
-            plain = _PLAIN_TYPES.get(str(schema.get("anyOf", [schema])[0].get("type")))
+            plain = _PLAIN_TYPES.get(_type_of(schema))
             kind.__annotations__[key] = plain | None if plain else Any
             setattr(
                 kind,
@@ -48,12 +55,15 @@ def _with_fields[Kind: type](keys: Mapping[str, Mapping[str, Any]]) -> Callable[
 
 
 def _keys_of_all(kind: str, more: Iterable[str] = ()) -> dict[str, dict[str, Any]]:
-    """Those of every choice. Their types and defaults depend on the choice, and are left to C++."""
+    """Those of every choice. Defaults depend on the choice and are left to C++, as are types that do."""
     keys: dict[str, dict[str, Any]] = {}
     for name in _schemas.names_of(kind):
         for key, schema in _schemas.keys_of(kind, name).items():
-            keys.setdefault(key, {"description": schema.get("description", "")})
-    return {key: {} for key in more} | keys
+            plain = _type_of(schema)
+            known = keys.setdefault(key, {"description": schema.get("description", ""), "type": plain})
+            if known["type"] != plain:
+                known["type"] = None
+    return keys | {key: keys.get(key, {}) | {"type": None} for key in more}
 
 
 def _run_keys() -> dict[str, dict[str, Any]]:
@@ -61,7 +71,8 @@ def _run_keys() -> dict[str, dict[str, Any]]:
     sections = (init[name]["anyOf"][0]["properties"] for name in ("backend", "checkpoint", "logging", "loop"))
     known = functools.reduce(dict.__or__, sections, init)
     return {
-        key: {"description": known.get(key, {}).get("description", "")} for key in _schemas.schemas()["legacy_run_keys"]
+        key: {"description": known.get(key, {}).get("description", ""), "type": _type_of(known.get(key, {}))}
+        for key in _schemas.schemas()["legacy_run_keys"]
     }
 
 

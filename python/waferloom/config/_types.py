@@ -31,10 +31,12 @@ def conform(value: Any, annotation: Any) -> Any:
     if origin in (dict, Mapping) and arguments:
         items = _require(value, isinstance(value, Mapping)).items()
         return {conform(key, arguments[0]): conform(item, arguments[1]) for key, item in items}
-    if origin is float and isinstance(value, int | str) and not isinstance(value, bool):
-        # PyYAML reads 1e-4 as text.
+    if origin is int and isinstance(value, float) and value.is_integer():
+        return int(value)
+    # A number may be quoted, as in any file that C++ reads. PyYAML even reads 1e-4 as text.
+    if (origin, type(value)) in ((float, int), (float, str), (int, str)):
         with contextlib.suppress(ValueError):
-            return float(value)
+            return origin(value)
     return _require(value, isinstance(value, origin) and not (origin is int and isinstance(value, bool)))
 
 
