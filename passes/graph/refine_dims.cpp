@@ -144,8 +144,9 @@ class DimRefiner {
     }
     size_t rank = 0;
     for (const Shape& each : factors) rank += each.size();
-    // Moving only some of its tensors helps if the cuts come from those, as they do from a convolution's result.
-    if (rank <= kMaxRank || (llvm::is_contained(stay, true) && !mlir::isa<graph::ProductOp>(op))) return std::nullopt;
+    if (rank <= kMaxRank) return std::nullopt;
+    // Moving only some of its tensors helps if the cuts come from those, as from a convolution's images and result.
+    if (llvm::is_contained(stay, true) && mlir::isa<graph::MapOp>(op)) return std::nullopt;
     const Dims untried = without(allDims(factors.size()), isolated_[op]);
     const auto finest = std::ranges::max_element(untried, {}, [&](int letter) { return factors[letter].size(); });
     if (finest == untried.end() || factors[*finest].size() < 2) return std::nullopt;
