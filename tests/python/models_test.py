@@ -12,6 +12,7 @@ import waferloom
 import waferloom.pytorch as cstorch
 from helpers import assert_close, fit, run_python
 from torch import nn
+from torch.utils._pytree import tree_map_only
 
 STEPS = 5
 VOCABULARY = 61
@@ -134,8 +135,10 @@ def train(model, make_optimizer, batches, device):
     return losses, gradients, model.state_dict()
 
 
-def assert_matches_cpu(model, make_optimizer, batches):
-    expected_losses, expected_gradients, expected_state = train(model, make_optimizer, batches, "CPU")
+def assert_matches_cpu(model, make_optimizer, batches, cpu_dtype=torch.float32):
+    cpu_batches = tree_map_only(torch.Tensor, lambda x: x.to(cpu_dtype) if x.is_floating_point() else x, batches)
+    cpu_model = copy.deepcopy(model).to(cpu_dtype)
+    expected_losses, expected_gradients, expected_state = train(cpu_model, make_optimizer, cpu_batches, "CPU")
     compiles = waferloom.compile_count()
     losses, gradients, state = train(model, make_optimizer, batches, "CSX")
     assert waferloom.compile_count() - compiles <= 2
@@ -208,13 +211,14 @@ def test_resnet18_is_as_close_as_pytorch_is_to_itself():
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("optimizer", OPTIMIZERS)
-def test_a_smooth_resnet18_matches_cpu(optimizer):
+@pytest.mark.parametrize(("optimizer", "cpu_dtype"), [("sgd", torch.float32), ("adamw", torch.float64)])
+def test_a_smooth_resnet18_matches_cpu(optimizer, cpu_dtype):
+    """AdamW magnifies the rounding of gradients near zero, so that PyTorch's float32 is over 1e-4 from its float64."""
     body = torchvision.models.resnet18(num_classes=3)
     body.maxpool = nn.AvgPool2d(3, stride=2, padding=1)
     for module in [module for module in body.modules() if hasattr(module, "relu")]:
         module.relu = nn.SiLU()
-    assert_matches_cpu(Classifier(body), OPTIMIZERS[optimizer], [images(64, (4,)) for _ in range(STEPS)])
+    assert_matches_cpu(Classifier(body), OPTIMIZERS[optimizer], [images(64, (4,)) for _ in range(STEPS)], cpu_dtype)
 
 
 def test_a_model_that_is_only_compiled_takes_no_memory_for_its_weights():
