@@ -113,9 +113,10 @@ OPTIMIZERS = {
 }
 
 
-def train(model, make_optimizer, batches, device):
+def train(model, make_optimizer, batches, device, dtype=torch.float32):
     """Returns the losses, the first gradients and the last state."""
-    model = cstorch.compile(copy.deepcopy(model), cstorch.backend(device))
+    batches = tree_map_only(torch.Tensor, lambda x: x.to(dtype) if x.is_floating_point() else x, batches)
+    model = cstorch.compile(copy.deepcopy(model).to(dtype), cstorch.backend(device))
     optimizer = make_optimizer(model.parameters())
 
     @cstorch.trace
@@ -136,9 +137,7 @@ def train(model, make_optimizer, batches, device):
 
 
 def assert_matches_cpu(model, make_optimizer, batches, cpu_dtype=torch.float32):
-    cpu_batches = tree_map_only(torch.Tensor, lambda x: x.to(cpu_dtype) if x.is_floating_point() else x, batches)
-    cpu_model = copy.deepcopy(model).to(cpu_dtype)
-    expected_losses, expected_gradients, expected_state = train(cpu_model, make_optimizer, cpu_batches, "CPU")
+    expected_losses, expected_gradients, expected_state = train(model, make_optimizer, batches, "CPU", cpu_dtype)
     compiles = waferloom.compile_count()
     losses, gradients, state = train(model, make_optimizer, batches, "CSX")
     assert waferloom.compile_count() - compiles <= 2
