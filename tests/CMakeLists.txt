@@ -35,6 +35,8 @@ add_test(NAME sweeps COMMAND torch-tests --gtest_filter=LongSweep*)
 set_tests_properties(core-sweeps sweeps PROPERTIES LABELS long)
 # Tests run side by side, where OpenMP's spinning idle threads would starve the others.
 set_tests_properties(cycle equivalence sram training sweeps zoo PROPERTIES ENVIRONMENT OMP_NUM_THREADS=1)
+# glibc then overwrites what is freed, so that a dangling reference fails every time.
+set_property(TEST core core-sweeps cycle equivalence sram training sweeps zoo APPEND PROPERTY ENVIRONMENT MALLOC_PERTURB_=165)
 
 add_test(NAME lit COMMAND ${LIT} --verbose --workers 1 --param build=${PROJECT_BINARY_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
 

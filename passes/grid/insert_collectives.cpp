@@ -109,7 +109,8 @@ class ProgramBuilder {
 
   void lower(graph::SpillOp spill) {
     if (spill.getBlockwise()) {
-      buffers_[spill] = buffers_[spill.getInput()];
+      // By value, since the insertion may move the map's entries.
+      buffers_[spill] = buffers_.lookup(spill.getInput());
     } else if (arriving_.erase(spill)) {
       grid::WaitOp::create(emit_, buffers_[spill], nullptr);
     }
