@@ -27,7 +27,7 @@ find_package(ZLIB REQUIRED)
 find_library(LZ4_LIBRARY lz4 REQUIRED)
 find_library(PCRE2_LIBRARY pcre2-8 REQUIRED)
 
-include(cmake/EmbedYaml.cmake)
+include(cmake/Embed.cmake)
 include(cmake/Rooms.cmake)
 include(cmake/Tablegen.cmake)
 

@@ -48,3 +48,4 @@ dependencies:
   - pip
   - pip:
       - expecttest==0.3.0 # PyTorch's OpInfo database imports it
+      - playwright==1.66.1 # drives the system's Chromium through the report's page

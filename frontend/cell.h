@@ -35,6 +35,7 @@ struct Cell {
 
   /// Set if the storage is a trainer's state.
   std::string stateName;
+  /// Likewise, or if it is a cast of such state.
   std::string module;
 
   /// Gives a cell that holds nothing the shape and type that suit a tensor over it.

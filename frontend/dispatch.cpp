@@ -131,6 +131,9 @@ void recordCopy(const at::Tensor& source, const at::Tensor& destination) {
     return;
   }
   recordOp("aten::copy_", {source}, [&](Recorder& recorder) {
+    // Under mixed precision a product reads a parameter's cast, and still belongs to that parameter's module.
+    if (Cell& cast = *cellOf(destination); cast.module.empty() && source.scalar_type() != destination.scalar_type())
+      cast.module = parameterModuleOf({source});
     recorder.write(
         destination,
         recorder.read(source.is_privateuseone() ? source : source.to(storedType(destination.scalar_type()))));

@@ -28,8 +28,11 @@ void ModulePaths::leave() {
 
 Origin ModulePaths::attribute(Origin call) {
   if (const auto node = torch::autograd::get_current_node()) {
-    if (const auto forward = forwardOps_.upper_bound(node->sequence_nr()); forward != forwardOps_.end())
-      return {.module = forward->second.module, .op = call.op, .source = forward->second.source};
+    call.isBackward = true;
+    if (const auto forward = forwardOps_.upper_bound(node->sequence_nr()); forward != forwardOps_.end()) {
+      call.module = forward->second.module;
+      call.source = forward->second.source;
+    }
     return call;
   }
   if (!call.module.empty()) lastParameterModule_ = call.module;

@@ -12,13 +12,13 @@ waferloom_room(costs
 waferloom_room(pe_passes
   SOURCES
     pe/builder.cpp pe/exchange.cpp pe/lanes.cpp pe/lines.cpp pe/lower_to_pe.cpp pe/lowering.cpp pe/pieces.cpp
-    pe/placed_tensor.cpp pe/products.cpp pe/reduce.cpp
+    pe/placed_tensor.cpp pe/products.cpp pe/reduce.cpp pe/traffic.cpp
   USES costs ir)
 
 waferloom_room(passes
   SOURCES
     micro_batch_search.cpp pipeline.cpp stages.cpp
     grid/choose_layouts.cpp grid/conversions.cpp grid/emitter.cpp grid/evictions.cpp grid/footprint.cpp
-    grid/insert_collectives.cpp grid/layout_search.cpp grid/plan_sram.cpp grid/resting.cpp grid/save_sram.cpp
-    grid/slicing.cpp grid/stream_weights.cpp
+    grid/insert_collectives.cpp grid/layout_reason.cpp grid/layout_search.cpp grid/plan_sram.cpp grid/resting.cpp
+    grid/save_sram.cpp grid/slicing.cpp grid/stream_weights.cpp
   USES graph_passes pe_passes)

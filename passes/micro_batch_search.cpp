@@ -32,6 +32,8 @@ struct Attempt {
   double cycles = std::numeric_limits<double>::infinity();
   /// Whether it spills activations, and loses a good part of its time to the link.
   bool waitsForSpills = false;
+  double computeCycles = 0;
+  double forwardCycles = 0;
 };
 
 /// Beyond this size the placing passes could not even count the bytes.
@@ -72,9 +74,13 @@ Attempt planMemory(mlir::ModuleOp placed, CompileOptions options) {
       runStages(*planned, kMemoryStages, options);
       Attempt fitting = {.options = options, .executable = grid::exportExecutable(*planned), .cycles = 0};
       Estimate total;
-      for (const Program& program : fitting.executable.programs)
-        total.append(estimate(program, options.wafer, {.wafers = options.wafers}));
+      for (const Program& program : fitting.executable.programs) {
+        const Estimate cost = estimate(program, options.wafer, {.wafers = options.wafers});
+        total.append(cost);
+        fitting.forwardCycles += cost.forwardCycles.value_or(0);
+      }
       fitting.cycles = total.cycles;
+      fitting.computeCycles = total.computeCycles;
       fitting.waitsForSpills =
           total.portCycles > kNoticeableShare * total.cycles && spillsActivations(fitting.executable);
       spdlog::debug("With a micro-batch of {}, pressure {} and spills priced at {}, a batch takes {} cycles",
@@ -146,6 +152,12 @@ std::vector<int64_t> sizeLadder(int64_t samples, int64_t largest) {
   return sizes;
 }
 
+/// Each side, as far as the wafer reaches.
+GridSize doubled(GridSize grid, const Wafer& wafer) {
+  for (const int axis : kAxes) grid[axis] = std::min(2 * grid[axis], wafer.size[axis]);
+  return grid;
+}
+
 class MicroBatchSearch {
  public:
   MicroBatchSearch(mlir::ModuleOp graph, const CompileOptions& options)
@@ -181,6 +193,45 @@ class MicroBatchSearch {
                                         : MicroBatchTrial{size, attempt.executable.programs.front().peakSramBytes(),
                                                           attempt.cycles});
     return trials;
+  }
+
+  /// Tries one other micro-batch if that is pinned, and one larger grid if that is given. Each takes as long as the
+  /// compile itself, so only where the step has much to gain, and never for the largest models.
+  std::vector<Alternative> alternativesTo(const Attempt& chosen) const {
+    constexpr double kShareWorthTrying = 0.1;
+    constexpr double kSizeRatioWorthTrying = 1.5;
+    constexpr int64_t kMostKernels = 10'000;
+    int64_t kernels = 0;
+    walk(chosen.executable.programs.front().body, [&](const Instruction& instruction) {
+      kernels += std::holds_alternative<Kernel>(instruction.action) ? 1 : 0;
+    });
+    if (kernels > kMostKernels) return {};
+
+    std::vector<Alternative> alternatives;
+    const auto tryOut = [&](int64_t size, std::optional<GridSize> grid) {
+      CompileOptions options = options_;
+      options.microBatch = {Mode::Pinned, size};
+      if (grid) options.grid = grid;
+      Attempt other = fit(graph_, options);
+      refine(other, graph_);
+      if (!other.overflow)
+        alternatives.push_back(
+            {size, grid, other.executable.programs.front().peakSramBytes(), other.cycles, other.forwardCycles});
+    };
+    const Wafer& wafer = options_.wafer;
+    const double worthwhileCycles = kShareWorthTrying * wafer.stepSeconds(chosen.cycles) * wafer.clockHz;
+    const int64_t size = chosen.options.microBatch.size;
+    const bool isPinned = options_.microBatch.mode == Mode::Pinned || options_.microBatch.mode == Mode::Whole;
+    if (isPinned && flow_.obstacle().empty() && chosen.cycles - chosen.computeCycles >= worthwhileCycles) {
+      const std::vector<int64_t> sizes = sizeLadder(samplesPerWafer_, samplesPerWafer_);
+      const int64_t likely = sizes[likelyRung(sizes)];
+      if (static_cast<double>(std::max(likely, size)) >=
+          kSizeRatioWorthTrying * static_cast<double>(std::min(likely, size)))
+        tryOut(likely, std::nullopt);
+    }
+    if (options_.widestGrid() != wafer.size && chosen.cycles >= worthwhileCycles)
+      tryOut(size, doubled(options_.widestGrid(), wafer));
+    return alternatives;
   }
 
   const std::string& whyUnsplit() const { return flow_.obstacle(); }
@@ -236,6 +287,12 @@ class MicroBatchSearch {
     return std::max(1.0, std::min(roomFor, std::max(worthSending, roomFor / 4)));
   }
 
+  int64_t likelyRung(const std::vector<int64_t>& sizes) const {
+    const double likely = likelySize();
+    const auto distance = [&](int64_t size) { return std::abs(std::log(static_cast<double>(size) / likely)); };
+    return std::ranges::min_element(sizes, {}, distance) - sizes.begin();
+  }
+
   void climb() {
     constexpr double kWorthAnotherStep = 0.97;
     const std::vector<int64_t> sizes = sizeLadder(samplesPerWafer_, samplesPerWafer_);
@@ -243,11 +300,7 @@ class MicroBatchSearch {
       return rung >= 0 && rung < std::ssize(sizes) ? attempt(sizes[rung]).cycles
                                                    : std::numeric_limits<double>::infinity();
     };
-    const double likely = likelySize();
-    int64_t start =
-        std::ranges::min_element(sizes, {},
-                                 [&](int64_t size) { return std::abs(std::log(static_cast<double>(size) / likely)); }) -
-        sizes.begin();
+    int64_t start = likelyRung(sizes);
     while (std::isinf(cyclesAt(start)) && start + 1 < std::ssize(sizes)) ++start;
     // Layouts change with the size, so both directions may gain. But a larger one that must spill more will not, and is
     // the slowest to try.
@@ -280,7 +333,7 @@ std::string settingThatFits(mlir::ModuleOp graph, CompileOptions options, int64_
 
   const std::string andAuto = isFree ? "" : " and csx.performance.micro_batch_size: auto";
   while (options.widestGrid() != options.wafer.size) {
-    for (const int axis : kAxes) (*options.grid)[axis] = std::min(2 * (*options.grid)[axis], options.wafer.size[axis]);
+    options.grid = doubled(options.widestGrid(), options.wafer);
     if (sizeThatFits()) return fmt::format("It fits with --grid {}{}", toString(*options.grid), andAuto);
   }
   options = asked;
@@ -310,12 +363,13 @@ Executable searchMicroBatches(mlir::ModuleOp graph, const CompileOptions& option
     }
     const std::string unsplit =
         search.whyUnsplit().empty() ? "" : fmt::format("The batch cannot be split, since {}. ", search.whyUnsplit());
-    throw SramOverflow(fmt::format("{}. {}{}", overflow->what(), unsplit,
-                                   settingThatFits(graph, options, overflow->neededBytesPerPe())),
-                       overflow->neededBytesPerPe(), best.options.microBatch.size, search.trials());
+    const std::string remedy = settingThatFits(graph, options, overflow->neededBytesPerPe());
+    throw SramOverflow(fmt::format("{}. {}{}", overflow->what(), unsplit, remedy), overflow->plan(),
+                       SramOverflow::Search{best.options.microBatch.size, search.trials(), remedy});
   }
   onChosen(best.options);
   best.executable.trials = search.trials();
+  best.executable.alternatives = search.alternativesTo(best);
   if (options.microBatch.mode != Mode::Whole) best.executable.whyUnsplit = search.whyUnsplit();
   return std::move(best.executable);
 }

@@ -5,15 +5,14 @@
 #include <spdlog/stopwatch.h>
 
 #include <atomic>
-#include <nlohmann/json.hpp>
 
 #include "ir/pe/text.h"
 #include "passes/pe/lowering.h"
 #include "runtime/compile_cache.h"
 #include "runtime/host_cost.h"
 #include "runtime/pe_census.h"
-#include "runtime/report.h"
-#include "runtime/summary.h"
+#include "runtime/report/memory.h"
+#include "runtime/report/views/summary.h"
 #include "support/files.h"
 #include "support/text.h"
 
@@ -26,7 +25,7 @@ Executable compileAndSave(mlir::ModuleOp graph, const CacheEntry& entry, const C
   const Wafer& wafer = job.options.wafer;
   entry.forgetLatest();
   Executable executable = compileAfresh(graph, job);
-  if (const double bytes = externalBytes(executable); bytes > wafer.externalCapacityBytes)
+  if (const double bytes = externalBytes(executable.programs); bytes > wafer.externalCapacityBytes)
     fail(Status::DoesNotFit,
          "the model does not fit: its weights, gradients and optimizer state need {} of external memory, and {} has "
          "{}. It "
@@ -59,6 +58,12 @@ void verifyRouting(const Executable& executable, const CompileJob& job) {
   }
 }
 
+void publish(const Json& report, const CompileJob& job) {
+  saveReport(report, job.reportPath());
+  if (job.options.microBatch.mode == MicroBatching::Mode::Explore && !report["micro_batch_trials"].empty())
+    for (const std::string& line : tabulateTrials(report)) spdlog::info("  {}", line);
+}
+
 }  // namespace
 
 Executable compileAfresh(mlir::ModuleOp graph, const CompileJob& job) {
@@ -74,14 +79,18 @@ Executable compileOrReuse(mlir::ModuleOp graph, const CompileJob& job) {
   return saved ? std::move(*saved) : compileAndSave(graph, entry, job);
 }
 
+void reportFailure(const Error& error, const CompileJob& job) {
+  // The failure is what the user has to hear of, not a second one.
+  try {
+    publish(makeFailureReport(error, job.options.wafer, job.step), job);
+    spdlog::info("  The report is in {}, and index.html beside it", job.reportPath().string());
+  } catch (const Error& unwritten) {
+    spdlog::warn("{}", unwritten.what());
+  }
+}
+
 Compiled compileAndReport(mlir::ModuleOp graph, const CompileJob& job) {
   const spdlog::stopwatch clock;
-  const std::filesystem::path reportPath = job.modelDir / "report" / (job.name + ".json");
-  const auto save = [&](const nlohmann::ordered_json& report) {
-    writeFile(reportPath, report.dump(1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n");
-    if (job.options.microBatch.mode == MicroBatching::Mode::Explore)
-      for (const std::string& line : tabulateTrials(report)) spdlog::info("  {}", line);
-  };
   const CacheEntry entry(job.compileDir, job.name, graph, job.options);
   std::optional<Executable> saved = job.dumpIr ? std::nullopt : entry.load();
   const bool reuses = saved.has_value();
@@ -91,21 +100,23 @@ Compiled compileAndReport(mlir::ModuleOp graph, const CompileJob& job) {
   try {
     executable = reuses ? std::move(*saved) : compileAndSave(graph, entry, job);
   } catch (const Error& error) {
-    if (error.status() == Status::DoesNotFit) save(makeMisfitReport(error, job.options.wafer, job.step));
+    reportFailure(error, job);
     throw;
   }
-  const nlohmann::ordered_json report = makeReport(executable, job.options.wafer, job.step);
-  save(report);
+  const double compileSeconds = clock.elapsed().count();
+  const Json report = makeReport(executable, job.options.wafer, job.step);
+  publish(report, job);
 
-  spdlog::info("  {:<10} in {} of host time; report in {}", reuses ? "Loaded" : "Compiled",
-               formatSeconds(clock.elapsed().count()), reportPath.string());
+  spdlog::info("  {:<10} in {} of host time, and {} more for the report in {} and index.html",
+               reuses ? "Loaded" : "Compiled", formatSeconds(compileSeconds),
+               formatSeconds(clock.elapsed().count() - compileSeconds), job.reportPath().string());
   for (const std::string& line : summarize(report)) spdlog::info("  {}", line);
   if (job.verifiesPe) verifyRouting(executable, job);
   if (const auto folder = job.dumpFolder()) {
     if (job.engine.kind == EngineKind::Cycle) dumpPe(executable, job, *folder);
     spdlog::info("  The IR after each pass is in {}", folder->string());
   }
-  const nlohmann::ordered_json& time = report["estimate"];
+  const Json& time = report["estimate"];
   return {std::move(executable), time["step_seconds"], time["utilization"], time["overlapped_optimizer_seconds"]};
 }
 

@@ -4,7 +4,8 @@
 #include <string>
 
 #include "passes/pipeline.h"
-#include "runtime/report.h"
+#include "runtime/report/report.h"
+#include "runtime/report/report_file.h"
 #include "simulator/engine_options.h"
 
 namespace waferloom {
@@ -23,6 +24,7 @@ struct CompileJob {
   /// The one that will run it. Only the cycle engine has a `pe` program to dump.
   EngineOptions engine;
 
+  std::filesystem::path reportPath() const { return reportPathOf(modelDir, name); }
   std::optional<std::filesystem::path> dumpFolder() const {
     return dumpIr ? std::optional(modelDir / "ir" / name) : std::nullopt;
   }
@@ -44,8 +46,10 @@ int64_t compileCount();
 /// The saved executable that came from this graph, wafer and options. Else compiles and saves it.
 Executable compileOrReuse(mlir::ModuleOp graph, const CompileJob& job);
 
-/// Likewise, and logs the placement. Under the model directory it writes `report/NAME.json` (also for a model that does
-/// not fit) and, if asked, `ir/NAME/`.
+/// Likewise, and logs the placement. Under the model directory it writes `report/NAME.json` with its page (also if the
+/// compile fails) and, if asked, `ir/NAME/`.
 Compiled compileAndReport(mlir::ModuleOp graph, const CompileJob& job);
+/// Writes the report of a step that has failed, so that no earlier one is taken for its own.
+void reportFailure(const Error& error, const CompileJob& job);
 
 }  // namespace waferloom

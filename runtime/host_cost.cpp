@@ -51,9 +51,9 @@ void requireRoomToLower(const Program& program, const EngineOptions& options) {
 HostSeconds expectedHostSeconds(const Program& program, const Estimate& estimate) {
   double movementCycles = 0;
   walk(program.body, [&](const Instruction& instruction) {
-    const auto cycles = estimate.instructionCycles.find(instruction.origin.index);
-    if (std::holds_alternative<Movement>(instruction.action) && cycles != estimate.instructionCycles.end())
-      movementCycles += cycles->second;
+    const auto cost = estimate.instructions.find(instruction.origin.index);
+    if (std::holds_alternative<Movement>(instruction.action) && cost != estimate.instructions.end())
+      movementCycles += cost->second.ownCycles;
   });
   const auto pes = static_cast<double>(program.footprint().value_or(Rectangle()).peCount());
   const double instructions = peInstructionCount(program);

@@ -5,6 +5,8 @@
 
 #include "passes/pe/lowering.h"
 #include "runtime/host_cost.h"
+#include "runtime/report/counted_cycles.h"
+#include "runtime/report/report_file.h"
 #include "runtime/routine_compiler.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -24,7 +26,7 @@ std::vector<RoutineFunction> SimulatedWafer::compileForHost(const Program& progr
   return compilers.execute([&] { return compileRoutines(program.routines, hostCodeFolder_); });
 }
 
-void SimulatedWafer::load(Executable executable) {
+void SimulatedWafer::load(Executable executable, const std::optional<std::filesystem::path>& report) {
   for (Program& source : executable.programs) {
     auto loaded = std::make_unique<Loaded>(std::move(source));
     const Program& program = loaded->program;
@@ -32,6 +34,7 @@ void SimulatedWafer::load(Executable executable) {
     loaded->routines = compileForHost(program);
     if (options_.kind == EngineKind::Fast)
       loaded->fast = std::make_unique<FastEngine>(program, loaded->routines, memory_, options_);
+    loaded->report = report;
     loaded->generation = memory_.generation();
     programs_[program.name] = std::move(loaded);
   }
@@ -68,9 +71,14 @@ void SimulatedWafer::runCycleByCycle(Loaded& loaded) {
   if (!loaded.cycle)
     loaded.cycle = std::make_unique<CycleEngine>(*loaded.lowered, wafer_, loaded.routines, memory_, options_);
   progress_.startRun();
-  const int64_t cycles = loaded.cycle->run([&](int64_t cycle) { progress_.reach(cycle); }).cycles;
+  const CycleCounters counters = loaded.cycle->run([&](int64_t cycle) { progress_.reach(cycle); });
+  const int64_t cycles = counters.cycles;
   progress_.endRun(cycles);
-  if (std::exchange(loaded.countedCycles, cycles) || !loaded.program.footprint()) return;
+  if (std::exchange(loaded.countedCycles, cycles)) return;
+  if (loaded.report)
+    amendReport(*loaded.report,
+                [&](nlohmann::ordered_json& report) { addCountedCycles(report, loaded.program, counters); });
+  if (!loaded.program.footprint()) return;
   const double estimated = estimate(loaded.program, wafer_).cycles;
   spdlog::info("'{}' took {} simulated cycles; the cost model estimated {} ({:+.1f}%)", loaded.program.name,
                withCommas(cycles), withCommas(std::llround(estimated)),

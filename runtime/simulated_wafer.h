@@ -16,8 +16,9 @@ class SimulatedWafer {
  public:
   explicit SimulatedWafer(const EngineOptions& options = {}, Wafer wafer = loadWafer());
 
-  /// Compiles the programs' routines for this host. A program replaces any earlier one of its name.
-  void load(Executable executable);
+  /// Compiles the programs' routines for this host. A program replaces any earlier one of its name. What the cycle
+  /// engine counts in the first run of each goes into `report`.
+  void load(Executable executable, const std::optional<std::filesystem::path>& report = {});
   /// Where code for the host is kept for later runs.
   void keepHostCodeIn(std::filesystem::path folder) { hostCodeFolder_ = std::move(folder); }
   /// Only compiles, so that a later `load` need not.
@@ -41,6 +42,7 @@ class SimulatedWafer {
     std::optional<pe::Program> lowered;
     std::unique_ptr<CycleEngine> cycle;
     std::optional<int64_t> countedCycles;
+    std::optional<std::filesystem::path> report;
     /// That of external memory when the engine was made.
     int64_t generation = 0;
   };

@@ -84,6 +84,26 @@ std::string printable(std::string text) {
   return text;
 }
 
+std::string escapedMarkup(std::string_view text) {
+  std::string result;
+  for (const char letter : text) {
+    if (letter == '<' || letter == '>' || letter == '&' || letter == '"') {
+      result += fmt::format("&#{};", int{letter});
+    } else {
+      result += static_cast<unsigned char>(letter) < ' ' ? ' ' : letter;
+    }
+  }
+  return result;
+}
+
+std::string csvText(std::string text) {
+  if (!text.empty() && std::string_view("=+-@\t\r").find(text.front()) != std::string_view::npos) text.insert(0, "'");
+  if (text.find_first_of(",\"\r\n") == std::string::npos) return text;
+  std::string quoted = "\"";
+  for (const char letter : text) quoted.append(letter == '"' ? 2 : 1, letter);
+  return quoted + '"';
+}
+
 std::string firstFew(const std::vector<std::string>& names) {
   constexpr size_t kShown = 3;
   const std::string shown = fmt::to_string(fmt::join(std::span(names).first(std::min(kShown, names.size())), ", "));

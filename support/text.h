@@ -33,6 +33,11 @@ bool matchesGlob(const std::string& glob, const std::string& name);
 /// For text from a file: control characters, which are commands to a terminal, become '?'.
 std::string printable(std::string text);
 
+/// As text in HTML or SVG, or as the value of an attribute. Control characters become spaces.
+std::string escapedMarkup(std::string_view text);
+/// As a cell of CSV: quoted where it must be, and never read as a formula by a spreadsheet.
+std::string csvText(std::string text);
+
 /// "a, b, c and 2 more", printable.
 std::string firstFew(const std::vector<std::string>& names);
 

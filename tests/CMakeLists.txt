@@ -17,8 +17,8 @@ waferloom_test_executable(core-tests bench
   passes/lowering_test.cpp simulator/cycle_engine_test.cpp simulator/engine_test.cpp support/float_format_test.cpp
   support/trial_run_test.cpp support/yaml_test.cpp tools/bench_test.cpp)
 waferloom_test_executable(torch-tests zoo
-  frontend/lowering_test.cpp frontend/tracing_test.cpp trainer/checkpoint_test.cpp trainer/matches_cpu_test.cpp
-  trainer/placement_test.cpp trainer/precision_test.cpp trainer/random_graphs_test.cpp trainer/sram_saving_test.cpp
+  frontend/lowering_test.cpp frontend/tracing_test.cpp runtime/report_test.cpp trainer/checkpoint_test.cpp
+  trainer/matches_cpu_test.cpp trainer/placement_test.cpp trainer/precision_test.cpp trainer/random_graphs_test.cpp trainer/sram_saving_test.cpp
   trainer/storage_test.cpp trainer/trainer_test.cpp trainer/update_test.cpp)
 waferloom_test_executable(zoo-tests zoo
   trainer/config_test.cpp trainer/sparsity_test.cpp zoo/data_test.cpp zoo/models_test.cpp zoo/runs_test.cpp)
@@ -43,7 +43,8 @@ add_test(NAME lit COMMAND ${LIT} --verbose --workers 1 --param build=${PROJECT_B
 # These start `waferloom` as a process, to signal it, to kill it and to read its files with other tools.
 function(waferloom_process_test name)
   add_test(NAME ${name} COMMAND ${PYTHON} -B -m unittest ${ARGN} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/tools)
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT "OMP_NUM_THREADS=1;WAFERLOOM=$<TARGET_FILE:waferloom>")
+  set_tests_properties(${name} PROPERTIES
+    ENVIRONMENT "OMP_NUM_THREADS=1;WAFERLOOM=$<TARGET_FILE:waferloom>;PYTHONPATH=${PROJECT_BINARY_DIR}/python")
 endfunction()
 waferloom_process_test(processes processes_test.Survival processes_test.Files)
 waferloom_process_test(kills processes_test.RandomKills)
@@ -52,6 +53,9 @@ waferloom_process_test(configs configs_test.Examples configs_test.StockFiles)
 waferloom_process_test(stock configs_test.StockFilesTraced)
 waferloom_process_test(compiles compile_test.MicroBatches compile_test.Estimates compile_test.Misfits compile_test.Cache
   compile_test.Routing compile_test.PublishedRuns)
+waferloom_process_test(reports report_test)
+waferloom_process_test(page page_test)
+set_tests_properties(page PROPERTIES SKIP_REGULAR_EXPRESSION "OK \\(skipped")
 waferloom_process_test(stock-compiles configs_test.StockFilesCompiled)
 waferloom_process_test(stock-routes configs_test.StockFileRouted)
 waferloom_process_test(hardware compile_test.AgainstHardware)

@@ -14,9 +14,9 @@ endfunction()
 
 waferloom_room(commands
   SOURCES
-    bench_command.cpp checkpoint_command.cpp command_line.cpp config_command.cpp data_command.cpp
+    bench_command.cpp checkpoint_command.cpp command_line.cpp config_command.cpp data_command.cpp report_command.cpp
   USES bench train_commands)
-waferloom_embed_yaml(${PROJECT_SOURCE_DIR}/examples/models tools/shipped_examples.inc)
+waferloom_embed(${PROJECT_SOURCE_DIR}/examples/models/*.yaml tools/shipped_examples.inc)
 
 waferloom_tool(waferloom SOURCES waferloom.cpp LIBRARIES waferloom::commands)
 waferloom_tool(waferloom-opt SOURCES waferloom_opt.cpp LIBRARIES waferloom::passes)

@@ -10,6 +10,7 @@
 #include "tools/checkpoint_command.h"
 #include "tools/config_command.h"
 #include "tools/data_command.h"
+#include "tools/report_command.h"
 #include "zoo/train_commands.h"
 
 namespace waferloom {
@@ -20,6 +21,7 @@ Status runCommand(std::span<char*> arguments) {
   app.set_version_flag("--version", "waferloom " WAFERLOOM_VERSION);
   app.require_subcommand(1);
   TrainCommands training(app);
+  ReportCommand reports(app);
   ConfigCommand config(app);
   DataCommand data(app);
   CheckpointCommand checkpoint(app);
@@ -27,6 +29,7 @@ Status runCommand(std::span<char*> arguments) {
   if (const std::optional<Status> status = parseArguments(app, {arguments.begin(), arguments.end()})) return *status;
 
   if (training.isChosen()) return training.run();
+  if (reports.isChosen()) return reports.run();
   if (config.isChosen()) return config.run();
   if (data.isChosen()) return data.run();
   return checkpoint.isChosen() ? checkpoint.run() : bench.run();

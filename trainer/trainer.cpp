@@ -7,6 +7,7 @@
 
 #include "support/signals.h"
 #include "trainer/callbacks/checkpoints.h"
+#include "trainer/callbacks/loss_curve.h"
 #include "trainer/callbacks/monitors.h"
 #include "trainer/training_state.h"
 
@@ -67,6 +68,8 @@ Trainer::Trainer(TrainerOptions options)
   if (const Precision& precision = options_.precision;
       precision.logsLossScale.value_or(std::holds_alternative<DynamicLossScale>(precision.lossScale)))
     hooks_.callbacks.insert(hooks_.callbacks.begin(), std::make_shared<LogLossScale>());
+  if (options_.backend.goal == Goal::Run && options_.backend.device == DeviceKind::Csx)
+    hooks_.callbacks.insert(hooks_.callbacks.begin(), std::make_shared<LossCurve>());
   hooks_.callbacks.insert(hooks_.callbacks.end(), options_.loggers.begin(), options_.loggers.end());
   if (std::ranges::count(hooks_.callbacks, nullptr) > 0) fail(Status::InvalidInput, "a callback or a logger is null");
   explainPrecision(options_.precision, options_.backend.device);

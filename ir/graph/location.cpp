@@ -11,14 +11,20 @@ mlir::Location toLocation(mlir::MLIRContext* context, const Origin& origin) {
   const auto [file, digits] = llvm::StringRef(origin.source).rsplit(':');
   if (unsigned line = 0; llvm::to_integer(digits, line)) place = mlir::FileLineColLoc::get(context, file, line, 0);
   if (!origin.module.empty()) place = mlir::NameLoc::get(mlir::StringAttr::get(context, origin.module), place);
-  return mlir::NameLoc::get(mlir::StringAttr::get(context, origin.op), place);
+  place = mlir::NameLoc::get(mlir::StringAttr::get(context, origin.op), place);
+  if (!origin.isBackward) return place;
+  return mlir::CallSiteLoc::get(place, mlir::NameLoc::get(mlir::StringAttr::get(context, "backward")));
 }
 
 Origin originOf(mlir::Location location) {
   Origin origin;
   llvm::SmallSetVector<llvm::StringRef, 4> ops;
   const auto fused = mlir::dyn_cast<mlir::FusedLoc>(location);
-  for (const mlir::Location part : fused ? fused.getLocations() : llvm::ArrayRef(location)) {
+  for (mlir::Location part : fused ? fused.getLocations() : llvm::ArrayRef(location)) {
+    if (const auto call = mlir::dyn_cast<mlir::CallSiteLoc>(part)) {
+      origin.isBackward = true;
+      part = call.getCallee();
+    }
     const auto op = mlir::dyn_cast<mlir::NameLoc>(part);
     if (!op) continue;
     ops.insert(op.getName());

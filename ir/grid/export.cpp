@@ -102,7 +102,8 @@ class Exporter {
     Buffer buffer{.storage = mlir::isa<IotaOp>(op) ? Storage::Iota : Storage::External,
                   .type = typeOf(op->getResult(0)),
                   .name = optionalValue<mlir::StringAttr>(op, "name").value_or("").str(),
-                  .origin = std::move(origin)};
+                  .origin = std::move(origin),
+                  .isBatch = op->hasAttr(graph::kBatchAttr)};
     if (auto alloc = mlir::dyn_cast<AllocOp>(op)) {
       buffer.storage = Storage::Sram;
       buffer.address = alloc.getAddress();
@@ -147,6 +148,7 @@ class Exporter {
     Kernel kernel = describeKernel(op);
     for (const auto [index, buffer] : llvm::enumerate(op->getOperands()))
       (index < inputCount(op) ? kernel.inputs : kernel.outputs).push_back(idOf(buffer));
+    kernel.whyPlaced = optionalValue<mlir::StringAttr>(op, kWhyAttr).value_or("").str();
     if (auto map = mlir::dyn_cast<MapOp>(op)) kernel.routine = exportRoutine(map, kernel.computation);
     return kernel;
   }

@@ -16,6 +16,8 @@ namespace waferloom::grid {
 
 /// On a graph op: the layout of its iteration space, once that has been chosen.
 inline constexpr llvm::StringLiteral kPlacementAttr = "grid.placement";
+/// On such an op, and on its kernel: `Kernel::whyPlaced`.
+inline constexpr llvm::StringLiteral kWhyAttr = "grid.why";
 
 /// The type that the op which declares a buffer gives it.
 BufferType typeOf(mlir::Value buffer);

@@ -6,4 +6,4 @@ waferloom_room(program
   USES support
   LIBRARIES nlohmann_json::nlohmann_json ZLIB::ZLIB)
 
-waferloom_embed_yaml(${PROJECT_SOURCE_DIR}/wafers ir/program/shipped_wafers.inc)
+waferloom_embed(${PROJECT_SOURCE_DIR}/wafers/*.yaml ir/program/shipped_wafers.inc)

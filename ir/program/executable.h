@@ -88,6 +88,7 @@ struct Origin {
   int index = 0;
   /// "model.py:12", for an op that was called from Python.
   std::string source;
+  bool isBackward = false;
 };
 
 /// " in module 'fc' at model.py:12", or as much of that as is known.
@@ -126,6 +127,8 @@ struct Buffer {
   Origin origin;
   /// A part has no memory of its own. Its layout is that of the whole, and so are the extents that this deals out.
   std::optional<Part> part;
+  /// For a named external buffer: it holds a part of the batch, not of the model's state.
+  bool isBatch = false;
 
   bool hasTiles() const { return type.layout && !part; }
   bool isPersistent() const { return storage == Storage::External && !name.empty(); }
@@ -195,6 +198,8 @@ struct Kernel {
   std::optional<Slice> slice;
   /// For a map: an index into `Program::routines`.
   int routine = 0;
+  /// For reports: what the next best placement would have cost.
+  std::string whyPlaced;
 
   /// The inputs, then the outputs.
   std::vector<BufferId> operands() const;
@@ -299,6 +304,17 @@ struct MicroBatchTrial {
   std::optional<double> estimatedCycles;
 };
 
+/// A setting that the user ruled out, compiled all the same to learn what it would give. It fits.
+struct Alternative {
+  int64_t microBatchSize = 1;
+  /// Absent if it is the one that was asked for.
+  std::optional<GridSize> grid;
+  int64_t peakSramBytes = 0;
+  /// Of the whole batch on the wafer, and until its first gradient leaves.
+  double estimatedCycles = 0;
+  double forwardCycles = 0;
+};
+
 /// The products of one batch as the model has them: without known zeros, and before anything is recomputed.
 struct ModelWork {
   double halfMultiplyAdds = 0;
@@ -316,6 +332,7 @@ struct Executable {
   /// Why the batch had to stay whole, if a split was considered.
   std::string whyUnsplit;
   ModelWork work;
+  std::vector<Alternative> alternatives;
 };
 
 }  // namespace waferloom

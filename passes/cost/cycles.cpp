@@ -132,15 +132,22 @@ void addCollectiveCost(MovementCost& cost, const Wafer& wafer, const Shape& shap
   cost.flightCycles = std::max(x.hops, y.hops) * wafer.hopCycles;
 }
 
-double waveletsPerElement(const BufferType& type) {
-  return type.half ? 0.5 : static_cast<double>(ceilDiv(byteSize(type.element), kWaveletBytes));
-}
-
 }  // namespace
 
 double kernelCycles(const Wafer& wafer, const Computation& work, const Layout& placement) {
   const Shape tile = placement.tileExtents(work.extents);
   return callCycles(wafer, work, placement, tile, elementCount(tile));
+}
+
+double leastKernelCycles(const Wafer& wafer, const Computation& work, const Layout& placement) {
+  // Each index of a lookup visits one entry.
+  const double unvisited = work.kind == KernelKind::Lookup ? static_cast<double>(work.extents[work.indexedDim]) : 1;
+  const double points = uncheckedElementCount(work.extents) / std::max(1.0, unvisited);
+  return points * pointCycles(wafer, work) / static_cast<double>(placement.rectangle.peCount());
+}
+
+double waveletsPerElement(const BufferType& type) {
+  return type.half ? 0.5 : static_cast<double>(ceilDiv(byteSize(type.element), kWaveletBytes));
 }
 
 int64_t tileWavelets(const BufferType& type) {

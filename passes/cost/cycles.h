@@ -9,6 +9,8 @@ namespace waferloom {
 
 /// The time of the PE with the most work.
 double kernelCycles(const Wafer& wafer, const Computation& work, const Layout& placement);
+/// No layout on that rectangle takes less: every PE has an equal share, and no instruction a set-up.
+double leastKernelCycles(const Wafer& wafer, const Computation& work, const Layout& placement);
 
 /// A movement's parts, as passes/pe/ lowers it.
 struct MovementCost {
@@ -26,7 +28,9 @@ struct MovementCost {
 MovementCost movementCost(const Wafer& wafer, const BufferType& source, const BufferType& destination,
                           std::optional<ReduceAlgorithm> algorithm = {}, double density = 1);
 
-/// The wavelets in the fullest PE's tile. 16-bit floats go two to a wavelet; a flag takes a whole one.
+/// 16-bit floats go two to a wavelet; a flag takes a whole one.
+double waveletsPerElement(const BufferType& type);
+/// Those in the fullest PE's tile.
 int64_t tileWavelets(const BufferType& type);
 
 }  // namespace waferloom

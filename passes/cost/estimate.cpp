@@ -33,8 +33,10 @@ class Timeline {
   double now() const { return estimate_.cycles; }
 
   void advance(const Sequence& sequence, int64_t iteration) {
-    for (const Instruction& instruction : sequence)
-      std::visit([&](const auto& action) { this->advance(action, instruction.origin, iteration); }, instruction.action);
+    for (const Instruction& instruction : sequence) {
+      present_ = &estimate_.instructions[instruction.origin.index];
+      std::visit([&](const auto& action) { this->advance(action, iteration); }, instruction.action);
+    }
   }
 
   void advanceTimes(const Sequence& sequence, int64_t iteration, int64_t times) {
@@ -59,22 +61,24 @@ class Timeline {
     }
   }
 
-  void spend(double cycles, double& category) {
+  void spend(double cycles, double SpentCycles::* category) {
     estimate_.cycles += cycles;
-    category += cycles * weight_;
+    estimate_.*category += cycles * weight_;
+    present_->spent.*category += cycles * weight_;
   }
   void waitUntil(double cycle, const Movement& movement) {
     const bool usesPorts = movement.kind == MovementKind::Stream || movement.kind == MovementKind::Spill;
-    spend(std::max(0.0, cycle - now()), usesPorts ? estimate_.portCycles : estimate_.collectiveCycles);
+    spend(std::max(0.0, cycle - now()), usesPorts ? &SpentCycles::portCycles : &SpentCycles::collectiveCycles);
   }
 
-  void advance(const Kernel& kernel, const Origin& origin, int64_t iteration) {
+  void advance(const Kernel& kernel, int64_t iteration) {
     Computation work = kernel.computation;
     work.extents = kernel.extentsOfSlice(iteration);
     const double cycles = kernel.placement ? kernelCycles(wafer_, work, *kernel.placement)
                                            : offWaferCycles(wafer_, program_, kernel, iteration);
-    estimate_.instructionCycles[origin.index] += cycles * weight_;
-    spend(cycles, kernel.placement ? estimate_.computeCycles : estimate_.offWaferCycles);
+    present_->ownCycles += cycles * weight_;
+    present_->leastCycles += weight_ * (kernel.placement ? leastKernelCycles(wafer_, work, *kernel.placement) : cycles);
+    spend(cycles, kernel.placement ? &SpentCycles::computeCycles : &SpentCycles::offWaferCycles);
   }
 
   static Channel channelOf(const Movement& movement) {
@@ -84,17 +88,19 @@ class Timeline {
     return movement.kind == MovementKind::Stream || movement.kind == MovementKind::Spill ? Streams : Collectives;
   }
 
-  void advance(const Movement& movement, const Origin& origin, int64_t iteration) {
+  void advance(const Movement& movement, int64_t iteration) {
     const std::optional<SliceCost> cost = sliceCost(wafer_, program_, movement, loop_, iteration, options_.algorithm);
     if (!cost) return;
     if (!estimate_.forwardCycles && movement.add &&
         program_.buffers[program_.wholeOf(movement.destination)].isPersistent())
       estimate_.forwardCycles = now();
-    estimate_.instructionCycles[origin.index] += cost->total() * weight_;
-    spend(cost->blockingCycles, estimate_.collectiveCycles);
+    present_->ownCycles += cost->total() * weight_;
+    present_->linkCycles += cost->busyCycles * weight_;
+    present_->wavelets += cost->wavelets * weight_;
+    spend(cost->blockingCycles, &SpentCycles::collectiveCycles);
     const Channel channel = channelOf(movement);
     if (channel == Collectives && !movement.async) {
-      spend(cost->busyCycles + cost->flightCycles, estimate_.collectiveCycles);
+      spend(cost->busyCycles + cost->flightCycles, &SpentCycles::collectiveCycles);
       return;
     }
     // Streams have several microthreads. On any other channel, a PE waits for the one that there is.
@@ -108,7 +114,7 @@ class Timeline {
     }
     inFlight_.push_back({&movement, arrival});
     if (channel == Background) backgroundWeight_ = weight_;
-    if (channel == Collectives) spend(cost->datapathCycles, estimate_.collectiveCycles);
+    if (channel == Collectives) spend(cost->datapathCycles, &SpentCycles::collectiveCycles);
   }
 
   /// Weights come first on the link that they share with a stream in the background.
@@ -120,7 +126,7 @@ class Timeline {
     ends_[Background] += delay;
   }
 
-  void advance(const Wait& wait, const Origin& /*origin*/, int64_t /*iteration*/) {
+  void advance(const Wait& wait, int64_t /*iteration*/) {
     const auto isAwaited = [&](const Transfer& transfer) { return transfer.movement->destination == wait.buffer; };
     const int64_t count = wait.leaving ? std::ranges::count_if(inFlight_, isAwaited) - *wait.leaving : 1;
     for (int64_t done = 0; done < count; ++done) {
@@ -131,7 +137,7 @@ class Timeline {
   }
 
   /// A loop settles within a few iterations, and only its last slices differ.
-  void advance(const Loop& loop, const Origin& /*origin*/, int64_t /*iteration*/) {
+  void advance(const Loop& loop, int64_t /*iteration*/) {
     constexpr int64_t kFirst = 2;
     constexpr int64_t kLast = 2;
     loop_ = &loop;
@@ -144,7 +150,7 @@ class Timeline {
   }
 
   /// Of several wafers, the one with the most micro-batches sets the time.
-  void advance(const Repeat& repeat, const Origin& /*origin*/, int64_t /*iteration*/) {
+  void advance(const Repeat& repeat, int64_t /*iteration*/) {
     int64_t rounds = repeat.count;
     if (repeat.samples) {
       rounds = ceilDiv(std::max<int64_t>(0, repeat.count - idleWafers_), options_.wafers);
@@ -154,24 +160,23 @@ class Timeline {
   }
 
   /// The slowest region sets the time.
-  void advance(const Parallel& parallel, const Origin& /*origin*/, int64_t /*iteration*/) {
+  void advance(const Parallel& parallel, int64_t /*iteration*/) {
     Estimate slowest;
     for (const Sequence& region : parallel.regions) {
       Timeline timeline(program_, wafer_, options_);
+      timeline.weight_ = weight_;
       timeline.advance(region, 0);
-      for (const auto& [index, cycles] : timeline.estimate_.instructionCycles)
-        estimate_.instructionCycles[index] = cycles * weight_;
+      estimate_.instructions.merge(timeline.estimate_.instructions);
       if (timeline.estimate_.cycles > slowest.cycles) slowest = timeline.estimate_;
     }
-    const double start = now();
-    estimate_.append(slowest, static_cast<int64_t>(weight_));
-    estimate_.cycles = start + slowest.cycles;
+    estimate_.append(slowest);
   }
 
   const Program& program_;
   const Wafer& wafer_;
   EstimateOptions options_;
   Estimate estimate_;
+  InstructionCost* present_ = nullptr;
   const Loop* loop_ = nullptr;
   /// How many runs the instruction in hand stands for, and likewise the latest stream in the background.
   double weight_ = 1;
@@ -184,10 +189,15 @@ class Timeline {
 
 }  // namespace
 
+void SpentCycles::add(const SpentCycles& other, double times) {
+  for (const auto part : {&SpentCycles::computeCycles, &SpentCycles::collectiveCycles, &SpentCycles::portCycles,
+                          &SpentCycles::offWaferCycles})
+    this->*part += times * other.*part;
+}
+
 void Estimate::append(const Estimate& later, int64_t runs) {
-  for (const auto part : {&Estimate::cycles, &Estimate::computeCycles, &Estimate::collectiveCycles,
-                          &Estimate::portCycles, &Estimate::offWaferCycles})
-    this->*part += static_cast<double>(runs) * later.*part;
+  add(later, static_cast<double>(runs));
+  cycles += static_cast<double>(runs) * later.cycles;
 }
 
 Estimate estimate(const Program& program, const Wafer& wafer, const EstimateOptions& options) {

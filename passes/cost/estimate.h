@@ -10,20 +10,38 @@
 
 namespace waferloom {
 
-struct Estimate {
-  /// From the first instruction to the last, off-wafer work included.
-  double cycles = 0;
-
-  /// What the time goes to. Streams count only where compute waits for them.
+/// What time goes to. Transfers count only where compute waits for them.
+struct SpentCycles {
   double computeCycles = 0;
   double collectiveCycles = 0;
   double portCycles = 0;
   double offWaferCycles = 0;
+
+  double total() const { return computeCycles + collectiveCycles + portCycles + offWaferCycles; }
+  void add(const SpentCycles& other, double times = 1);
+};
+
+/// Over all its slices and rounds.
+struct InstructionCost {
+  /// The time that passes at it. That of an asynchronous movement mostly passes at its wait.
+  SpentCycles spent;
+  /// A kernel's or a movement's own time, hidden or not.
+  double ownCycles = 0;
+  /// For a kernel: if all its PEs had equal shares, and no instruction had a set-up.
+  double leastCycles = 0;
+  /// For a movement: how long it takes up its link, and what it carries before any multicast.
+  double linkCycles = 0;
+  double wavelets = 0;
+};
+
+struct Estimate : SpentCycles {
+  /// From the first instruction to the last, off-wafer work included.
+  double cycles = 0;
   /// Until the first gradient leaves, which is about when the first forward pass ends.
   std::optional<double> forwardCycles;
 
-  /// Each kernel's and movement's own cycles, over all its slices, by `Origin::index`.
-  std::unordered_map<int, double> instructionCycles;
+  /// By `Origin::index`.
+  std::unordered_map<int, InstructionCost> instructions;
 
   /// Adds the times of something that runs afterwards.
   void append(const Estimate& later, int64_t runs = 1);

@@ -92,6 +92,7 @@ std::optional<SliceCost> sliceCost(const Wafer& wafer, const Program& program, c
   const MovementCost whole =
       movementCost(wafer, source, destination, isChained ? ReduceAlgorithm::Chain : algorithm, movement.density);
   SliceCost cost = {whole.reduceCycles, whole.exchangeCycles, whole.flightCycles};
+  cost.wavelets = movement.density * uncheckedElementCount(source.shape) * waveletsPerElement(destination);
   if (destination.layout)
     cost.datapathCycles =
         movement.density * static_cast<double>(tileWavelets(destination)) * elementCycles(wafer, pe::Opcode::Copy);

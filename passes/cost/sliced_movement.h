@@ -13,6 +13,8 @@ struct SliceCost {
   double flightCycles = 0;
   /// What receiving takes from a kernel that runs meanwhile.
   double datapathCycles = 0;
+  /// Before any multicast.
+  double wavelets = 0;
 
   double total() const { return blockingCycles + busyCycles + flightCycles; }
 };

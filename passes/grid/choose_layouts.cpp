@@ -2,7 +2,7 @@
 // have one rectangle, which they use one after another.
 //
 // Needs:  the ops that wl-cut-blocks leaves.
-// Leaves: `grid.placement` on every kernel that runs on the wafer.
+// Leaves: `grid.placement` and `grid.why` on every kernel that runs on the wafer.
 #include <bit>
 #include <set>
 
@@ -149,8 +149,11 @@ void chooseLayouts(mlir::ModuleOp module, const CompileOptions& options) {
     const bool isShortOfSram =
         options.sramPressure > 0 || !body.getOps<graph::BlocksOp>().empty() || !fitsWithRoomToSpare(body, options);
     const LayoutChoice choice = searchRectangles(built.dataflow, options, isShortOfSram);
-    for (const auto [kernel, placement] : llvm::zip(built.kernels, choice.placements))
+    const std::vector<std::string> reasons = choice.explain();
+    for (const auto [kernel, placement, why] : llvm::zip(built.kernels, choice.placements, reasons)) {
       kernel->setAttr(grid::kPlacementAttr, grid::LayoutAttr::get(module.getContext(), placement));
+      kernel->setAttr(grid::kWhyAttr, mlir::StringAttr::get(module.getContext(), why));
+    }
   }
 }
 

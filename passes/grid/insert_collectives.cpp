@@ -67,6 +67,7 @@ class ProgramBuilder {
     for (const mlir::BlockArgument argument : function_.getArguments()) {
       const auto name = function_.getArgAttrOfType<mlir::StringAttr>(argument.getArgNumber(), graph::kNameAttr);
       buffers_[argument] = declare(argument, name);
+      if (isBatch(argument)) buffers_[argument].getDefiningOp()->setAttr(graph::kBatchAttr, emit_.getUnitAttr());
       arguments[name] = argument;
     }
     for (mlir::OpOperand& result : function_.front().getTerminator()->getOpOperands()) {
@@ -151,6 +152,7 @@ class ProgramBuilder {
     });
     mlir::Operation* kernel =
         grid::createKernel(emit_, op.getLoc(), {.computation = work, .placement = placement}, inputs, outputs);
+    if (const mlir::Attribute why = op->getDiscardableAttr(grid::kWhyAttr)) kernel->setAttr(grid::kWhyAttr, why);
     if (work.kind == KernelKind::Map) bodies_.emplace_back(&op->getRegion(0), &kernel->getRegion(0));
     ++kernelCount_;
     for (const auto [result, buffer] : llvm::zip(op->getResults(), outputs)) settle(result, buffer);

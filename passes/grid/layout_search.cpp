@@ -8,12 +8,14 @@
 #include <algorithm>
 #include <limits>
 #include <map>
+#include <memory>
 #include <set>
 #include <unordered_map>
 
 #include "ir/program/timing.h"
 #include "passes/cost/cycles.h"
 #include "passes/grid/conversions.h"
+#include "passes/grid/layout_reason.h"
 #include "passes/grid/slicing.h"
 
 namespace waferloom {
@@ -140,10 +142,25 @@ class LayoutSearch {
 
   LayoutChoice run() {
     LayoutChoice following = descend();
+    std::vector<const Candidate*> followers = chosen_;
     for (size_t node = 0; node < chosen_.size(); ++node)
       chosen_[node] = &*std::ranges::min_element(*candidates_[node], {}, &Candidate::costAlone);
     LayoutChoice independent = descend();
-    return independent.cost < following.cost ? std::move(independent) : std::move(following);
+    if (independent.cost < following.cost) return independent;
+    chosen_ = std::move(followers);
+    return following;
+  }
+
+  std::vector<std::string> explain() {
+    std::vector<std::string> reasons;
+    reasons.reserve(chosen_.size());
+    for (size_t node = 0; node < chosen_.size(); ++node) {
+      const Candidate* chosen = chosen_[node];
+      const Candidate* rival = cheapestBut(chosen, node, std::numeric_limits<double>::infinity());
+      std::optional<PricedLayout> runnerUp = rival != nullptr ? std::optional(itemize(node, rival)) : std::nullopt;
+      reasons.push_back(explainLayout(itemize(node, chosen), runnerUp, std::ssize(*candidates_[node])));
+    }
+    return reasons;
   }
 
  private:
@@ -159,7 +176,8 @@ class LayoutSearch {
     /// The same if no neighbour suited it, so that every tile had to be moved.
     double costAlone = 0;
     double computeCycles = 0;
-    bool fits = true;
+    double streamCycles = 0;
+    double excessCost = 0;
     /// For each operand, if it were the one that had to be moved.
     std::vector<int64_t> sliceCounts;
   };
@@ -189,7 +207,7 @@ class LayoutSearch {
       for (const Layout& placement : placementsOf(node.work, sampleDims, rectangle_))
         candidates.push_back(price(node, placement));
       std::ranges::stable_sort(candidates, {}, &Candidate::cost);
-      if (sampleDims.empty() || candidates.front().fits) break;
+      if (sampleDims.empty() || candidates.front().excessCost == 0) break;
     }
     return candidates;
   }
@@ -214,7 +232,9 @@ class LayoutSearch {
       candidate.sliceCounts.push_back(std::clamp<int64_t>(prices_.bytes(id) / budgetBytes, 1, wholeExtent));
       if (tensor.storage == Storage::Iota) continue;
       if (tensor.storage == Storage::External) {
-        candidate.cost += streamCycles(type, options_);
+        const double cycles = streamCycles(type, options_);
+        candidate.streamCycles += cycles;
+        candidate.cost += cycles;
       } else if (const std::optional<Dims>& rows = tensor.rowDimsIfCut) {
         BufferType usual = tensor.type;
         usual.layout = Layout{rectangle_, {{{without(allDims(usual.shape.size()), *rows)}, {*rows}}}};
@@ -225,8 +245,8 @@ class LayoutSearch {
     }
     const int64_t thinnestBytes = chooseSlicing(work, placement, surpluses, budgetBytes / 4).stagedBytes;
     const int64_t limitBytes = options_.wafer.usableSramBytes() / options_.sramParts().thinnestStaging;
-    candidate.fits = thinnestBytes <= limitBytes;
-    candidate.cost += excessCost(thinnestBytes, limitBytes);
+    candidate.excessCost = excessCost(thinnestBytes, limitBytes);
+    candidate.cost += candidate.excessCost;
     candidate.costAlone = candidate.cost + static_cast<double>(surplusBytes) * kCyclesPerMovedByte;
     return candidate;
   }
@@ -262,8 +282,9 @@ class LayoutSearch {
     return chosen_[use.node] != nullptr ? chosen_[use.node]->operands[use.operand] : PriceList::kUnknown;
   }
 
-  /// The collectives and the room that a tensor takes between its writer and those readers that are placed.
-  double tensorCost(int tensor) {
+  /// The collectives and the room that a tensor takes between its writer and those readers that are placed. The second
+  /// is also added to `roomCost`.
+  double tensorCost(int tensor, double* roomCost = nullptr) {
     if (dataflow_.tensors[tensor].storage != Storage::Sram || dataflow_.tensors[tensor].rowDimsIfCut) return 0;
     const Edge& edge = edges_[tensor];
     const TypeId produced = typeAt(edge.writer);
@@ -276,8 +297,9 @@ class LayoutSearch {
     }
 
     const TypeId resting = prices_.resting(produced, typeAt(edge.readers.front()));
-    cost +=
-        stagingCost(produced, resting, edge.writer) + roundsOf(edge.readers.back().node) * restingCost(resting, edge);
+    const double room = roundsOf(edge.readers.back().node) * restingCost(resting, edge);
+    if (roomCost != nullptr) *roomCost += room;
+    cost += stagingCost(produced, resting, edge.writer) + room;
     const Use* previous = nullptr;
     for (const Use& reader : edge.readers) {
       const TypeId needed = typeAt(reader);
@@ -291,26 +313,47 @@ class LayoutSearch {
     return cost;
   }
 
-  /// Returns whether the kernel moved.
-  bool improve(size_t node) {
-    const auto costWith = [&](const Candidate* candidate) {
-      chosen_[node] = candidate;
-      double cost = roundsOf(node) * candidate->cost;
-      for (const int tensor : dataflow_.nodes[node].operands) cost += tensorCost(tensor);
-      return cost;
-    };
-    const Candidate* before = chosen_[node];
-    const Candidate* best = before;
-    double lowest = before != nullptr ? costWith(before) : std::numeric_limits<double>::infinity();
+  /// Moves the kernel there, and gives all that it then costs.
+  double costAt(size_t node, const Candidate* candidate, double* roomCost = nullptr) {
+    chosen_[node] = candidate;
+    double cost = roundsOf(node) * candidate->cost;
+    for (const int tensor : dataflow_.nodes[node].operands) cost += tensorCost(tensor, roomCost);
+    return cost;
+  }
+
+  /// Likewise, for one round and by cause.
+  PricedLayout itemize(size_t node, const Candidate* candidate) {
+    double room = 0;
+    const double all = costAt(node, candidate, &room) / roundsOf(node);
+    const double sram = room / roundsOf(node) + candidate->excessCost;
+    return {.placement = candidate->placement,
+            .computeCycles = candidate->computeCycles,
+            .streamCycles = candidate->streamCycles,
+            .movementCycles = all - sram - candidate->computeCycles - candidate->streamCycles,
+            .sramPenalty = sram};
+  }
+
+  /// Null if none costs less than `lowest`. It leaves the kernel anywhere.
+  const Candidate* cheapestBut(const Candidate* excluded, size_t node, double lowest) {
+    const Candidate* best = nullptr;
     for (const Candidate& candidate : *candidates_[node]) {
       if (roundsOf(node) * candidate.cost >= lowest) break;
-      if (const double cost = costWith(&candidate); cost < lowest) {
+      if (&candidate == excluded) continue;
+      if (const double cost = costAt(node, &candidate); cost < lowest) {
         lowest = cost;
         best = &candidate;
       }
     }
-    chosen_[node] = best;
-    return best != before;
+    return best;
+  }
+
+  /// Returns whether the kernel moved.
+  bool improve(size_t node) {
+    const Candidate* before = chosen_[node];
+    const Candidate* better =
+        cheapestBut(before, node, before != nullptr ? costAt(node, before) : std::numeric_limits<double>::infinity());
+    chosen_[node] = better != nullptr ? better : before;
+    return better != nullptr;
   }
 
   LayoutChoice descend() {
@@ -349,7 +392,10 @@ class LayoutSearch {
 }  // namespace
 
 LayoutChoice searchLayouts(const Dataflow& dataflow, const Rectangle& rectangle, const CompileOptions& options) {
-  return LayoutSearch(dataflow, rectangle, options).run();
+  const auto search = std::make_shared<LayoutSearch>(dataflow, rectangle, options);
+  LayoutChoice choice = search->run();
+  choice.explain = [search] { return search->explain(); };
+  return choice;
 }
 
 }  // namespace waferloom

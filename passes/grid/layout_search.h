@@ -1,6 +1,8 @@
 // Finds a placement for each kernel of a dataflow graph, on one rectangle, so that the whole costs least.
 #pragma once
 
+#include <functional>
+#include <string>
 #include <vector>
 
 #include "ir/program/executable.h"
@@ -41,6 +43,8 @@ struct LayoutChoice {
   std::vector<Layout> placements;
   /// Cycles without any overlap, plus penalties for the SRAM used.
   double cost = 0;
+  /// For each node, how its placement beat the next best. The dataflow and the options must still be there.
+  std::function<std::vector<std::string>()> explain;
 };
 
 LayoutChoice searchLayouts(const Dataflow& dataflow, const Rectangle& rectangle, const CompileOptions& options);

@@ -118,7 +118,7 @@ void assignAddresses(const std::vector<Tenant>& tenants, int64_t firstAddress) {
                   withCommas(program.sramBytes), std::ranges::count_if(tenants, isAlive), describe(*largest.buffer),
                   inModule(largest.buffer->origin), withCommas(largest.buffer->type.bytesPerPe()),
                   withCommas(program.codeBytes)),
-      program.peakSramBytes());
+      std::make_shared<const Program>(program));
 }
 
 }  // namespace

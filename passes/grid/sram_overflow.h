@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 
 #include "ir/program/executable.h"
 #include "support/error.h"
@@ -10,22 +11,30 @@ namespace waferloom {
 /// The error for a program that needs more SRAM than a PE has.
 class SramOverflow : public Error {
  public:
-  SramOverflow(const std::string& message, int64_t neededBytesPerPe, std::optional<int64_t> microBatchSize = {},
-               std::vector<MicroBatchTrial> trials = {})
-      : Error(Status::DoesNotFit, message),
-        neededBytesPerPe_(neededBytesPerPe),
-        microBatchSize_(microBatchSize),
-        trials_(std::move(trials)) {}
+  /// What the search over micro-batches adds.
+  struct Search {
+    /// The size that came nearest, and all that were tried.
+    int64_t microBatchSize = 1;
+    std::vector<MicroBatchTrial> trials;
+    /// A sentence on a setting that fits.
+    std::string remedy;
+  };
 
+  SramOverflow(const std::string& message, std::shared_ptr<const Program> plan, std::optional<Search> search = {})
+      : Error(Status::DoesNotFit, message),
+        plan_(std::move(plan)),
+        neededBytesPerPe_(plan_->peakSramBytes()),
+        search_(std::move(search)) {}
+
+  /// Its addresses run past the end of SRAM.
+  const std::shared_ptr<const Program>& plan() const { return plan_; }
   int64_t neededBytesPerPe() const { return neededBytesPerPe_; }
-  /// The size that came nearest, and all that were tried.
-  const std::optional<int64_t>& microBatchSize() const { return microBatchSize_; }
-  const std::vector<MicroBatchTrial>& trials() const { return trials_; }
+  const std::optional<Search>& search() const { return search_; }
 
  private:
+  std::shared_ptr<const Program> plan_;
   int64_t neededBytesPerPe_;
-  std::optional<int64_t> microBatchSize_;
-  std::vector<MicroBatchTrial> trials_;
+  std::optional<Search> search_;
 };
 
 }  // namespace waferloom

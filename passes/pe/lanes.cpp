@@ -19,8 +19,10 @@ int64_t freeColorCount(const Wafer& wafer) {
 
 }  // namespace
 
+bool hasEnoughColors(const Wafer& wafer) { return freeColorCount(wafer) >= 1 && wafer.outputQueueWords.size() >= 3; }
+
 void requireEnoughColors(const Wafer& wafer) {
-  if (freeColorCount(wafer) < 1 || wafer.outputQueueWords.size() < 3)
+  if (!hasEnoughColors(wafer))
     fail(Status::Unsupported,
          "compiled programs need 4 colours, 3 input queues and 3 output queues, and {} has {}, {} and {}", wafer.name,
          wafer.colors, wafer.inputQueueWords.size(), wafer.outputQueueWords.size());

@@ -5,6 +5,7 @@
 
 namespace waferloom::pe {
 
+bool hasEnoughColors(const Wafer& wafer);
 void requireEnoughColors(const Wafer& wafer);
 
 /// Deals colours and microthreads out to a program's movements, so that those which overlap in time share neither.

@@ -15,19 +15,6 @@
 namespace waferloom::pe {
 namespace {
 
-int64_t parentOf(ReduceAlgorithm algorithm, int64_t member, int64_t memberCount) {
-  switch (algorithm) {
-    case ReduceAlgorithm::Star:
-      return 0;
-    case ReduceAlgorithm::Chain:
-      return member - 1;
-    case ReduceAlgorithm::Tree:
-      return member & (member - 1);
-    default:
-      return member - (member % twoPhaseGroupSize(memberCount) == 0 ? twoPhaseGroupSize(memberCount) : 1);
-  }
-}
-
 /// The reduce of the same elements on each of the neighbouring lines `across`.
 class LineReduce {
  public:
@@ -119,6 +106,19 @@ std::vector<std::pair<Interval, std::vector<Box>>> linesOf(const std::vector<Pla
 }
 
 }  // namespace
+
+int64_t parentOf(ReduceAlgorithm algorithm, int64_t member, int64_t memberCount) {
+  switch (algorithm) {
+    case ReduceAlgorithm::Star:
+      return 0;
+    case ReduceAlgorithm::Chain:
+      return member - 1;
+    case ReduceAlgorithm::Tree:
+      return member & (member - 1);
+    default:
+      return member - (member % twoPhaseGroupSize(memberCount) == 0 ? twoPhaseGroupSize(memberCount) : 1);
+  }
+}
 
 ReduceChoices::ReduceChoices(const waferloom::Program& program, std::optional<ReduceAlgorithm> algorithm)
     : program_(program), algorithm_(algorithm), readerCounts_(program.buffers.size()) {

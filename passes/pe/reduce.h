@@ -16,6 +16,9 @@ struct ReduceOptions {
   bool operator==(const ReduceOptions&) const = default;
 };
 
+/// The member of a line to which `member`, which is not the first, sends its sum.
+int64_t parentOf(ReduceAlgorithm algorithm, int64_t member, int64_t memberCount);
+
 /// Chooses the options of each of a program's reduces.
 class ReduceChoices {
  public:

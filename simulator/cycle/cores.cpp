@@ -14,8 +14,11 @@ Ticks toTicks(double cycles) {
 
 void resume(Machine& machine, Band& band, Actor id, Cycle cycle, Cycle now) {
   Sequencer& sequencer = machine.sequencers[id];
-  if (std::exchange(sequencer.awaits, Sequencer::Awaits::Nothing) != Sequencer::Awaits::Nothing)
-    sequencer.waitingCycles += std::max<Cycle>(0, cycle - sequencer.waitingSince);
+  if (std::exchange(sequencer.awaits, Sequencer::Awaits::Nothing) != Sequencer::Awaits::Nothing) {
+    const Cycle waited = std::max<Cycle>(0, cycle - sequencer.waitingSince);
+    sequencer.waitingCycles += waited;
+    if (machine.isTimed(id)) band.places[sequencer.place].waitingCycles += waited;
+  }
   machine.cores[id].resumeAt = cycle;
   band.cores.wake(id, cycle, now);
 }
@@ -46,6 +49,7 @@ class TaskRunner {
         continue;
       }
       instruction_ = &(*frame.block)[frame.next];
+      if (instruction_->place != sequencer_.place) enterPlace(instruction_->place);
       if (std::visit([this](const auto& action) { return this->start(action); }, instruction_->action)) ++frame.next;
       if (!std::holds_alternative<pe::Repeat>(instruction_->action)) return;
     }
@@ -54,6 +58,12 @@ class TaskRunner {
 
  private:
   void resumeAt(Cycle cycle) { resume(machine_, band_, id_, std::max(cycle, now_ + 1), now_); }
+
+  void enterPlace(int place) {
+    const Cycle spent = now_ - std::exchange(sequencer_.placeSince, now_);
+    if (machine_.isTimed(id_)) band_.places[sequencer_.place].cycles += spent;
+    sequencer_.place = place;
+  }
 
   void await(Sequencer::Awaits what, Cycle since, int microthread = 0) {
     sequencer_.awaits = what;
@@ -70,6 +80,7 @@ class TaskRunner {
 
   /// Of the active tasks, the one written first runs next.
   void switchTask() {
+    enterPlace(sequencer_.place);
     sequencer_.endedAt = std::max(sequencer_.endedAt, now_);
     core_.resumeAt = Core::kNever;
     if (sequencer_.activeTasks == 0) return;

@@ -90,6 +90,12 @@ CycleCounters countersOf(const Machine& machine) {
     node.sent = {machine.cores[core].rampUp.wavelets, machine.cores[core].rampUp.waitingCycles};
     counters.cycles = std::max(counters.cycles, sequencer.endedAt);
   }
+  counters.places.resize(machine.program.places.size());
+  for (const Band& band : machine.bands)
+    for (size_t place = 0; place < band.places.size(); ++place) {
+      counters.places[place].cycles += band.places[place].cycles;
+      counters.places[place].waitingCycles += band.places[place].waitingCycles;
+    }
   return counters;
 }
 
@@ -152,6 +158,7 @@ class CycleEngine::Simulation {
 
   void runToStandstill(cycle::Machine& machine, const std::function<void(int64_t)>& onProgress) {
     std::vector<cycle::Band>& bands = machine.bands;
+    for (cycle::Band& each : bands) each.places.resize(program_.places.size());
     auto band = bands.begin();
     for (cycle::Actor core = 0; core < machine.cores.size(); ++core) {
       while (!band->cores.owns(core)) ++band;

@@ -36,12 +36,22 @@ struct CycleCounters {
     bool operator==(const Node&) const = default;
   };
 
+  /// The time that tasks spent at one of `pe::Program::places`, summed over the PEs. Ports count only in a program
+  /// without PEs.
+  struct Place {
+    int64_t cycles = 0;
+    /// The part of those in which the fabric held them up.
+    int64_t waitingCycles = 0;
+    bool operator==(const Place&) const = default;
+  };
+
   /// Until the last core ended.
   int64_t cycles = 0;
   /// Crossings of links between routers.
   int64_t waveletHops = 0;
   /// Row by row, the ports first.
   std::vector<Node> nodes;
+  std::vector<Place> places;
 
   bool operator==(const CycleCounters&) const = default;
 };

@@ -8,6 +8,7 @@
 #include "ir/program/pe_directory.h"
 #include "ir/program/wafer.h"
 #include "simulator/cycle/agenda.h"
+#include "simulator/cycle/engine.h"
 #include "simulator/host_pages.h"
 
 namespace waferloom::cycle {
@@ -123,6 +124,9 @@ struct Sequencer {
   Cycle waitingSince = 0;
   int64_t waitingCycles = 0;
   Cycle endedAt = 0;
+  /// That of its latest instruction, and when it came to that place.
+  int place = 0;
+  Cycle placeSince = 0;
 };
 
 /// Neighbouring rows, which one host thread steps.
@@ -134,6 +138,7 @@ struct alignas(128) Band {
   std::vector<Actor> due;
   /// Since the bands last met.
   int64_t steps = 0;
+  std::vector<CycleCounters::Place> places;
 
   /// Wakes the other side of a queue, a core of this band or any lane, for a change that it can use from `cycle`.
   ///
@@ -165,6 +170,9 @@ struct Machine {
   bool hasLoneMicrothread(Actor id) const {
     return cores[id].resumeAt == Core::kNever && std::has_single_bit(cores[id].running) && id >= portCount && runsAhead;
   }
+
+  /// Whether a core's time goes into `Band::places`.
+  bool isTimed(Actor id) const { return id >= portCount || portCount == cores.size(); }
 
   Queue& queue(QueueId id) { return *std::launder(reinterpret_cast<Queue*>(&queueWords[id])); }
   const Queue& queue(QueueId id) const { return *std::launder(reinterpret_cast<const Queue*>(&queueWords[id])); }

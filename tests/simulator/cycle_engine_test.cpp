@@ -53,6 +53,8 @@ TEST(CycleEngine, ATransferTakesSetUpRampsHopsAndItsLength) {
   EXPECT_EQ(peOf(counters, 7).links[pe::Ramp].wavelets, 801);
   EXPECT_EQ(peOf(counters, 7).computeCycles, static_cast<int>(8 + 801 / 2.44));
   EXPECT_EQ(peOf(counters, 7).waitingCycles, counters.cycles - 8);
+  // The receive is the last op written.
+  EXPECT_EQ(counters.places.back(), (CycleCounters::Place{counters.cycles, counters.cycles - 8}));
 }
 
 TEST(CycleEngine, TwoColoursShareALinkEvenly) {

@@ -106,7 +106,7 @@ TEST_F(SlicedStream, EachSliceButTheLastIsMultipliedWhileTheNextIsInFlight) {
 TEST_F(SlicedStream, OverlapHidesTheLaterSlicesInSimulatedTime) {
   const Estimate overlapped = estimate(program(), loadWafer());
   const int64_t overlappedCycles = countCycles();
-  const double laterSlices = overlapped.instructionCycles.at(loopBody()[1].origin.index);
+  const double laterSlices = overlapped.instructions.at(loopBody()[1].origin.index).ownCycles;
   std::get<Movement>(program().body[1].action).async = false;
   std::get<Movement>(loopBody()[1].action).async = false;
   loopBody().erase(loopBody().begin());

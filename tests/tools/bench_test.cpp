@@ -120,7 +120,11 @@ TEST(KernelLibrary, EachKernelsTextRunsInTheSameCycles) {
     const std::string text = pe::toText(workload.lower(workload.grid));
     const bench::Workload parsed = bench::readUserProgram(text, "emitted.mlir", wafer);
     EXPECT_EQ(pe::toText(parsed.lower(parsed.grid)), text);
-    EXPECT_EQ(measure(parsed, wafer, {.kind = EngineKind::Cycle}).counters, runKernel(request).counters);
+    const CycleCounters built = runKernel(request).counters.value();
+    CycleCounters read = measure(parsed, wafer, {.kind = EngineKind::Cycle}).counters.value();
+    // Text has places of its own: its lines.
+    read.places = built.places;
+    EXPECT_EQ(read, built);
   }
 }
 

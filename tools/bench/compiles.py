@@ -19,6 +19,8 @@ class Compile:
     executable: bytes
     host_seconds: float
     peak_host_bytes: int
+    log: str
+    page: bytes
 
 
 def params_for(model: Settings, batch: int, data: Settings | None = None, micro_batch: int | None = None) -> Settings:
@@ -59,4 +61,6 @@ def compile_only(params: Settings, flags: Sequence[str] = (), *, evaluates: bool
             raise SystemExit(f"waferloom exited with {process.returncode}:\n{(folder / 'log').read_text()}")
         graph = "eval" if evaluates else "train"
         report = json.loads((folder / "report" / f"{graph}.json").read_text())
-        return Compile(report, (folder / "compile" / f"{graph}.wlx").read_bytes(), seconds, usage.ru_maxrss * 1024)
+        executable = (folder / "compile" / f"{graph}.wlx").read_bytes()
+        page = (folder / "report" / "index.html").read_bytes()
+        return Compile(report, executable, seconds, usage.ru_maxrss * 1024, (folder / "log").read_text(), page)

@@ -42,18 +42,6 @@ std::vector<Setting> settingsOf(const Request& request) {
           {"algorithm", [](const Request& point) { return point.algorithm; }, none}};
 }
 
-std::string escaped(std::string_view text) {
-  std::string result;
-  for (const char letter : text) {
-    if (letter == '<' || letter == '>' || letter == '&') {
-      result += fmt::format("&#{};", int{letter});
-    } else {
-      result += static_cast<unsigned char>(letter) < ' ' ? ' ' : letter;
-    }
-  }
-  return result;
-}
-
 class Plot {
  public:
   explicit Plot(const Sweep& sweep) : sweep_(sweep) {
@@ -155,7 +143,7 @@ class Plot {
 
   void drawText(double x, double y, std::string_view anchor, std::string_view text, std::string_view style = "") {
     body_ += fmt::format(R"(<text x="{:.1f}" y="{:.1f}" text-anchor="{}" {}>{}</text>{})", x, y, anchor, style,
-                         escaped(text), '\n');
+                         escapedMarkup(text), '\n');
   }
   void drawLine(const std::vector<std::pair<double, double>>& corners, std::string_view color,
                 std::string_view style = "") {

@@ -53,15 +53,9 @@ std::string dump(const Json& json, int indent = -1) {
   return json.dump(indent, ' ', false, Json::error_handler_t::replace);
 }
 
-/// Quoted where it must be, and never read as a formula by a spreadsheet.
 std::string csvCell(const Json& value) {
-  if (!value.is_string()) return value.is_null() ? "" : dump(value);
-  std::string text = value;
-  if (!text.empty() && std::string_view("=+-@\t\r").find(text.front()) != std::string_view::npos) text.insert(0, "'");
-  if (text.find_first_of(",\"\r\n") == std::string::npos) return text;
-  std::string quoted = "\"";
-  for (const char letter : text) quoted.append(letter == '"' ? 2 : 1, letter);
-  return quoted + '"';
+  if (value.is_string()) return csvText(value);
+  return value.is_null() ? "" : dump(value);
 }
 
 std::string percent(const std::optional<double>& share) { return share ? fmt::format("{:.0f}%", 100 * *share) : "-"; }

@@ -70,12 +70,14 @@ class CsxBackend final : public Backend {
       return outputs;
     };
     csx::Graph graph(precision().halfFormat());
-    trace(graph, kAccumulate, example, accumulate);
-    // Its first step only creates its state.
-    if (isUpdatedByHost()) csx::Work::trace({}, learner_->optimization().optimizer().host()->rehearse);
-    trace(graph, kUpdate, {}, [&](csx::EntryPoint& /*entry*/, const Tensors& /*batch*/) {
-      learner_->update();
-      return Tensors();
+    reportingFailure(kTraining, example, [&] {
+      trace(graph, kAccumulate, example, accumulate);
+      // Its first step only creates its state.
+      if (isUpdatedByHost()) csx::Work::trace({}, learner_->optimization().optimizer().host()->rehearse);
+      trace(graph, kUpdate, {}, [&](csx::EntryPoint& /*entry*/, const Tensors& /*batch*/) {
+        learner_->update();
+        return Tensors();
+      });
     });
     build(graph, kTraining, example);
     requireSteadyGraph(kAccumulate, example, accumulate);
@@ -257,6 +259,15 @@ class CsxBackend final : public Backend {
                  [&](csx::EntryPoint& entry) { signatures_[program] = traceInto(entry, program, example, body); });
   }
 
+  void reportingFailure(const std::string& name, const Tensors& example, const std::function<void()>& tracing) const {
+    try {
+      tracing();
+    } catch (const Error& error) {
+      if (options_.goal != Goal::Validate) reportFailure(error, jobFor(name, example));
+      throw;
+    }
+  }
+
   /// Only the first trace is compiled, so what later ones would do differently never happens.
   void requireSteadyGraph(const std::string& program, const Tensors& example, const Body& body) {
     csx::Graph graph(precision().halfFormat());
@@ -280,7 +291,7 @@ class CsxBackend final : public Backend {
   void preparePass(const std::string& name, const Tensors& example, const Body& body) {
     requireFreePassName(name);
     csx::Graph graph(precision().halfFormat());
-    trace(graph, name, example, body);
+    reportingFailure(name, example, [&] { trace(graph, name, example, body); });
     build(graph, name, example);
     requireSteadyGraph(name, example, body);
   }
@@ -312,7 +323,7 @@ class CsxBackend final : public Backend {
     Compiled compiled = compileAndReport(graph.module(), job);
     steps_[name] = {job.step.samples(), compiled.stepSeconds, compiled.utilization, compiled.overlappedSeconds};
     buildInitialization();
-    load(std::move(compiled.executable), graph);
+    load(std::move(compiled.executable), graph, job.reportPath());
   }
 
   /// It is an executable of its own, since a checkpoint is loaded before the steps are traced with its settings.
@@ -327,7 +338,7 @@ class CsxBackend final : public Backend {
     isInitializationBuilt_ = true;
   }
 
-  void load(Executable executable, const csx::Graph& graph) {
+  void load(Executable executable, const csx::Graph& graph, const std::optional<std::filesystem::path>& report = {}) {
     if (options_.goal == Goal::Compile && fitsOnHost())
       for (const Program& program : executable.programs) wafer_.compileForHost(program);
     if (options_.goal != Goal::Run) return;
@@ -337,7 +348,7 @@ class CsxBackend final : public Backend {
       wafer_.memory().discard(program.name + ".");
       graph.hostInputs().shareWith(wafer_.memory(), graph.module(), program.name);
     }
-    wafer_.load(std::move(executable));
+    wafer_.load(std::move(executable), report);
     for (const auto& [program, keys] : graph.hostInputs().randomKeys) signatures_[program].randomKeys = keys;
   }
 

@@ -53,16 +53,18 @@ std::unique_ptr<SimulatedWafer> TracedStep::prepare(const csx::Work& work, const
     return wafer;
   }
   Executable executable;
+  std::optional<std::filesystem::path> report;
   if (work.readsBatch()) {
     Compiled compiled = compileAndReport(work.module(), job);
     simulatedSamplesPerSecond_ = static_cast<double>(job.step.samples()) / compiled.stepSeconds;
     executable = std::move(compiled.executable);
+    report = job.reportPath();
   } else {
     spdlog::warn("The step reads no tensor that it is called with, so it runs beside external memory, unreported");
     executable = compileOrReuse(work.module(), options_.jobFor(name));
   }
   wafer->keepHostCodeIn(options_.compileFolder() / "host");
-  if (options_.goal == Goal::Run) wafer->load(std::move(executable));
+  if (options_.goal == Goal::Run) wafer->load(std::move(executable), report);
   return wafer;
 }
 

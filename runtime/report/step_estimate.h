@@ -29,6 +29,8 @@ struct StepShape {
 struct StepEstimate {
   /// For each program, on the busiest wafer.
   std::vector<Estimate> programs;
+  /// What one cycle of each adds to the step.
+  std::vector<double> secondsPerCycle;
 
   /// What the time goes to. Transfers count only where compute waits for them.
   double computeSeconds = 0;

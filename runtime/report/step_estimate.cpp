@@ -1,4 +1,4 @@
-#include "runtime/step_estimate.h"
+#include "runtime/report/step_estimate.h"
 
 #include <algorithm>
 #include <map>
@@ -43,6 +43,7 @@ StepEstimate estimateStep(const Executable& executable, const Wafer& wafer, cons
   for (const Program& program : executable.programs) {
     const Estimate& cost = step.programs.emplace_back(estimate(program, wafer, {.wafers = shape.wafers}));
     const double secondsPerCycle = static_cast<double>(program.footprint() ? shape.batches : 1) / wafer.clockHz;
+    step.secondsPerCycle.push_back(secondsPerCycle);
     step.computeSeconds += cost.computeCycles * secondsPerCycle;
     step.collectiveSeconds += cost.collectiveCycles * secondsPerCycle;
     step.streamSeconds += cost.portCycles * secondsPerCycle;
@@ -53,6 +54,9 @@ StepEstimate estimateStep(const Executable& executable, const Wafer& wafer, cons
     step.overlappedSeconds =
         std::min(step.programs.front().forwardCycles.value_or(0), step.programs.back().offWaferCycles) / wafer.clockHz;
     step.offWaferSeconds = std::max(0.0, step.offWaferSeconds - step.overlappedSeconds);
+    if (step.overlappedSeconds > 0)
+      step.secondsPerCycle.back() =
+          std::max(0.0, step.secondsPerCycle.back() - step.overlappedSeconds / step.programs.back().cycles);
   }
   const ModelWork& work = executable.work;
   step.idealSeconds = (work.halfMultiplyAdds / wafer.peakMultiplyAddsPerSecond(/*isHalf=*/true) +
