@@ -208,15 +208,14 @@ class MicroBatchSearch {
     if (kernels > kMostKernels) return {};
 
     std::vector<Alternative> alternatives;
-    const auto tryOut = [&](int64_t size, std::optional<GridSize> grid) {
+    const auto tryOut = [&](const MicroBatching& microBatch, std::optional<GridSize> grid) {
       CompileOptions options = options_;
-      options.microBatch = {Mode::Pinned, size};
+      options.microBatch = microBatch;
       if (grid) options.grid = grid;
-      Attempt other = fit(graph_, options);
-      refine(other, graph_);
-      if (!other.overflow)
-        alternatives.push_back(
-            {size, grid, other.executable.programs.front().peakSramBytes(), other.cycles, other.forwardCycles});
+      MicroBatchSearch search(graph_, options);
+      if (const Attempt& other = search.run(); !other.overflow)
+        alternatives.push_back({other.options.microBatch.size, grid, other.executable.programs.front().peakSramBytes(),
+                                other.cycles, other.forwardCycles});
     };
     const Wafer& wafer = options_.wafer;
     const double worthwhileCycles = kShareWorthTrying * wafer.stepSeconds(chosen.cycles) * wafer.clockHz;
@@ -227,10 +226,10 @@ class MicroBatchSearch {
       const int64_t likely = sizes[likelyRung(sizes)];
       if (static_cast<double>(std::max(likely, size)) >=
           kSizeRatioWorthTrying * static_cast<double>(std::min(likely, size)))
-        tryOut(likely, std::nullopt);
+        tryOut({Mode::Pinned, likely}, std::nullopt);
     }
     if (options_.widestGrid() != wafer.size && chosen.cycles >= worthwhileCycles)
-      tryOut(size, doubled(options_.widestGrid(), wafer));
+      tryOut(options_.microBatch, doubled(options_.widestGrid(), wafer));
     return alternatives;
   }
 
@@ -370,7 +369,7 @@ Executable searchMicroBatches(mlir::ModuleOp graph, const CompileOptions& option
   onChosen(best.options);
   best.executable.trials = search.trials();
   best.executable.alternatives = search.alternativesTo(best);
-  if (options.microBatch.mode != Mode::Whole) best.executable.whyUnsplit = search.whyUnsplit();
+  best.executable.whyUnsplit = search.whyUnsplit();
   return std::move(best.executable);
 }
 

@@ -79,7 +79,7 @@ Executable compileOrReuse(mlir::ModuleOp graph, const CompileJob& job) {
   return saved ? std::move(*saved) : compileAndSave(graph, entry, job);
 }
 
-void reportFailure(const Error& error, const CompileJob& job) {
+void reportFailure(const std::exception& error, const CompileJob& job) {
   // The failure is what the user has to hear of, not a second one.
   try {
     publish(makeFailureReport(error, job.options.wafer, job.step), job);

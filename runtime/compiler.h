@@ -50,6 +50,6 @@ Executable compileOrReuse(mlir::ModuleOp graph, const CompileJob& job);
 /// compile fails) and, if asked, `ir/NAME/`.
 Compiled compileAndReport(mlir::ModuleOp graph, const CompileJob& job);
 /// Writes the report of a step that has failed, so that no earlier one is taken for its own.
-void reportFailure(const Error& error, const CompileJob& job);
+void reportFailure(const std::exception& error, const CompileJob& job);
 
 }  // namespace waferloom

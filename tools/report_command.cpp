@@ -71,14 +71,6 @@ void printPage(const std::function<std::filesystem::path()>& write) {
   }
 }
 
-std::filesystem::path freshPageOf(const std::filesystem::path& folder) {
-  std::error_code missing;
-  const std::filesystem::path page = folder / "index.html";
-  const auto written = last_write_time(page, missing);
-  const auto isNewer = [&](const std::filesystem::path& report) { return last_write_time(report) > written; };
-  return missing || std::ranges::any_of(reportsIn(folder), isNewer) ? writePage(folder) : page;
-}
-
 }  // namespace
 
 ReportCommand::ReportCommand(CLI::App& app)
@@ -103,8 +95,7 @@ Status ReportCommand::run() const {
   std::optional<OpenReport> baseline;
   Json comparison;
   if (baseline_) {
-    // Two single reports may have any names.
-    baseline.emplace(findReport(*baseline_, report.path == place_ ? graph_ : report.path.stem().string()));
+    baseline.emplace(findReport(*baseline_, report.path.stem()));
     for (const OpenReport* each : {&report, &std::as_const(*baseline)})
       each->read([](const Json& json, const std::string& /*graph*/) { return compareReports(json, json); });
     comparison = compareReports(baseline->json, report.json);
@@ -132,7 +123,7 @@ Status ReportCommand::run() const {
   printLines(lines);
   const std::filesystem::path folder = absolute(report.path).parent_path();
   printPage(
-      [&] { return baseline ? writeComparisonPage(baseline->path, report.path, comparison) : freshPageOf(folder); });
+      [&] { return baseline ? writeComparisonPage(baseline->path, report.path, comparison) : refreshPage(folder); });
   for (const auto& [path, contents] : files) printLines({"Wrote " + path.string()});
   return Status::Done;
 }

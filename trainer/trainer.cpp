@@ -68,7 +68,7 @@ Trainer::Trainer(TrainerOptions options)
   if (const Precision& precision = options_.precision;
       precision.logsLossScale.value_or(std::holds_alternative<DynamicLossScale>(precision.lossScale)))
     hooks_.callbacks.insert(hooks_.callbacks.begin(), std::make_shared<LogLossScale>());
-  if (options_.backend.goal == Goal::Run && options_.backend.device == DeviceKind::Csx)
+  if (runFolder_ && options_.backend.device == DeviceKind::Csx)
     hooks_.callbacks.insert(hooks_.callbacks.begin(), std::make_shared<LossCurve>());
   hooks_.callbacks.insert(hooks_.callbacks.end(), options_.loggers.begin(), options_.loggers.end());
   if (std::ranges::count(hooks_.callbacks, nullptr) > 0) fail(Status::InvalidInput, "a callback or a logger is null");
@@ -131,7 +131,7 @@ bool Trainer::prepareFit(const std::vector<DataLoader>& validation) {
   const std::vector<DataLoader> loaders = options_.loop.validates() ? validation : std::vector<DataLoader>();
   if (options_.loop.evalSteps && loaders.empty()) spdlog::info("eval_steps has no effect, since nothing is validated");
   progress_.training = {};
-  backend_->planSteps(progress_.plan.steps());
+  backend_->planSteps(progress_.plan.steps(), options_.loop.stepsPerEpoch.value_or(training_->batchesPerEpoch()));
   backend_->prepareTraining(training_->example());
   return prepareValidation(loaders, progress_.plan.stageCount(), {{Backend::kTraining, progress_.plan.steps()}});
 }

@@ -329,7 +329,7 @@ struct Executable {
   std::string sourceDigest;
   /// From the smallest.
   std::vector<MicroBatchTrial> trials;
-  /// Why the batch had to stay whole, if a split was considered.
+  /// Why the batch had to stay whole. Empty if it need not.
   std::string whyUnsplit;
   ModelWork work;
   std::vector<Alternative> alternatives;

@@ -203,9 +203,10 @@ class LayoutSearch {
     std::vector<Candidate>& candidates = entry->second;
     if (!isNew) return candidates;
     // A tensor that all samples share, such as a table of positions, may fit only if the samples leave their rows.
+    std::set<Layout> priced;
     for (const Dims& sampleDims : {node.sampleDims, Dims()}) {
       for (const Layout& placement : placementsOf(node.work, sampleDims, rectangle_))
-        candidates.push_back(price(node, placement));
+        if (priced.insert(placement).second) candidates.push_back(price(node, placement));
       std::ranges::stable_sort(candidates, {}, &Candidate::cost);
       if (sampleDims.empty() || candidates.front().excessCost == 0) break;
     }

@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include "support/arithmetic.h"
-
 namespace waferloom {
 namespace {
 
@@ -52,10 +50,9 @@ class Adviser {
     const double seconds = step_.seconds() +
                            (other.estimatedCycles - step_.programs.front().cycles) * step_.secondsPerCycle.front() +
                            step_.overlappedSeconds - std::min(other.forwardCycles, optimizerCycles) / wafer_.clockHz;
-    const std::string pin = fmt::format("{}: {}", kMicroBatchFlag, other.microBatchSize);
-    offer(other.grid ? fmt::format("a {} grid", toString(*other.grid))
-                     : fmt::format("micro-batch {}", other.microBatchSize),
-          other.grid ? fmt::format("--grid {}, {}", toString(*other.grid), pin) : pin,
+    const std::string change =
+        other.grid ? "grid " + toString(*other.grid) : fmt::format("micro-batch {}", other.microBatchSize);
+    offer(change, other.grid ? "--" + change : fmt::format("{}: {}", kMicroBatchFlag, other.microBatchSize),
           static_cast<double>(shape_.samples()) / seconds,
           fmt::format("{:.0f}% of SRAM",
                       100 * static_cast<double>(other.peakSramBytes) / static_cast<double>(wafer_.usableSramBytes())));
@@ -64,7 +61,7 @@ class Adviser {
   void offerMoreWafers() {
     StepShape more = shape_;
     more.wafers *= 2;
-    if (ceilDiv(shape_.batchSize, more.wafers) < microBatchSize_ || microBatchSize_ == shape_.batchSize) return;
+    if (shape_.batchSize / more.wafers < microBatchSize_) return;
     offer(fmt::format("{} systems", more.wafers),
           fmt::format("--num_csx {}, {}: {}", more.wafers, kMicroBatchFlag, microBatchSize_), more,
           "on twice the hardware");
@@ -72,7 +69,7 @@ class Adviser {
 
   /// The optimizer and the fixed cost are paid once a step.
   void offerLongerSteps() {
-    if (executable_.programs.size() == 1) return;
+    if (2 * shape_.batches > shape_.mostBatches) return;
     StepShape longer = shape_;
     longer.batches *= 2;
     offer(fmt::format("{} batches a step", longer.batches), fmt::format("grad_accum_steps: {}", longer.batches), longer,
@@ -89,8 +86,7 @@ class Adviser {
         !executable_.whyUnsplit.empty())
       return;
     rows_.push_back(
-        adviceRow(fmt::format("price other micro-batches: none was tried, and {:.0f}% of the step goes to moving data",
-                              100 * waiting),
+        adviceRow(fmt::format("price other micro-batches: {:.0f}% of the step goes to moving data", 100 * waiting),
                   fmt::format("{}: explore", kMicroBatchFlag)));
   }
 

@@ -17,10 +17,6 @@ class Fields {
     object().emplace_back(key, std::forward<Value>(value));
     return *this;
   }
-  template <typename Value>
-  Fields& addOrNull(const char* key, const std::optional<Value>& value) {
-    return value ? add(key, *value) : add(key, nullptr);
-  }
   Json take() { return std::move(json_); }
 
  private:

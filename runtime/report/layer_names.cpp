@@ -54,7 +54,7 @@ void nameModules(const ModuleNode& node, const std::string& prefix, std::map<std
     }
   std::map<std::string, std::string> labels;
   for (const auto& [signature, numbers] : alike)
-    if (!signature.empty() && numbers.size() > 1) {
+    if (!signature.empty() && (numbers.size() > 1 || numbered == 1)) {
       const std::string label = numbers.size() == numbered ? "*" : describeNumbers(numbers);
       for (const int64_t number : numbers) labels[std::to_string(number)] = label;
     }

@@ -69,12 +69,16 @@ Json MemoryPlan::describeTensors(LayoutTable& layouts) const {
   Json rows = Json::array();
   for (const BufferId id : tensors_) {
     const Buffer& buffer = program_.buffers[id];
-    rows.push_back(Fields(8)
+    const std::optional<Window>& window = buffer.type.window;
+    rows.push_back(Fields(9)
                        .add("name", buffer.name.empty() ? buffer.origin.op : buffer.name)
                        .add("module", buffer.origin.module)
                        .add("kind", kTensorKindNames[static_cast<size_t>(kinds_[id])])
                        .add("type", describeTensor(buffer.type))
                        .add("layout", layouts.numberOf(buffer.type.layout.value(), buffer.type.shape))
+                       .add("window", window ? Json{{"extents", window->slice().extentsIn(buffer.type.shape, 0)},
+                                                    {"slots", window->slots}}
+                                             : Json())
                        .add("address", buffer.address.value())
                        .add("bytes_per_pe", buffer.type.bytesPerPe())
                        .add("live", std::array{lives_[id].begin, lives_[id].end})

@@ -209,13 +209,17 @@ Json makeReport(const Executable& executable, const Wafer& wafer, const StepShap
   return report.add("timeline", describeTimeline(listing)).take();
 }
 
-Json makeFailureReport(const Error& error, const Wafer& wafer, const StepShape& shape) {
+Json makeFailureReport(const std::exception& error, const Wafer& wafer, const StepShape& shape) {
   const auto* overflow = dynamic_cast<const SramOverflow*>(&error);
   const std::optional<SramOverflow::Search> search = overflow != nullptr ? overflow->search() : std::nullopt;
   Fields report =
       commonFields(wafer, shape, /*fits=*/false, search ? std::optional(search->microBatchSize) : std::nullopt);
-  report.add("exit_status", static_cast<int>(error.status()))
-      .add("reason", error.what())
+  const auto* ours = dynamic_cast<const Error*>(&error);
+  // Python's and libtorch's exceptions end in a backtrace.
+  const std::string_view message = error.what();
+  const size_t end = std::min(message.find("\n\nAt:\n"), message.find("\nException raised from"));
+  report.add("exit_status", static_cast<int>(ours != nullptr ? ours->status() : Status::RunFailed))
+      .add("reason", message.substr(0, end))
       .add("micro_batch_trials", search ? describeTrials(search->trials, wafer, shape, 0) : Json::array())
       .add("advice", search ? adviceToFit(search->remedy) : Json::array());
   if (overflow == nullptr) return report.add("kernels", Json::array()).take();

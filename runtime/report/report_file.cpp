@@ -30,6 +30,21 @@ void appendLines(std::string& text, const Json& value, size_t depth) {
   text.append("\n").append(depth, ' ') += hasRows ? ']' : '}';
 }
 
+/// Copying a value takes stack for each level. The parser's own hook for this would make it quadratic.
+int nestingOf(std::string_view json) {
+  int deepest = 0;
+  int depth = 0;
+  bool isInString = false;
+  for (size_t i = 0; i < json.size(); ++i) {
+    const char letter = json[i];
+    if (letter == '\\') ++i;
+    if (letter == '"') isInString = !isInString;
+    if (!isInString && (letter == '[' || letter == '{')) deepest = std::max(deepest, ++depth);
+    if (!isInString && (letter == ']' || letter == '}')) --depth;
+  }
+  return deepest;
+}
+
 }  // namespace
 
 std::filesystem::path reportPathOf(const std::filesystem::path& modelDir, const std::string& graph) {
@@ -40,7 +55,11 @@ void saveReport(const Json& report, const std::filesystem::path& path) {
   std::string text;
   appendLines(text, report, 0);
   writeFile(path, text += '\n');
-  writePage(path.parent_path());
+  try {
+    writePage(path.parent_path());
+  } catch (const Error& error) {
+    spdlog::warn("The report has no page: {}", error.what());
+  }
 }
 
 Json loadReport(const std::filesystem::path& path) {
@@ -49,12 +68,10 @@ Json loadReport(const std::filesystem::path& path) {
   const auto refuse = [&](const std::string& fault) {
     fail(Status::InvalidInput, "{} {}; copy it again, or compile again to write a new one", path.string(), fault);
   };
+  if (nestingOf(text) > kDeepestNesting) refuse("is nested too deeply to be a report");
   Json report;
   try {
-    report = Json::parse(text, [&](int depth, Json::parse_event_t /*event*/, const Json& /*value*/) {
-      if (depth > kDeepestNesting) refuse("is nested too deeply to be a report");
-      return true;
-    });
+    report = Json::parse(text);
   } catch (const Json::parse_error& error) {
     const std::string_view sound = std::string_view(text).substr(0, error.byte);
     refuse(error.byte > text.size()

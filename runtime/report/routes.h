@@ -14,7 +14,7 @@ class RouteTable {
  public:
   RouteTable(const Program& program, const Wafer& wafer);
 
-  int numberOf(const Listed& movement);
+  int numberOf(const Listed& listed);
   const Json& routes() const { return routes_; }
   const Json& profiles() const { return profiles_; }
 

@@ -21,6 +21,8 @@ struct StepShape {
   std::optional<int64_t> tokensPerSample;
   /// The steps that are left to run, where that is known.
   std::optional<int64_t> plannedSteps;
+  /// The most that a setting could raise `batches` to.
+  int64_t mostBatches = 1;
 
   int64_t samples() const { return batchSize * batches; }
 };

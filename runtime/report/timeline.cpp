@@ -43,7 +43,7 @@ Json describeTimeline(const Listing& listing) {
     addSpan(tracks[*link], start, listed.cost.linkCycles, listed.owner);
     linkFreeAt[*link] = start + listed.cost.linkCycles;
   }
-  Fields timeline(2 * TrackCount);
+  Fields timeline(tracks.size());
   for (size_t track = 0; track < tracks.size(); ++track)
     if (!tracks[track].is_null()) timeline.add(kTrackNames[track], std::move(tracks[track]));
   return timeline.take();

@@ -1,9 +1,11 @@
 """`waferloom.Trainer`, and the zoo's models as modules."""
 
+import contextlib
 import copy
 import gc
 import json
 import os
+import re
 import signal
 import weakref
 from pathlib import Path
@@ -41,6 +43,24 @@ def sgd(model, **more):
 def tokens(count):
     ids = torch.randint(50, (count, 2, 9))
     return [{"input_ids": x[:, :-1], "labels": x[:, 1:], "attention_mask": torch.ones(2, 8)} for x in ids]
+
+
+def test_a_step_that_cannot_be_traced_replaces_the_report_before_it():
+    class Factorizing(nn.Linear):
+        def forward(self, x):
+            return torch.linalg.qr(super().forward(x))[0]
+
+    def fit_and_report(model):
+        with contextlib.suppress(waferloom.errors.UnsupportedError):
+            waferloom.Trainer(device="CSX", model=model, optimizer=sgd(model), seed=1).fit(pairs(1))
+        return json.loads(Path("model_dir/report/train.json").read_text())
+
+    assert fit_and_report(nn.Linear(3, 2))["fits"]
+    report = fit_and_report(Factorizing(3, 2))
+    assert not report["fits"]
+    assert re.fullmatch(
+        r"UnsupportedError: aten::linalg_qr .*trainer_test.py:\d+ cannot go on the wafer.*", report["reason"]
+    )
 
 
 def test_a_bare_layer_trains_in_place_as_in_eager_pytorch(capsys):

@@ -209,7 +209,7 @@ TEST(ReportedLayers, AreFoldedOnlyIfTheirWeightsAreAlike) {
   std::set<std::string> names;
   for (const auto& [module, folded] : foldLayerNames(modules)) names.insert(folded);
   EXPECT_THAT(names, ::testing::UnorderedElementsAre("", "a.*", "a.*.f.0", "a.*.f.1", "b.{0,2-3}", "b.1", "b.4", "b.5",
-                                                     "c.01", "c.1"));
+                                                     "c.01", "c.*"));
 }
 
 TEST(ReportedLayouts, NameWhatTheRunnerUpWouldCost) {

@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import shutil
 import subprocess
 import sys
 from itertools import pairwise
@@ -46,7 +47,7 @@ class Terminal(Reporting):
         rate, error = estimate["samples_per_second"], estimate["error"]["relative"]
         self.assertRegex(
             text,
-            rf"(?s)^'train' fits on wse3, with a micro-batch of 32 out of 64 samples\n"
+            rf"(?s)^'train' fits on wse3\n  Batch  64 samples in 2 micro-batches of 32\n"
             rf"  Rate +{rate:.0f} samples/sec .* between {rate / (1 + error):.0f} and {rate / (1 - error):.0f} .*"
             rf"Bound +by {estimate['bound_by'].replace('_', ' ')}.*Costliest modules.*layers\.\*\..*Fullest memory.*"
             rf"Floor plan.*Page: {self.folder}/model_dir/report/index.html\n$",
@@ -85,9 +86,21 @@ class Terminal(Reporting):
         self.assertRegex(
             text, r"(?s)rectangle +4x3 +8x6.*Modules that changed most.* -[0-9.]+ us.*new/report/diff.html"
         )
-        self.assertIn("No figure and no module differs", self.show("old", "--diff", "old"))
+        self.assertIn("No figure and no module", self.show("old", "--diff", "old"))
         self.misfit()
         self.assertRegex(self.show("old", "--diff", "model_dir"), r"(?s)fits +no +yes.*bytes per PE at the peak")
+
+    def test_a_diff_takes_the_same_graph_and_no_other_page_is_replaced(self):
+        self.tiny()
+        reports = self.folder / "model_dir" / "report"
+        self.tiny("--compile_only", "--grid", "8x6", to="copy")
+        shutil.copy(reports / "train.json", reports / "eval.json")
+        shutil.copy(reports / "train.json", self.folder / "copy/report/eval.json")
+        self.assertIn("No figure and no module", self.show(reports / "eval.json", "--diff", "copy"))
+        for page, flags in [("index.html", ()), ("diff.html", ("--diff", "copy"))]:
+            (reports / page).write_text("mine")
+            self.assertIn(f"{page} is some other page", self.show("model_dir", *flags))
+            self.assertEqual((reports / page).read_text(), "mine")
 
     def test_a_bad_report_is_named_with_its_fault(self):
         report = self.tiny()
@@ -145,9 +158,14 @@ class Advice(Reporting):
 
     def test_a_larger_grid_more_systems_and_longer_steps_give_what_was_promised(self):
         settings = {"model": LARGE, "batch": 64, "precision": HALF, "micro_batch": 8}
-        self.follow("a 512x512 grid", "--grid", "256x256", **settings)
+        self.follow("grid 512x512", "--grid", "256x256", **{**settings, "micro_batch": "auto"})
         self.follow("2 systems", **settings)
         self.follow("2 batches", **settings)
+
+    def test_no_longer_step_is_offered_than_an_epoch_holds(self):
+        for batches, is_offered in [(2, True), (3, False)]:
+            advice = self.tiny(loop={"max_steps": 1, "grad_accum_steps": batches})["advice"]
+            self.assertEqual(any("grad_accum_steps" in row["setting"] for row in advice), is_offered)
 
 
 class Exports(Reporting):
@@ -193,6 +211,7 @@ class Losses(Reporting):
     def test_the_curve_is_that_of_the_run_and_goes_on_when_it_resumes(self):
         first = self.fit(steps=4)
         self.assert_curve(1, first)
+        self.compile("p.yaml", "--grid", "4x4")
         self.assert_curve(1, first + self.fit(steps=6))
         self.assert_curve(1, first[:2] + self.fit("--checkpoint_path", "model_dir/checkpoint_2.mdl", steps=3))
 

@@ -28,12 +28,14 @@ void LossCurve::onFitStart(Trainer& trainer, DataLoader& /*training*/) {
   isFitting_ = true;
   recordedStep_ = trainer.globalStep();
   losses_.clear();
-  if (std::exchange(isFromElsewhere_, false) || recordedStep_ == 0) return;
+  // A compile between two runs keeps all that the second may continue.
+  const bool keepsAll = trainer.options().backend.goal == Goal::Compile && !trainer.checkpoints().list().empty();
+  if (std::exchange(isFromElsewhere_, false) || (recordedStep_ == 0 && !keepsAll)) return;
   try {
     const auto earlier = loadReport(trainingReportOf(trainer)).value("losses", nlohmann::ordered_json::object());
     for (const auto& [pass, curve] : earlier.items())
       for (size_t i = 0; i < curve.at("steps").size(); ++i)
-        if (const int64_t step = curve.at("steps").at(i); step <= recordedStep_)
+        if (const int64_t step = curve.at("steps").at(i); keepsAll || step <= recordedStep_)
           losses_[pass][step] = curve.at("values").at(i);
   } catch (const std::exception& error) {
     spdlog::debug("The loss curve starts afresh: {}", error.what());

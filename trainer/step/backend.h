@@ -35,7 +35,10 @@ class Backend {
   virtual ~Backend() = default;
 
   /// For the report on the training that is prepared next.
-  void planSteps(int64_t steps) { plannedSteps_ = steps; }
+  void planSteps(int64_t steps, int64_t batchesPerEpoch = 1) {
+    plannedSteps_ = steps;
+    batchesPerEpoch_ = batchesPerEpoch;
+  }
   /// Also drops any gradients that are held.
   virtual void prepareTraining(const Tensors& example) = 0;
   /// A forward pass called `name` that calls the hooks, feeds the metrics and gives the scalar outputs.
@@ -72,6 +75,7 @@ class Backend {
   static constexpr const char* kUpdate = "update";
 
   const std::optional<int64_t>& plannedSteps() const { return plannedSteps_; }
+  int64_t batchesPerEpoch() const { return batchesPerEpoch_; }
   /// For a run of `program` that is about to start. A resumed run gets the keys of the unbroken one.
   uint64_t nextRandomKey(const std::string& program);
   static Tensors pick(const Tensors& outputs, const std::vector<std::string>& names);
@@ -79,6 +83,7 @@ class Backend {
  private:
   RandomState random_;
   std::optional<int64_t> plannedSteps_;
+  int64_t batchesPerEpoch_ = 1;
   std::map<std::string, int64_t> runsSinceTrainingBatch_;
 };
 

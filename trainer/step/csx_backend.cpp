@@ -80,7 +80,7 @@ class CsxBackend final : public Backend {
       });
     });
     build(graph, kTraining, example);
-    requireSteadyGraph(kAccumulate, example, accumulate);
+    reportingFailure(kTraining, example, [&] { requireSteadyGraph(kAccumulate, example, accumulate); });
   }
 
   void prepareValidation(const std::string& name, const Tensors& example) override {
@@ -262,7 +262,7 @@ class CsxBackend final : public Backend {
   void reportingFailure(const std::string& name, const Tensors& example, const std::function<void()>& tracing) const {
     try {
       tracing();
-    } catch (const Error& error) {
+    } catch (const std::exception& error) {
       if (options_.goal != Goal::Validate) reportFailure(error, jobFor(name, example));
       throw;
     }
@@ -293,7 +293,7 @@ class CsxBackend final : public Backend {
     csx::Graph graph(precision().halfFormat());
     reportingFailure(name, example, [&] { trace(graph, name, example, body); });
     build(graph, name, example);
-    requireSteadyGraph(name, example, body);
+    reportingFailure(name, example, [&] { requireSteadyGraph(name, example, body); });
   }
 
   CompileJob jobFor(const std::string& name, const Tensors& example) const {
@@ -303,16 +303,21 @@ class CsxBackend final : public Backend {
     job.step.batches = trains ? learner_->recipe().batchesPerUpdate : 1;
     job.step.precision = precision().name();
     job.step.plannedSteps = trains ? plannedSteps() : std::nullopt;
+    job.step.mostBatches = trains ? batchesPerEpoch() : 1;
     if (const auto ids = example.find("input_ids"); ids != example.end() && ids->second.dim() == 2)
       job.step.tokensPerSample = ids->second.size(1);
     job.options.weightUses = weightUses();
     return job;
   }
 
-  void build(const csx::Graph& graph, const std::string& name, const Tensors& example) {
+  void requireStateInPlace() const {
     for (const auto& [state, tensor] : learner_->state())
       if (csx::stateNameOf(tensor) != state)
         fail(Status::Unsupported, "the step gives '{}' new storage; change it in place instead, as with copy_", state);
+  }
+
+  void build(const csx::Graph& graph, const std::string& name, const Tensors& example) {
+    reportingFailure(name, example, [&] { requireStateInPlace(); });
     const CompileJob job = jobFor(name, example);
     if (options_.goal == Goal::Validate) {
       validateGraph(graph.module(), job.dumpFolder());

@@ -5,6 +5,7 @@ const threeDigits = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 3
 const compact = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 3, notation: "compact" });
 
 export const count = (number) => whole.format(number);
+export const counted = (number, noun) => `${count(number)} ${noun}${count(number) === "1" ? "" : "s"}`;
 export const rate = (number) => (number >= 100 ? whole : threeDigits).format(number);
 /** In full up to a million, then as 1.23M, 4.5G or 6T. */
 export const roughly = (number) => (number < 1e6 ? count(number) : compact.format(number).replace("B", "G"));

@@ -14,6 +14,7 @@ const STOPS = [
   [253, 231, 37],
 ];
 export const RAMP = `linear-gradient(to right, ${STOPS.map((stop) => `rgb(${stop})`)})`;
+const OVER_THE_LIMIT = [220, 100, 20, 255];
 const SHADES = Array.from({ length: 256 }, (_, shade) => {
   const position = (shade / 255) * (STOPS.length - 1);
   const low = Math.min(Math.floor(position), STOPS.length - 2);
@@ -23,24 +24,24 @@ const SHADES = Array.from({ length: 256 }, (_, shade) => {
 export class Heat {
   #images = new Map();
 
-  /** `values` are those of the rectangle, row by row. */
-  constructor(rectangle, values) {
-    Object.assign(this, { rectangle, values, lowest: Infinity, highest: 0 });
+  /** `values` are those of the rectangle, row by row. Those above `limit` stand out. */
+  constructor(rectangle, values, limit = Infinity) {
+    Object.assign(this, { rectangle, values, limit, lowest: Infinity, highest: 0 });
     for (const value of values) {
       if (value < this.lowest) this.lowest = value;
       if (value > this.highest) this.highest = value;
     }
     // So that a difference of one element does not take the whole range of colours.
-    this.floor = Math.min(this.lowest, 0.75 * this.highest);
+    this.floor = Math.min(this.lowest, 0.75 * Math.min(this.highest, limit));
   }
 
   at({ x, y }) {
     return this.values[(y - this.rectangle.y) * this.rectangle.width + x - this.rectangle.x];
   }
 
-  /** From 0 to 1. */
+  /** From 0 to 1, and above that past the limit. */
   levelOf(value) {
-    return Math.max(0, value - this.floor) / (this.highest - this.floor || 1);
+    return Math.max(0, value - this.floor) / (Math.min(this.highest, this.limit) - this.floor || 1);
   }
 
   /** With one pixel for the mean of each `bin` by `bin` PEs. */
@@ -57,7 +58,11 @@ export class Heat {
       const [right, bottom] = [Math.min(width, left + bin), Math.min(height, top + bin)];
       let total = 0;
       for (let y = top; y < bottom; ++y) for (let x = left; x < right; ++x) total += this.values[y * width + x];
-      pixels.data.set(SHADES[Math.round(255 * this.levelOf(total / (right - left) / (bottom - top)))], 4 * pixel);
+      const mean = total / (right - left) / (bottom - top);
+      pixels.data.set(
+        Math.round(mean) > this.limit ? OVER_THE_LIMIT : SHADES[Math.round(255 * this.levelOf(mean))],
+        4 * pixel,
+      );
     }
     const canvas = new OffscreenCanvas(pixels.width, pixels.height);
     canvas.getContext("2d").putImageData(pixels, 0, 0);
@@ -82,14 +87,14 @@ function sumOfProducts(rectangle, terms, base = 0) {
 }
 
 /** `weights` has, for each layout, the figure of its fullest PE. */
-function spread(report, weights, base) {
+function spread(report, weights, base, limit) {
   const termOf = ([layout, weight]) => ({
     key: JSON.stringify(layout.x),
     weight: weight / layout.x.longest / layout.y.longest,
     columns: (x) => lengthAt(layout.x, x),
     rows: (y) => lengthAt(layout.y, y),
   });
-  return new Heat(report.rectangle, sumOfProducts(report.rectangle, [...weights].map(termOf), base));
+  return new Heat(report.rectangle, sumOfProducts(report.rectangle, [...weights].map(termOf), base), limit);
 }
 
 function totals(items, keyOf, weightOf) {
@@ -104,7 +109,7 @@ export function sramHeat(report, tensors) {
     ({ layout }) => report.layouts[layout],
     ({ bytes_per_pe }) => bytes_per_pe,
   );
-  return spread(report, weights, report.sram.code_bytes_per_pe);
+  return spread(report, weights, report.sram.code_bytes_per_pe, report.sram.limit_bytes_per_pe);
 }
 
 export function busyHeat(report) {

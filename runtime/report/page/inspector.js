@@ -9,12 +9,12 @@ function describeTime(instruction) {
   const { estimated_cycles: own, exposed_cycles: exposed, lower_bound_cycles: least } = instruction;
   if (own === undefined) return null;
   const rest = least === undefined ? `${format.count(exposed)} not hidden` : `at least ${format.count(least)}`;
-  return `${format.count(own)} cycles; ${rest}`;
+  return `${format.counted(own, "cycle")}; ${rest}`;
 }
 
-function describeInstruction(instruction) {
+function describeInstruction(instruction, systems) {
   const { rectangle, simulated_cycles: counted } = instruction;
-  const runs = [`${format.count(instruction.rounds)} round${instruction.rounds === 1 ? "" : "s"}`];
+  const runs = [format.counted(instruction.rounds, "round")];
   if (instruction.slices > 1) runs.push(`${format.count(instruction.slices)} slices`);
   return [
     el("h2", {}, `Selected ${instruction.kind}${instruction.backward ? ", backward pass" : ""}`),
@@ -24,15 +24,15 @@ function describeInstruction(instruction) {
       ["Source", instruction.source && breakable(instruction.source)],
       ["Tensor", instruction.tensor],
       ["Shapes", instruction.shapes && format.shapes(instruction.shapes)],
-      ["Layout", instruction.einsum && `${format.shapes(instruction.einsum)} by ${format.split(instruction)}`],
+      ["Layout", instruction.einsum && `${format.shapes(instruction.einsum)}; ${format.split(instruction)}`],
       ["Why", instruction.why],
       ["PEs", rectangle && `${format.count(instruction.pes)} with work of their own, of ${format.gridSize(rectangle)}`],
-      ["Runs in", runs.join(" of ")],
+      ["Runs in", runs.join(" of ") + (systems > 1 ? `, over ${systems} systems; cycles are the busiest one's` : "")],
       ["Estimated", describeTime(instruction)],
       [
         "Counted",
         counted !== undefined &&
-          `${format.count(counted)} cycles on the average PE, ${format.count(instruction.stall_cycles)} stalled`,
+          `${format.counted(counted, "cycle")}${instruction.reads ? " on the average PE" : ""}, ${format.count(instruction.stall_cycles)} stalled`,
       ],
     ]),
   ];
@@ -62,6 +62,14 @@ function memoryMap(sram, tensors) {
     ]);
   if (overflow) Object.assign(overflow.style, { height: "3px", background: "none" });
   return el("div", {}, shares(parts), overflow, ruler);
+}
+
+/** For a tensor that passes through in slices. */
+function describeWindow({ window, type }) {
+  if (!window) return "";
+  const whole = type.split("x").map(Number);
+  const cuts = window.extents.flatMap((extent, dim) => (extent < whole[dim] ? `${extent} of dim ${dim}` : []));
+  return `${format.counted(window.slots, "slice")} of ${cuts.join(", ") || "it all"}`;
 }
 
 function describeLinks(plan, flows) {
@@ -97,10 +105,9 @@ function describePe(plan, flows) {
     const runs = ["x", "y"]
       .filter((name) => layout[name].dims.length > 0)
       .map((name) => `dim ${layout[name].dims}: ${describeRun(layout[name], pe[name])}`);
-    const lines = [
-      ...(runs.length > 0 ? runs : ["all of it"]),
-      ...(layout.x.partial || layout.y.partial ? ["partial"] : []),
-    ];
+    const lines = [...runs, describeWindow(tensor)].filter(Boolean);
+    if (lines.length === 0) lines.push("all of it");
+    if (layout.x.partial || layout.y.partial) lines.push("partial");
     return lines.map((line) => el("div", {}, line));
   };
   const nameOf = (tensor) => [
@@ -142,7 +149,7 @@ export function inspectorView(plan) {
   const pe = card(null, { id: "pe" });
   const flows = plan.isTimed ? flowsOf(plan.report, plan.report.movements) : [];
   plan.follow(() => {
-    fill(instruction, describeInstruction(plan.instruction));
+    fill(instruction, describeInstruction(plan.instruction, plan.report.num_csx));
     fill(pe, describePe(plan, flows));
   });
   return el("div", { class: "stack" }, instruction, pe);

@@ -110,15 +110,16 @@ class HeatLayer {
   }
 
   legend() {
-    const { floor, lowest, highest } = this.heat;
+    const { floor, lowest, highest, limit } = this.heat;
     return [
       el(
         "div",
-        { id: "scale", "data-lowest": lowest, "data-highest": highest },
+        { id: "scale", hidden: lowest > limit ? "" : null, "data-lowest": lowest, "data-highest": highest },
         this.formatValue(floor),
         el("span", { class: "ramp", style: { background: RAMP } }),
-        this.formatValue(highest),
+        this.formatValue(Math.min(highest, limit)),
       ),
+      limit < highest && legend([["red", `over the limit of ${this.formatValue(limit)}`]]),
       faint(
         `${this.meaning}: from ${this.formatValue(lowest)} to ${this.formatValue(highest)}. From afar, PEs are averaged.`,
       ),
@@ -163,7 +164,11 @@ export function layersOf(plan) {
       );
     layers.push(
       counted("Counted work", "in kernels and instructions", "busy_cycles"),
-      counted("Counted stalls", "held up by the fabric", "stall_cycles"),
+      counted(
+        "Counted stalls",
+        "held up by the fabric (a PE may move data meanwhile, which also counts as work)",
+        "stall_cycles",
+      ),
       new HeatLayer("Counted traffic", `${link}, on the cycle engine`, format.roughly, () =>
         countedTrafficHeat(report),
       ),

@@ -84,7 +84,13 @@ export function lossView({ train, ...validations }, signal) {
   return card(
     null,
     { id: "losses" },
-    el("div", { class: "bar" }, el("h2", { class: "grow" }, "Loss"), key),
+    el(
+      "div",
+      { class: "bar" },
+      el("h2", {}, "Loss"),
+      el("span", { class: "faint grow" }, "of the latest run in this folder"),
+      key,
+    ),
     surface.node,
   );
 }

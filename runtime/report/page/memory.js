@@ -106,7 +106,7 @@ export function memoryView(plan, axis) {
     ),
     axis.surfaceFor(chart, { id: "memory", "aria-label": "SRAM over the step, by kind", style: { height: "230px" } }),
     legend(KINDS.map((kind) => [KIND_HUES[kind], [kind, " ", faint(`${format.count(atPeak(kind))} B at the peak`)]])),
-    el("h3", {}, `The ${format.count(alive.length)} tensors alive at the peak`),
+    el("h3", {}, `Alive at the peak: ${format.counted(alive.length, "tensor")}`),
     el(
       "div",
       { id: "alive", class: "scroll short" },

@@ -6,7 +6,7 @@ import { sum } from "report/plan.js";
 const PARTS = [
   ["blue", "compute_cycles", "compute"],
   ["orange", "collective_cycles", "collectives"],
-  ["red", "stream_cycles", "waits for memory"],
+  ["red", "stream_cycles", "waits for streams"],
   ["grey", "off_wafer_cycles", "off wafer"],
 ];
 const SUMMED = ["exposed_cycles", "lower_bound_cycles", "simulated_cycles", "stall_cycles"];

@@ -11,7 +11,7 @@ const TRACKS = {
   compute: ["Compute", "blue"],
   simulated: ["Counted: busy", "sky"],
   collectives: ["Collectives", "orange"],
-  waits: ["Waits for memory", "red"],
+  waits: ["Waits for streams", "red"],
   stalls: ["Counted: stalled", "red"],
   streams: ["Weight streams", "green"],
   fetches: ["Fetches", "green"],

@@ -6,7 +6,7 @@ const DOES_NOT_FIT = 4;
 const STEP_PARTS = {
   compute: ["blue", "compute"],
   collectives: ["orange", "collectives"],
-  streams: ["red", "waits for memory"],
+  streams: ["red", "waits for streams"],
   tree: ["pink", "summing over systems"],
   off_wafer: ["grey", "off wafer"],
   fixed: ["sky", "fixed cost"],
@@ -17,7 +17,7 @@ const figure = (name, value, note, attributes = {}) =>
 
 function placementFigures(report) {
   const { sram, rectangle, wafer } = report;
-  const batch = `of ${format.count(report.batch_size)} samples${report.num_csx > 1 ? `, on ${report.num_csx} systems` : ""}`;
+  const batch = `of ${format.counted(report.batch_size, "sample")}${report.num_csx > 1 ? `, on ${report.num_csx} systems` : ""}`;
   return [
     figure("Micro-batch", format.count(report.micro_batch_size), batch),
     figure(
@@ -32,13 +32,15 @@ function placementFigures(report) {
 
 function remarks(report) {
   const { estimate, sram_savings: savings, external_memory: external } = report;
+  const idleSystems = report.num_csx - Math.ceil(report.batch_size / report.micro_batch_size);
   const facts = [
     estimate.error
       ? `The estimate is up to ${format.share(estimate.error.relative)} off, ${estimate.error.basis}.`
       : `The error is not known: ${estimate.why_unchecked}.`,
+    idleSystems > 0 && `There are too few micro-batches: ${idleSystems} of the ${report.num_csx} systems have none.`,
     report.wafer.unvalidated && "The wafer's values are unvalidated.",
     estimate.run_seconds !== null &&
-      `${format.count(estimate.run_steps)} steps take ${format.duration(estimate.run_seconds)}.`,
+      `The run of ${format.counted(estimate.run_steps, "step")} takes ${format.duration(estimate.run_seconds)}.`,
     savings.recomputed_share >= 0.005 && `${format.share(savings.recomputed_share)} more products are recomputed.`,
     savings.spilled_bytes > 0 && `${format.bytes(savings.spilled_bytes)} of activations spill for each batch.`,
     `External memory holds ${format.bytes(external.bytes)}.`,
@@ -80,9 +82,10 @@ function fitting(report, graph) {
 }
 
 function failing(report, graph) {
+  const grid = report.rectangle ? `${format.gridSize(report.rectangle)} PEs of ` : "";
   const outcome = report.exit_status === DOES_NOT_FIT ? "does not fit on" : "did not compile for";
   return [
-    el("h1", {}, el("span", { class: "bad" }, "✕ "), `${graph} ${outcome} ${report.wafer.name}`),
+    el("h1", {}, el("span", { class: "bad" }, "✕ "), `${graph} ${outcome} ${grid}${report.wafer.name}`),
     report.sram && el("div", { class: "figures" }, placementFigures(report)),
     el("p", { class: "reason" }, report.reason),
     report.sram && faint("Below is the plan that came nearest. It cannot run, so it has no times."),

@@ -67,13 +67,14 @@ Json compareFigure(const Figure& figure, const Json& baseline, const Json& repor
   const Json before = baseline.value(pointer, Json());
   const Json after = report.value(pointer, Json());
   const auto textOf = [&](const Json& value) { return value.is_null() ? "-" : figure.format(value); };
-  const bool hasRatio = figure.sense != 0 && before.is_number() && after.is_number() && before > 0;
+  const bool differs = textOf(before) != textOf(after);
+  const bool hasRatio = differs && figure.sense != 0 && before.is_number() && after.is_number() && before > 0;
   const bool isFair = !figure.growsWithTheBatch || (baseline.at("batch_size") == report.at("batch_size") &&
                                                     baseline.at("grad_accum_steps") == report.at("grad_accum_steps"));
   return {{"name", figure.name},
           {"baseline", textOf(before)},
           {"value", textOf(after)},
-          {"differs", before != after},
+          {"differs", differs},
           {"change", hasRatio ? Json(after.get<double>() / before.get<double>() - 1) : Json()},
           {"sense", isFair ? figure.sense : 0}};
 }
@@ -133,8 +134,10 @@ std::vector<std::string> tabulateComparison(const Json& comparison) {
                     figure["value"].get<std::string>(),
                     figure["change"].is_null() ? "" : fmt::format("{:+.1f}%", 100 * figure["change"].get<double>())));
   }
-  const Json& modules = comparison["modules"];
-  if (lines.size() == 1 && modules.empty()) return {"  No figure and no module differs."};
+  std::vector<Json> modules;
+  std::ranges::copy_if(comparison["modules"], std::back_inserter(modules),
+                       [](const Json& row) { return row["change"] != 0; });
+  if (lines.size() == 1 && modules.empty()) return {"  No figure and no module's cost differs."};
   if (modules.empty()) return lines;
 
   const std::string key = comparison["modules_by"];

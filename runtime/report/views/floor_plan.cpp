@@ -26,7 +26,7 @@ FloorPlan::FloorPlan(const Json& report, const GridSize& mostCells) {
   std::vector<double> weights(layouts.size());
   double everywhere = 0;
   if (hasTimes(report)) {
-    meaning = "time spent computing";
+    meaning = "kernels' share of a batch";
     const double cycles = report.at("programs").at(0).at("estimated_cycles");
     for (size_t i = 0; i < layouts.size(); ++i) weights[i] = layouts.at(i).at("busy_cycles").get<double>() / cycles;
   } else {

@@ -7,7 +7,8 @@
 namespace waferloom {
 
 struct FloorPlan {
-  /// The share of its time in which a PE computes. For a plan that does not fit, the share of SRAM that it needs.
+  /// The share of a batch's time, without the fixed cost, in which a PE computes. For a plan that does not fit, the
+  /// share of SRAM that it needs.
   FloorPlan(const Json& report, const GridSize& mostCells);
 
   GridSize wafer;

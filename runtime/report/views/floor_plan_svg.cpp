@@ -37,7 +37,7 @@ struct Cause {
 };
 constexpr std::array kCauses = {Cause{"compute_cycles", "compute", kAccent},
                                 Cause{"collective_cycles", "collectives", "#e69f00"},
-                                Cause{"stream_cycles", "waits for memory", "#c75300"}};
+                                Cause{"stream_cycles", "waits for streams", "#c75300"}};
 
 /// Viridis, which keeps its order in grey and for colour-blind readers.
 std::string heatColor(double share) {

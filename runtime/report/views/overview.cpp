@@ -46,8 +46,8 @@ class Overview {
   void addVerdict(const std::string& graph) {
     const Json& estimate = report_.at("estimate");
     const Json& error = estimate.at("error");
-    line("'{}' fits on {}, with a micro-batch of {} out of {} samples", graph, waferName(),
-         withCommas(report_.at("micro_batch_size")), withCommas(report_.at("batch_size")));
+    line("'{}' fits on {}", graph, waferName());
+    line("  Batch  {}", describeBatch(report_));
     line("  Rate   {} samples/sec in simulated time, {}", formatRate(estimate.at("samples_per_second")),
          error.is_null()
              ? "error not known"
@@ -70,25 +70,28 @@ class Overview {
              program.at("name").get<std::string>(), withCommas(program.at("simulated_cycles")),
              withCommas(std::llround(program.at("estimated_cycles").get<double>())));
     if (!report_.contains("losses")) return;
-    const Json& steps = report_.at("losses").at("train").at("steps");
-    const Json& losses = report_.at("losses").at("train").at("values");
-    line("  Loss   {:.5f} at step {}, {:.5f} at step {}", losses.at(0).get<double>(), withCommas(steps.at(0)),
-         losses.at(losses.size() - 1).get<double>(), withCommas(steps.at(steps.size() - 1)));
+    const std::vector<int64_t> steps = report_.at("losses").at("train").at("steps");
+    const std::vector<double> losses = report_.at("losses").at("train").at("values");
+    if (steps.empty() || steps.size() != losses.size()) throw std::out_of_range("its losses do not match their steps");
+    const auto point = [&](size_t index) {
+      return fmt::format("{:.5f} at step {}", losses[index], withCommas(steps[index]));
+    };
+    line("  Loss   {}{}", steps.size() > 1 ? point(0) + ", " : "", point(steps.size() - 1));
   }
 
   void addFailure(const std::string& graph) {
-    if (report_.at("exit_status") == static_cast<int>(Status::DoesNotFit)) {
-      line("'{}' does not fit on {}", graph, waferName());
-    } else {
-      line("'{}' did not compile for {}", graph, waferName());
-    }
     if (hasPlan(report_)) {
       const Json& sram = report_.at("sram");
-      line("  With a micro-batch of {}, which came nearest, each PE needs {} bytes of SRAM and has {}",
-           withCommas(report_.at("micro_batch_size")), withCommas(sram.at("peak_bytes_per_pe")),
-           withCommas(sram.at("limit_bytes_per_pe")));
+      const GridSize size = {report_.at("rectangle").at("width"), report_.at("rectangle").at("height")};
+      line("'{}' does not fit on {} PEs of {}", graph, toString(size), waferName());
+      line("  With a micro-batch of {}{}, a PE needs {} bytes of SRAM and has {}",
+           withCommas(report_.at("micro_batch_size")),
+           report_.at("micro_batch_trials").size() > 1 ? ", which came nearest" : "",
+           withCommas(sram.at("peak_bytes_per_pe")), withCommas(sram.at("limit_bytes_per_pe")));
       return;
     }
+    const bool isMisfit = report_.at("exit_status") == static_cast<int>(Status::DoesNotFit);
+    line("'{}' {} {}", graph, isMisfit ? "does not fit on" : "did not compile for", waferName());
     const std::string reason = report_.at("reason");
     for (const auto part : std::views::split(reason, '\n')) line("  {}", std::string_view(part.begin(), part.end()));
   }
@@ -99,9 +102,9 @@ class Overview {
   }
 
   void addModules() {
-    static constexpr const char* kRow = "  {:<{}}  {:>10}  {:>6}  {:>7}  {:>6}  {:>7}  {:>8}";
+    static constexpr const char* kRow = "  {:<{}}  {:>10}  {:>6}  {:>7}  {:>11}  {:>7}  {:>11}";
     section("Costliest modules (simulated time; shares of the step, then of the module)");
-    line(kRow, "", kModuleLetters, "per step", "share", "compute", "fabric", "streams", "at least");
+    line(kRow, "", kModuleLetters, "per step", "share", "compute", "collectives", "streams", "lower bound");
     const std::vector<const Json*> modules = costliestModules(report_);
     for (const Json* module : modules | std::views::take(kRowsShown)) {
       const double seconds = module->at("step_seconds");
@@ -139,7 +142,7 @@ class Overview {
   void addFloorPlan() {
     constexpr GridSize kWaferCells = {14, 10};
     const FloorPlan plan(report_, {32, kWaferCells[kY]});
-    section(fmt::format("Floor plan: {} PEs (#) of {}; beside it their {}, in tenths{}", toString(plan.rectangle.size),
+    section(fmt::format("Floor plan: {} PEs (#) of {}; beside it, {} in tenths{}", toString(plan.rectangle.size),
                         toString(plan.wafer), plan.meaning, hasTimes(report_) ? "" : " (! is too much)"));
     for (int64_t row = 0; row < kWaferCells[kY]; ++row) {
       std::string text = "  ";

@@ -61,7 +61,18 @@ std::string reportBlock(const std::filesystem::path& path, const std::string& na
   return dataBlock("report", name, json, std::chrono::duration_cast<std::chrono::seconds>(written).count());
 }
 
+bool hasNearItsStart(const std::filesystem::path& path, std::string_view text) {
+  constexpr size_t kHeadBytes = 1024;
+  std::string head(kHeadBytes, '\0');
+  std::ifstream(path, std::ios::binary).read(head.data(), kHeadBytes);
+  return head.find(text) != std::string::npos;
+}
+
+bool isOurPage(const std::filesystem::path& path) { return hasNearItsStart(path, "<title>waferloom report</title>"); }
+
 std::filesystem::path writeWith(const std::string& blocks, std::filesystem::path path) {
+  if (std::error_code missing; file_size(path, missing) > 0 && !missing && !isOurPage(path))
+    fail(Status::InvalidInput, "{} is some other page; move it away to get the report's", path.string());
   const EmbeddedFiles files = {
 #include "runtime/report/page_markup.inc"
 #include "runtime/report/page_style.inc"
@@ -78,11 +89,8 @@ std::filesystem::path writeWith(const std::string& blocks, std::filesystem::path
 }
 
 /// Exports and other tools' files may lie in the same folder. A report that is cut short still counts.
-bool startsAsReport(const std::filesystem::path& path) {
-  constexpr size_t kHeadBytes = 256;
-  std::string head(kHeadBytes, '\0');
-  std::ifstream(path, std::ios::binary).read(head.data(), kHeadBytes);
-  return path.stem() == "train" || path.stem() == "eval" || head.find(R"("fits")") != std::string::npos;
+bool isLikeAReport(const std::filesystem::path& path) {
+  return path.stem() == "train" || path.stem() == "eval" || hasNearItsStart(path, R"("fits")");
 }
 
 }  // namespace
@@ -91,7 +99,7 @@ std::vector<std::filesystem::path> reportsIn(const std::filesystem::path& folder
   std::vector<std::filesystem::path> paths;
   std::error_code ignored;
   for (const std::filesystem::directory_entry& entry : std::filesystem::directory_iterator(folder, ignored))
-    if (entry.path().extension() == ".json" && entry.is_regular_file(ignored) && startsAsReport(entry.path()))
+    if (entry.path().extension() == ".json" && entry.is_regular_file(ignored) && isLikeAReport(entry.path()))
       paths.push_back(entry.path());
   std::ranges::sort(paths, {},
                     [](const std::filesystem::path& path) { return std::pair(path.stem() != "train", path); });
@@ -102,6 +110,14 @@ std::filesystem::path writePage(const std::filesystem::path& folder) {
   std::string blocks;
   for (const std::filesystem::path& path : reportsIn(folder)) blocks += reportBlock(path, path.stem());
   return writeWith(blocks, folder / "index.html");
+}
+
+std::filesystem::path refreshPage(const std::filesystem::path& folder) {
+  const std::filesystem::path page = folder / "index.html";
+  const auto isNewer = [&](const std::filesystem::path& report) {
+    return last_write_time(report) > last_write_time(page);
+  };
+  return isOurPage(page) && std::ranges::none_of(reportsIn(folder), isNewer) ? page : writePage(folder);
 }
 
 std::filesystem::path writeComparisonPage(const std::filesystem::path& baseline, const std::filesystem::path& report,

@@ -10,8 +10,11 @@ namespace waferloom {
 /// The reports in a folder, that of training first.
 std::vector<std::filesystem::path> reportsIn(const std::filesystem::path& folder);
 
-/// Writes `index.html`, which shows them all, and returns its path.
+/// Writes `index.html`, which shows them all, and returns its path. Here and below, a file that is no page of ours is
+/// never replaced.
 std::filesystem::path writePage(const std::filesystem::path& folder);
+/// Likewise, unless the one that is there is as new as they are.
+std::filesystem::path refreshPage(const std::filesystem::path& folder);
 
 /// Writes `diff.html` beside `report`, which shows both and how they differ.
 std::filesystem::path writeComparisonPage(const std::filesystem::path& baseline, const std::filesystem::path& report,

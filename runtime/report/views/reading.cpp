@@ -27,7 +27,10 @@ const Json* mainKernelOf(const Json& report, const Json& module) {
 std::string describeSplit(const Json& kernel) {
   const Json& split = kernel.at("split");
   if (split.is_null()) return "off wafer";
-  const auto letters = [&](const char* axis) { return split.at(axis) == "" ? "-" : split.at(axis).get<std::string>(); };
+  const auto letters = [&](const char* axis) {
+    const std::string dims = split.at(axis);
+    return dims.empty() ? "-" : dims;
+  };
   return fmt::format("x {}, y {}", letters("x"), letters("y"));
 }
 

@@ -33,20 +33,6 @@ std::string describeSharing(int64_t microBatches, int64_t wafers) {
   return fmt::format(", which leaves {} of the {} wafers idle", wafers - microBatches, wafers);
 }
 
-std::string describeBatch(const Json& report) {
-  const int64_t batch = report.at("batch_size");
-  const int64_t size = report.at("micro_batch_size");
-  const std::string sharing = describeSharing(ceilDiv(batch, size), report.at("num_csx"));
-  if (batch == 1) return "one sample" + sharing;
-  if (size == batch) {
-    const Json& reason = report.at("why_unsplit");
-    return fmt::format("all {} samples at once{}", batch,
-                       reason.is_null() ? "" : "; it cannot be split, since " + reason.get<std::string>());
-  }
-  return fmt::format("{} samples in {} micro-batch{} of {}{}{}", batch, batch / size, batch / size > 1 ? "es" : "",
-                     size, batch % size > 0 ? fmt::format(" and one of {}", batch % size) : "", sharing);
-}
-
 std::string describeSavings(const Json& saving) {
   std::string text;
   const auto add = [&](const std::string& part) { text += (text.empty() ? "" : "; ") + part; };
@@ -85,6 +71,21 @@ std::vector<std::string> describeEstimate(const Json& time, bool isUnvalidated) 
 }
 
 }  // namespace
+
+std::string describeBatch(const Json& report) {
+  const int64_t batch = report.at("batch_size");
+  const int64_t size = report.at("micro_batch_size");
+  if (size < 1) throw std::out_of_range(fmt::format("'micro_batch_size' is {}", size));
+  const std::string sharing = describeSharing(ceilDiv(batch, size), report.at("num_csx"));
+  if (batch == 1) return "one sample" + sharing;
+  if (size == batch) {
+    const Json& reason = report.at("why_unsplit");
+    return fmt::format("all {} samples at once{}{}", batch, sharing,
+                       reason.is_null() ? "" : "; it cannot be split, since " + reason.get<std::string>());
+  }
+  return fmt::format("{} samples in {} micro-batch{} of {}{}{}", batch, batch / size, batch / size > 1 ? "es" : "",
+                     size, batch % size > 0 ? fmt::format(" and one of {}", batch % size) : "", sharing);
+}
 
 std::string describeAdvice(const Json& advice) {
   const std::string text = advice.at("text");
