@@ -68,8 +68,8 @@ function memoryMap(sram, tensors) {
 function describeWindow({ window, type }) {
   if (!window) return "";
   const whole = type.split("x").map(Number);
-  const cuts = window.extents.flatMap((extent, dim) => (extent < whole[dim] ? `${extent} of dim ${dim}` : []));
-  return `${format.counted(window.slots, "slice")} of ${cuts.join(", ") || "it all"}`;
+  const cuts = window.extents.flatMap((extent, dim) => (extent < whole[dim] ? `dim ${dim}: ${extent} at a time` : []));
+  return [...cuts, ...(window.slots > 1 ? [`${window.slots} slots`] : [])].join(", ");
 }
 
 function describeLinks(plan, flows) {

@@ -35,7 +35,7 @@ function columnsOf({ report, isTimed }) {
     text("Layout", (main) => main.einsum && describeSplit(main, report.layouts[main.layout]), "whole"),
     { title: "PEs", style: "number", value: ({ main }) => main?.pes, show: format.count },
     report.kernels.some(({ source }) => source) && text("Source", ({ source }) => source?.split("/").at(-1)),
-    text("Why this layout", ({ why }) => why),
+    text("Why this layout", ({ why }) => why, "reason"),
   ].filter(Boolean);
 }
 

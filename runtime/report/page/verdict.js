@@ -40,7 +40,7 @@ function remarks(report) {
     idleSystems > 0 && `There are too few micro-batches: ${idleSystems} of the ${report.num_csx} systems have none.`,
     report.wafer.unvalidated && "The wafer's values are unvalidated.",
     estimate.run_seconds !== null &&
-      `The run of ${format.counted(estimate.run_steps, "step")} takes ${format.duration(estimate.run_seconds)}.`,
+      `${format.counted(estimate.run_steps, "step")}: ${format.duration(estimate.run_seconds)}.`,
     savings.recomputed_share >= 0.005 && `${format.share(savings.recomputed_share)} more products are recomputed.`,
     savings.spilled_bytes > 0 && `${format.bytes(savings.spilled_bytes)} of activations spill for each batch.`,
     `External memory holds ${format.bytes(external.bytes)}.`,
