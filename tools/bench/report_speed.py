@@ -18,8 +18,18 @@ LLAMA3_70B: Settings = {
     "num_heads": 64,
 }
 LOADS = 5
-# The frame after the one in which every chart is painted.
-USABLE = "new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(() => done(performance.now()))))"
+# Milliseconds until the frame after the one in which every chart is painted. The page polls itself, since
+# Playwright's wait_for_function needs eval, which the page forbids, and wait_for_selector may be 0.5 s late.
+USABLE = """async () => {
+  const frame = () => new Promise(requestAnimationFrame);
+  while (!document.querySelector("main[aria-busy=false] #modules")) {
+    if (performance.now() > 60000) throw new Error("the page did not show its table within a minute");
+    await frame();
+  }
+  await frame();
+  await frame();
+  return performance.now();
+}"""
 
 
 def logged_seconds(log: str, before: str) -> float:
@@ -35,7 +45,6 @@ def seconds_until_usable(page: bytes, chromium: str) -> list[float]:
         for _ in range(LOADS):
             tab = browser.new_page(viewport={"width": 1440, "height": 900})
             tab.goto(Path(file.name).as_uri())
-            tab.wait_for_function("document.querySelector('main[aria-busy=false] #modules') !== null")
             times.append(tab.evaluate(USABLE) / 1000)
             tab.close()
     return times
