@@ -17,7 +17,7 @@ waferloom_room(pe_passes
 
 waferloom_room(passes
   SOURCES
-    micro_batch_search.cpp pipeline.cpp stages.cpp
+    compile.cpp micro_batch_search.cpp pass_list.cpp
     grid/choose_layouts.cpp grid/conversions.cpp grid/emitter.cpp grid/evictions.cpp grid/footprint.cpp
     grid/insert_collectives.cpp grid/layout_reason.cpp grid/layout_search.cpp grid/plan_sram.cpp grid/resting.cpp
     grid/save_sram.cpp grid/slicing.cpp grid/stream_weights.cpp

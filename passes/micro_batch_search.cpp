@@ -15,7 +15,7 @@
 #include "passes/graph/residence.h"
 #include "passes/graph/sample_flow.h"
 #include "passes/grid/sram_overflow.h"
-#include "passes/stages.h"
+#include "passes/pass_list.h"
 #include "support/arithmetic.h"
 #include "support/text.h"
 
@@ -71,7 +71,7 @@ Attempt planMemory(mlir::ModuleOp placed, CompileOptions options) {
   Attempt nearest;
   for (int plan = 0; plan < kMostPlans; ++plan) try {
       mlir::OwningOpRef<mlir::ModuleOp> planned = placed.clone();
-      runStages(*planned, kMemoryStages, options);
+      runPasses(*planned, kMemoryPasses, options);
       Attempt fitting = {.options = options, .executable = grid::exportExecutable(*planned), .cycles = 0};
       Estimate total;
       for (const Program& program : fitting.executable.programs) {
@@ -100,7 +100,7 @@ Attempt planMemory(mlir::ModuleOp placed, CompileOptions options) {
 
 mlir::OwningOpRef<mlir::ModuleOp> place(mlir::ModuleOp graph, const CompileOptions& options) {
   mlir::OwningOpRef<mlir::ModuleOp> placed = graph.clone();
-  runStages(*placed, kPlacingStages, options);
+  runPasses(*placed, kPlacingPasses, options);
   return placed;
 }
 

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <string>
 
-#include "passes/pipeline.h"
+#include "passes/compile.h"
 
 namespace waferloom {
 

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <string>
 
-#include "passes/pipeline.h"
+#include "passes/compile.h"
 #include "runtime/report/report.h"
 #include "runtime/report/report_file.h"
 #include "simulator/engine_options.h"

@@ -4,7 +4,7 @@
 #include <mlir/Transforms/Passes.h>
 
 #include "ir/context.h"
-#include "passes/pipeline.h"
+#include "passes/compile.h"
 
 int main(int argc, char** argv) {
   using namespace waferloom;

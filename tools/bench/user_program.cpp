@@ -8,7 +8,7 @@
 #include "ir/pe/convert.h"
 #include "ir/program/liveness.h"
 #include "ir/program/pe_verify.h"
-#include "passes/pipeline.h"
+#include "passes/compile.h"
 #include "runtime/simulated_wafer.h"
 #include "support/text.h"
 

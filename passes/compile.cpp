@@ -1,4 +1,4 @@
-#include "passes/pipeline.h"
+#include "passes/compile.h"
 
 #include <mlir/Pass/Pass.h>
 #include <mlir/Pass/PassManager.h>
@@ -9,22 +9,22 @@
 #include "ir/program/verify.h"
 #include "passes/graph/residence.h"
 #include "passes/micro_batch_search.h"
-#include "passes/stages.h"
+#include "passes/pass_list.h"
 #include "support/error.h"
 
 namespace waferloom {
 namespace {
 
-class StagePass : public mlir::PassWrapper<StagePass, mlir::OperationPass<mlir::ModuleOp>> {
+class RegisteredPass : public mlir::PassWrapper<RegisteredPass, mlir::OperationPass<mlir::ModuleOp>> {
  public:
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(StagePass)
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(RegisteredPass)
 
-  StagePass(const Stage& stage, std::function<CompileOptions()> options)
-      : stage_(stage), options_(std::move(options)) {}
+  RegisteredPass(const NamedPass& pass, std::function<CompileOptions()> options)
+      : pass_(pass), options_(std::move(options)) {}
 
-  llvm::StringRef getArgument() const override { return stage_.name; }
-  llvm::StringRef getName() const override { return stage_.name; }
-  llvm::StringRef getDescription() const override { return stage_.summary; }
+  llvm::StringRef getArgument() const override { return pass_.name; }
+  llvm::StringRef getName() const override { return pass_.name; }
+  llvm::StringRef getDescription() const override { return pass_.summary; }
 
   void getDependentDialects(mlir::DialectRegistry& registry) const override {
     registry.insert<graph::GraphDialect, grid::GridDialect, pe::PeDialect>();
@@ -33,7 +33,7 @@ class StagePass : public mlir::PassWrapper<StagePass, mlir::OperationPass<mlir::
  protected:
   void runOnOperation() override {
     try {
-      stage_.run(getOperation(), options_());
+      pass_.run(getOperation(), options_());
     } catch (const Error& error) {
       mlir::emitError(getOperation().getLoc(), error.what());
       signalPassFailure();
@@ -41,7 +41,7 @@ class StagePass : public mlir::PassWrapper<StagePass, mlir::OperationPass<mlir::
   }
 
  private:
-  Stage stage_;
+  NamedPass pass_;
   std::function<CompileOptions()> options_;
 };
 
@@ -50,19 +50,19 @@ mlir::OwningOpRef<mlir::ModuleOp> lowerGraph(mlir::ModuleOp graph, const Compile
   dump(graph, dumpFolder, 0, "trace");
   verifyAfter("tracing", graph);
   mlir::OwningOpRef<mlir::ModuleOp> module = graph.clone();
-  runStages(*module, kGraphStages, options, dumpFolder);
-  verifyAfter(kGraphStages.back().name, *module);
+  runPasses(*module, kGraphPasses, options, dumpFolder);
+  verifyAfter(kGraphPasses.back().name, *module);
   return module;
 }
 
 }  // namespace
 
 void registerPasses(const std::function<CompileOptions()>& options) {
-  for (const Stage& stage : kStages) mlir::registerPass([=] { return std::make_unique<StagePass>(stage, options); });
+  for (const NamedPass& pass : kPasses) mlir::registerPass([=] { return std::make_unique<RegisteredPass>(pass, options); });
   const mlir::PassPipelineRegistration<> all("wl-compile", "Run every pass from graph to grid",
                                              [=](mlir::OpPassManager& manager) {
-                                               for (const Stage& stage : kStagesToGrid)
-                                                 manager.addPass(std::make_unique<StagePass>(stage, options));
+                                               for (const NamedPass& pass : kPassesToGrid)
+                                                 manager.addPass(std::make_unique<RegisteredPass>(pass, options));
                                              });
 }
 
@@ -80,10 +80,10 @@ Executable compile(mlir::ModuleOp graph, const CompileOptions& options,
   mlir::OwningOpRef<mlir::ModuleOp> offWafer = mlir::ModuleOp::create(graph.getLoc());
   for (const mlir::func::FuncOp function : llvm::make_early_inc_range(lowered.get().getOps<mlir::func::FuncOp>()))
     if (!readsBatch(function)) function->moveBefore(offWafer->getBody(), offWafer->getBody()->end());
-  runStages(*offWafer, kMemoryStages, options);
+  runPasses(*offWafer, kMemoryPasses, options);
 
   const auto dumpAttempt = [&](const CompileOptions& attempt) {
-    if (dumpFolder) runStages(*whole, kStagesToGrid.subspan(kGraphStages.size()), attempt, dumpFolder);
+    if (dumpFolder) runPasses(*whole, kPassesToGrid.subspan(kGraphPasses.size()), attempt, dumpFolder);
   };
   Executable executable;
   if (lowered.get().getBody()->empty()) {
