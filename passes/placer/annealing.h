@@ -1,0 +1,26 @@
+// One run of simulated annealing over arrangements, under one time limit.
+#pragma once
+
+#include <functional>
+
+#include "passes/placer/dice.h"
+#include "passes/placer/packing.h"
+
+namespace waferloom::placer {
+
+struct Candidate {
+  double timeLimit = 0;
+  /// Without pins, which do not outlive their `Sizing`. `plan` has the splits.
+  Arrangement slots;
+  FloorPlan plan;
+  int64_t overflowArea = 0;
+  /// Its score, plus a penalty if it overflows.
+  double cost = 0;
+};
+
+/// Starts from `parent`, or afresh if that is null. Returns the best that it met within the area, or else the last.
+/// Every kernel must have a shape within `timeLimit`. `shouldStop` is asked now and then.
+Candidate anneal(const Problem& problem, double timeLimit, const Candidate* parent, int64_t moves, Dice dice,
+                 const std::function<bool()>& shouldStop);
+
+}  // namespace waferloom::placer
