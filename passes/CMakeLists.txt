@@ -1,3 +1,5 @@
+add_subdirectory(placer)
+
 waferloom_room(graph_passes
   SOURCES
     graph/blocks.cpp graph/cut_blocks.cpp graph/decompose.cpp graph/dependence.cpp graph/fuse.cpp graph/maps.cpp
@@ -6,7 +8,9 @@ waferloom_room(graph_passes
   USES ir)
 
 waferloom_room(costs
-  SOURCES cost/cycles.cpp cost/estimate.cpp cost/reduce_cycles.cpp cost/sliced_movement.cpp
+  SOURCES
+    cost/cycles.cpp cost/estimate.cpp cost/overlapped_rounds.cpp cost/reduce_cycles.cpp cost/sliced_movement.cpp
+    cost/stage_costs.cpp
   USES program)
 
 waferloom_room(pe_passes
@@ -15,10 +19,17 @@ waferloom_room(pe_passes
     pe/placed_tensor.cpp pe/products.cpp pe/reduce.cpp pe/traffic.cpp
   USES costs ir)
 
-waferloom_room(passes
+waferloom_room(grid_passes
   SOURCES
-    compile.cpp micro_batch_search.cpp pass_list.cpp
     grid/choose_layouts.cpp grid/conversions.cpp grid/emitter.cpp grid/evictions.cpp grid/footprint.cpp
     grid/insert_collectives.cpp grid/layout_reason.cpp grid/layout_search.cpp grid/plan_sram.cpp grid/resting.cpp
     grid/save_sram.cpp grid/slicing.cpp grid/stream_weights.cpp
-  USES graph_passes pe_passes)
+  USES costs graph_passes)
+
+waferloom_room(passes
+  SOURCES
+    compile.cpp micro_batch_search.cpp pass_list.cpp
+    pipeline/cut_stages.cpp pipeline/floor_planner.cpp pipeline/keep_weights.cpp pipeline/layers.cpp
+    pipeline/negotiation.cpp pipeline/pipeline_search.cpp pipeline/place_stages.cpp pipeline/route_stages.cpp
+    pipeline/stage_graph.cpp pipeline/stage_price.cpp pipeline/stage_shapes.cpp
+  USES grid_passes pe_passes placer)

@@ -10,6 +10,7 @@
 #include "passes/graph/residence.h"
 #include "passes/micro_batch_search.h"
 #include "passes/pass_list.h"
+#include "passes/pipeline/pipeline_search.h"
 #include "support/error.h"
 
 namespace waferloom {
@@ -47,7 +48,7 @@ class RegisteredPass : public mlir::PassWrapper<RegisteredPass, mlir::OperationP
 
 mlir::OwningOpRef<mlir::ModuleOp> lowerGraph(mlir::ModuleOp graph, const CompileOptions& options,
                                              const DumpFolder& dumpFolder) {
-  dump(graph, dumpFolder, 0, "trace");
+  dumpTrace(graph, dumpFolder);
   verifyAfter("tracing", graph);
   mlir::OwningOpRef<mlir::ModuleOp> module = graph.clone();
   runPasses(*module, kGraphPasses, options, dumpFolder);
@@ -58,7 +59,17 @@ mlir::OwningOpRef<mlir::ModuleOp> lowerGraph(mlir::ModuleOp graph, const Compile
 }  // namespace
 
 void registerPasses(const std::function<CompileOptions()>& options) {
-  for (const NamedPass& pass : kPasses) mlir::registerPass([=] { return std::make_unique<RegisteredPass>(pass, options); });
+  for (const NamedPass& pass : kPasses)
+    mlir::registerPass([=] { return std::make_unique<RegisteredPass>(pass, options); });
+  for (const NamedPass& pass : kPipelinePasses)
+    if (!llvm::is_contained(llvm::map_range(kPasses, std::mem_fn(&NamedPass::name)), pass.name))
+      mlir::registerPass([=] { return std::make_unique<RegisteredPass>(pass, options); });
+  const mlir::PassPipelineRegistration<> asPipeline(
+      "wl-compile-pipeline", "Run every pass from graph to grid, under the pipeline strategy",
+      [=](mlir::OpPassManager& manager) {
+        for (const NamedPass& pass : llvm::concat<const NamedPass>(kGraphPasses, kPipelinePasses))
+          manager.addPass(std::make_unique<RegisteredPass>(pass, options));
+      });
   const mlir::PassPipelineRegistration<> all("wl-compile", "Run every pass from graph to grid",
                                              [=](mlir::OpPassManager& manager) {
                                                for (const NamedPass& pass : kPassesToGrid)
@@ -88,6 +99,8 @@ Executable compile(mlir::ModuleOp graph, const CompileOptions& options,
   Executable executable;
   if (lowered.get().getBody()->empty()) {
     dumpAttempt(options);
+  } else if (options.strategy.value() == Strategy::Pipeline) {
+    executable = searchPipelines(*lowered, options, whole.get(), dumpFolder);
   } else {
     executable = searchMicroBatches(*lowered, options, dumpAttempt);
   }

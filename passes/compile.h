@@ -13,7 +13,8 @@ class ModuleOp;
 
 namespace waferloom {
 
-/// Makes each pass, and all of them as `wl-compile`, known to `waferloom-opt`. `options` is asked when a pass runs.
+/// Makes each pass, and each strategy's as `wl-compile` and `wl-compile-pipeline`, known to `waferloom-opt`. `options`
+/// is asked when a pass runs.
 void registerPasses(const std::function<CompileOptions()>& options);
 
 /// Checks a graph module, and that the passes can lower every op in it, without placing anything.

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "ir/program/executable.h"
 #include "ir/program/wafer.h"
 #include "support/error.h"
 
@@ -74,6 +75,11 @@ struct CompileOptions {
   int64_t wafers = 1;
   /// By the name of the tensor in external memory.
   std::map<std::string, WeightUse> weightUses;
+
+  /// Without it, the runtime compiles under both and keeps the faster.
+  std::optional<Strategy> strategy = Strategy::WeightStreaming;
+  /// Of a pipeline. Without it, `compile` searches for the fastest number, and wl-cut-stages takes the most.
+  std::optional<int64_t> stages;
 
   GridSize widestGrid() const { return grid.value_or(wafer.size); }
   int64_t peCount() const { return Rectangle{.size = widestGrid()}.peCount(); }

@@ -42,13 +42,31 @@ inline constexpr std::span kPlacingPasses = std::span(kPasses).subspan<4, 3>();
 inline constexpr std::span kMemoryPasses = std::span(kPasses).subspan<7, 4>();
 inline constexpr std::span kPassesToGrid = std::span(kPasses).first<11>();
 
+/// The pipeline strategy takes these after the graph passes. It keeps all in SRAM, so it has no blocks and no spills.
+inline constexpr std::array kPipelinePasses = {
+    kPasses[4],
+    NamedPass{"wl-cut-stages", "Cut a micro-batch's kernels into the stages of a pipeline", cutStages},
+    NamedPass{"wl-place-stages", "Size and pack the stages' rectangles, and choose their layouts", placeStages},
+    kPasses[8],
+    NamedPass{"wl-keep-weights", "Load each stage's weights once, and sum their gradients in place", keepWeights},
+    NamedPass{"wl-route-stages", "Route what passes between stages, and buffer what waits", routeStages},
+    // No weight is streamed by now, but gathers and partial sums still need their slices.
+    kPasses[9],
+    kPasses[10],
+};
+inline constexpr std::span kCuttingPasses = std::span(kPipelinePasses).first<2>();
+inline constexpr std::span kRoutingPasses = std::span(kPipelinePasses).subspan<3>();
+
 using DumpFolder = std::optional<std::filesystem::path>;
 
 /// With `dumpFolder`, also verifies the IR after each, and writes it there.
 void runPasses(mlir::ModuleOp module, std::span<const NamedPass> passes, const CompileOptions& options,
                const DumpFolder& dumpFolder = {});
 
-void dump(mlir::ModuleOp module, const DumpFolder& folder, int64_t number, llvm::StringRef pass);
+/// As `runPasses` does after each. `pass` must lie in one of the two lists.
+void dumpAfter(const NamedPass& pass, mlir::ModuleOp module, const DumpFolder& folder);
+/// Also removes what an earlier compile has left in the folder, since that may have had other passes.
+void dumpTrace(mlir::ModuleOp module, const DumpFolder& folder);
 
 /// Failing here is our own fault, not the user's: the frontend and the passes must leave valid IR.
 void verifyAfter(llvm::StringRef pass, mlir::ModuleOp module);

@@ -3,7 +3,7 @@ add_subdirectory(report)
 waferloom_room(runtime
   SOURCES
     compile_cache.cpp compiler.cpp cycle_progress.cpp host_code_cache.cpp host_cost.cpp pe_census.cpp rounding.cpp
-    routine_compiler.cpp routine_loops.cpp simulated_wafer.cpp
+    routine_compiler.cpp routine_loops.cpp simulated_wafer.cpp strategy_choice.cpp
   USES report
   LIBRARIES MLIRExecutionEngineShared)
 target_compile_definitions(waferloom_runtime PUBLIC WAFERLOOM_VERSION="${PROJECT_VERSION}")

@@ -13,18 +13,20 @@ namespace waferloom {
 namespace {
 
 std::string describe(const CompileOptions& options) {
-  const auto& [wafer, grid, sramPressure, sramHeadroomBytes, spillPrice, microBatch, batchSize, wafers, weightUses] =
-      options;
+  const auto& [wafer, grid, sramPressure, sramHeadroomBytes, spillPrice, microBatch, batchSize, wafers, weightUses,
+               strategy, stages] = options;
   std::string text =
       fmt::format("{}{} {} {} {} {} {} {} {} {} {}\n", describeValues(wafer), grid ? toString(*grid) : "any",
                   sramPressure, sramHeadroomBytes, spillPrice, fmt::underlying(microBatch.mode), microBatch.size,
                   microBatch.explored.begin, microBatch.explored.end, batchSize.value_or(0), wafers);
+  text += fmt::format("{} {}\n", strategy ? toString(*strategy) : "auto", stages.value_or(0));
   for (const auto& [name, use] : weightUses) text += fmt::format("{} {} {}\n", name, use.nonzeroShare, use.routedShare);
   return text;
 }
 
-std::string digestOf(mlir::ModuleOp graph, const CompileOptions& options) {
-  std::string source = fmt::format("{} {}\n{}", WAFERLOOM_VERSION, compilerDigest(), describe(options));
+std::string digestOf(mlir::ModuleOp graph, const CompileOptions& options, int64_t batchesPerStep) {
+  std::string source =
+      fmt::format("{} {} {}\n{}", WAFERLOOM_VERSION, compilerDigest(), batchesPerStep, describe(options));
   llvm::raw_string_ostream stream(source);
   graph.print(stream, mlir::OpPrintingFlags().enableDebugInfo().assumeVerified());
   return llvm::toHex(llvm::SHA256::hash(llvm::arrayRefFromStringRef(source)), /*LowerCase=*/true);
@@ -33,8 +35,8 @@ std::string digestOf(mlir::ModuleOp graph, const CompileOptions& options) {
 }  // namespace
 
 CacheEntry::CacheEntry(const std::filesystem::path& folder, const std::string& name, mlir::ModuleOp graph,
-                       const CompileOptions& options)
-    : digest_(digestOf(graph, options)),
+                       const CompileOptions& options, int64_t batchesPerStep)
+    : digest_(digestOf(graph, options, batchesPerStep)),
       entry_(folder / "entries" / (digest_ + ".wlx")),
       latest_(folder / (name + ".wlx")) {}
 

@@ -14,7 +14,7 @@ namespace waferloom {
 class CacheEntry {
  public:
   CacheEntry(const std::filesystem::path& folder, const std::string& name, mlir::ModuleOp graph,
-             const CompileOptions& options);
+             const CompileOptions& options, int64_t batchesPerStep);
 
   const std::filesystem::path& path() const { return latest_; }
 

@@ -13,6 +13,7 @@
 #include "runtime/pe_census.h"
 #include "runtime/report/memory.h"
 #include "runtime/report/views/summary.h"
+#include "runtime/strategy_choice.h"
 #include "support/files.h"
 #include "support/text.h"
 
@@ -20,6 +21,11 @@ namespace waferloom {
 namespace {
 
 std::atomic<int64_t> compiles = 0;
+
+CacheEntry entryFor(mlir::ModuleOp graph, const CompileJob& job) {
+  // Which strategy is faster depends on how many batches share a step's fixed cost.
+  return {job.compileDir, job.name, graph, job.options, job.options.strategy ? 0 : job.step.batches};
+}
 
 Executable compileAndSave(mlir::ModuleOp graph, const CacheEntry& entry, const CompileJob& job) {
   const Wafer& wafer = job.options.wafer;
@@ -41,7 +47,8 @@ void dumpPe(const Executable& executable, const CompileJob& job, const std::file
     requireRoomToLower(program, job.engine);
     text += pe::toText(pe::lower(program, job.options.wafer));
   }
-  writeFile(folder / "12-wl-lower-to-pe.mlir", text);
+  writeFile(folder / (executable.strategy == Strategy::Pipeline ? "13-wl-lower-to-pe.mlir" : "12-wl-lower-to-pe.mlir"),
+            text);
 }
 
 void verifyRouting(const Executable& executable, const CompileJob& job) {
@@ -68,13 +75,13 @@ void publish(const Json& report, const CompileJob& job) {
 
 Executable compileAfresh(mlir::ModuleOp graph, const CompileJob& job) {
   ++compiles;
-  return compile(graph, job.options, job.dumpFolder());
+  return job.options.strategy ? compile(graph, job.options, job.dumpFolder()) : compileFasterStrategy(graph, job);
 }
 
 int64_t compileCount() { return compiles; }
 
 Executable compileOrReuse(mlir::ModuleOp graph, const CompileJob& job) {
-  const CacheEntry entry(job.compileDir, job.name, graph, job.options);
+  const CacheEntry entry = entryFor(graph, job);
   std::optional<Executable> saved = job.dumpIr ? std::nullopt : entry.load();
   return saved ? std::move(*saved) : compileAndSave(graph, entry, job);
 }
@@ -82,7 +89,9 @@ Executable compileOrReuse(mlir::ModuleOp graph, const CompileJob& job) {
 void reportFailure(const std::exception& error, const CompileJob& job) {
   // The failure is what the user has to hear of, not a second one.
   try {
-    publish(makeFailureReport(error, job.options.wafer, job.step), job);
+    publish(
+        makeFailureReport(error, job.options.wafer, job.step, job.options.strategy.value_or(Strategy::WeightStreaming)),
+        job);
     spdlog::info("  The report is in {}, and index.html beside it", job.reportPath().string());
   } catch (const Error& unwritten) {
     spdlog::warn("{}", unwritten.what());
@@ -91,7 +100,7 @@ void reportFailure(const std::exception& error, const CompileJob& job) {
 
 Compiled compileAndReport(mlir::ModuleOp graph, const CompileJob& job) {
   const spdlog::stopwatch clock;
-  const CacheEntry entry(job.compileDir, job.name, graph, job.options);
+  const CacheEntry entry = entryFor(graph, job);
   std::optional<Executable> saved = job.dumpIr ? std::nullopt : entry.load();
   const bool reuses = saved.has_value();
   spdlog::info(reuses ? fmt::format("Reusing the {} executable in {}", job.name, entry.path().string())
@@ -117,7 +126,8 @@ Compiled compileAndReport(mlir::ModuleOp graph, const CompileJob& job) {
     spdlog::info("  The IR after each pass is in {}", folder->string());
   }
   const Json& time = report["estimate"];
-  return {std::move(executable), time["step_seconds"], time["utilization"], time["overlapped_optimizer_seconds"]};
+  return {std::move(executable), time["step_seconds"], time["utilization"],
+          time["seconds"]["fixed"].get<double>() - time["overlapped_optimizer_seconds"].get<double>()};
 }
 
 }  // namespace waferloom

@@ -35,7 +35,8 @@ struct Compiled {
   /// Simulated, by the cost model.
   double stepSeconds = 0;
   double utilization = 0;
-  double overlappedSeconds = 0;
+  /// What a step takes beyond its programs: the fixed cost, less the part of the optimizer that is hidden.
+  double furtherSeconds = 0;
 };
 
 /// It neither looks for a saved executable nor saves one.

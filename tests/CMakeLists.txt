@@ -14,11 +14,12 @@ endfunction()
 
 waferloom_test_executable(core-tests bench
   ir/executable_file_test.cpp ir/layout_test.cpp ir/wafer_test.cpp passes/cost_test.cpp passes/evictions_test.cpp
-  passes/lowering_test.cpp simulator/cycle_engine_test.cpp simulator/engine_test.cpp support/float_format_test.cpp
-  support/trial_run_test.cpp support/yaml_test.cpp tools/bench_test.cpp)
+  passes/lowering_test.cpp passes/placer_test.cpp simulator/cycle_engine_test.cpp simulator/engine_test.cpp
+  support/float_format_test.cpp support/trial_run_test.cpp support/yaml_test.cpp tools/bench_test.cpp)
 waferloom_test_executable(torch-tests zoo
   frontend/lowering_test.cpp frontend/tracing_test.cpp runtime/report_test.cpp trainer/checkpoint_test.cpp
-  trainer/matches_cpu_test.cpp trainer/placement_test.cpp trainer/precision_test.cpp trainer/random_graphs_test.cpp trainer/sram_saving_test.cpp
+  trainer/matches_cpu_test.cpp trainer/pipeline_test.cpp trainer/placement_test.cpp trainer/precision_test.cpp
+  trainer/random_graphs_test.cpp trainer/sram_saving_test.cpp
   trainer/storage_test.cpp trainer/trainer_test.cpp trainer/update_test.cpp)
 waferloom_test_executable(zoo-tests zoo
   trainer/config_test.cpp trainer/sparsity_test.cpp zoo/data_test.cpp zoo/models_test.cpp zoo/runs_test.cpp)
@@ -28,15 +29,17 @@ add_test(NAME core COMMAND core-tests --gtest_filter=-LongSweep*)
 add_test(NAME equivalence COMMAND torch-tests --gtest_filter=Equivalence*)
 add_test(NAME cycle COMMAND torch-tests --gtest_filter=Cycle*)
 add_test(NAME sram COMMAND torch-tests --gtest_filter=SramSaving*)
-add_test(NAME training COMMAND torch-tests --gtest_filter=-Equivalence*:Cycle*:SramSaving*:LongSweep*)
+add_test(NAME pipeline COMMAND torch-tests --gtest_filter=Pipeline*)
+add_test(NAME training COMMAND torch-tests --gtest_filter=-Equivalence*:Cycle*:Pipeline*:SramSaving*:LongSweep*)
 add_test(NAME zoo COMMAND zoo-tests)
 add_test(NAME core-sweeps COMMAND core-tests --gtest_filter=LongSweep*)
 add_test(NAME sweeps COMMAND torch-tests --gtest_filter=LongSweep*)
 set_tests_properties(core-sweeps sweeps PROPERTIES LABELS long)
 # Tests run side by side, where OpenMP's spinning idle threads would starve the others.
-set_tests_properties(cycle equivalence sram training sweeps zoo PROPERTIES ENVIRONMENT OMP_NUM_THREADS=1)
+set_tests_properties(cycle equivalence pipeline sram training sweeps zoo PROPERTIES ENVIRONMENT OMP_NUM_THREADS=1)
 # glibc then overwrites what is freed, so that a dangling reference fails every time.
-set_property(TEST core core-sweeps cycle equivalence sram training sweeps zoo APPEND PROPERTY ENVIRONMENT MALLOC_PERTURB_=165)
+set_property(TEST core core-sweeps cycle equivalence pipeline sram training sweeps zoo
+  APPEND PROPERTY ENVIRONMENT MALLOC_PERTURB_=165)
 
 add_test(NAME lit COMMAND ${LIT} --verbose --workers 1 --param build=${PROJECT_BINARY_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
 
@@ -53,6 +56,8 @@ waferloom_process_test(configs configs_test.Examples configs_test.StockFiles)
 waferloom_process_test(stock configs_test.StockFilesTraced)
 waferloom_process_test(compiles compile_test.MicroBatches compile_test.Estimates compile_test.Misfits compile_test.Cache
   compile_test.Routing compile_test.PublishedRuns)
+waferloom_process_test(pipelines pipeline_test.Pipelines pipeline_test.FullSize)
+waferloom_process_test(place place_test)
 waferloom_process_test(reports report_test)
 waferloom_process_test(page page_test)
 set_tests_properties(page PROPERTIES SKIP_REGULAR_EXPRESSION "OK \\(skipped")

@@ -1,4 +1,5 @@
 add_subdirectory(bench)
+add_subdirectory(contest)
 
 # A compile builds and drops the whole IR for each attempt. glibc's heap then scatters the next one, and time grows faster
 # than the model. Only the programs choose their allocator: the libraries leave that to whoever links them.
@@ -14,8 +15,9 @@ endfunction()
 
 waferloom_room(commands
   SOURCES
-    bench_command.cpp checkpoint_command.cpp command_line.cpp config_command.cpp data_command.cpp report_command.cpp
-  USES bench train_commands)
+    bench_command.cpp checkpoint_command.cpp command_line.cpp config_command.cpp data_command.cpp place_command.cpp
+    report_command.cpp
+  USES bench contest train_commands)
 waferloom_embed(${PROJECT_SOURCE_DIR}/examples/models/*.yaml tools/shipped_examples.inc)
 
 waferloom_tool(waferloom SOURCES waferloom.cpp LIBRARIES waferloom::commands)

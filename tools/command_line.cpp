@@ -10,6 +10,7 @@
 #include "tools/checkpoint_command.h"
 #include "tools/config_command.h"
 #include "tools/data_command.h"
+#include "tools/place_command.h"
 #include "tools/report_command.h"
 #include "zoo/train_commands.h"
 
@@ -26,11 +27,13 @@ Status runCommand(std::span<char*> arguments) {
   DataCommand data(app);
   CheckpointCommand checkpoint(app);
   BenchCommand bench(app);
+  PlaceCommand place(app);
   if (const std::optional<Status> status = parseArguments(app, {arguments.begin(), arguments.end()})) return *status;
 
   if (training.isChosen()) return training.run();
   if (reports.isChosen()) return reports.run();
   if (config.isChosen()) return config.run();
+  if (place.isChosen()) return place.run();
   if (data.isChosen()) return data.run();
   return checkpoint.isChosen() ? checkpoint.run() : bench.run();
 }

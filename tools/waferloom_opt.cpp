@@ -14,6 +14,7 @@ int main(int argc, char** argv) {
                                   llvm::cl::value_desc("WxH"));
   llvm::cl::opt<int> pressure("sram-pressure", llvm::cl::desc("From 0 to 3: how much time to give away to save SRAM"));
   llvm::cl::opt<int64_t> microBatch("micro-batch", llvm::cl::desc("The samples in each micro-batch; by default all"));
+  llvm::cl::opt<int64_t> stages("stages", llvm::cl::desc("The stages of a pipeline; by default one for each layer"));
   registerPasses([&] {
     CompileOptions options{.wafer = loadWafer(wafer.getValue()), .grid = parseGridSize(grid.getValue())};
     if (!grid.empty() && !options.grid) fail(Status::InvalidInput, "--grid takes a size such as 7x5");
@@ -22,6 +23,8 @@ int main(int argc, char** argv) {
     if (microBatch.getNumOccurrences() > 0 && microBatch < 1)
       fail(Status::InvalidInput, "--micro-batch takes at least 1");
     if (microBatch > 0) options.microBatch = {MicroBatching::Mode::Pinned, microBatch};
+    if (stages.getNumOccurrences() > 0 && stages < 1) fail(Status::InvalidInput, "--stages takes at least 1");
+    if (stages > 0) options.stages = stages;
     options.sramPressure = pressure;
     return options;
   });

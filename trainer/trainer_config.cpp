@@ -83,6 +83,7 @@ void BackendConfig::check() {
   if (attemptAt("wafer", [&] { target.wafer = loadWafer(wafer.value_or(target.wafer.name)); }))
     attemptAt("grid", [&] { requireGridOnWafer(target); });
   if (goal() != Goal::Run) noteWithoutEffect({"block", "threads"}, "when nothing is run");
+  if (strategy == "weight_streaming") noteWithoutEffect({"stages"}, "under weight streaming");
   if (engine == "cycle") noteWithoutEffect({"block"}, "on the cycle engine");
 }
 
@@ -156,7 +157,8 @@ void TrainerConfig::check() {
     return;
   }
   backend.noteWithoutEffect(
-      {"wafer", "grid", "block", "engine", "execution_strategy", "dump_ir", "verify_pe", "compile_dir"}, "on the CPU");
+      {"wafer", "grid", "block", "engine", "execution_strategy", "stages", "dump_ir", "verify_pe", "compile_dir"},
+      "on the CPU");
   if (backend.cluster.wafers > 1) backend.cluster.noteWithoutEffect({"num_csx"}, "on the CPU");
   resolve("backend", backend.resolved());
   if (precision.isEnabled) precision.noteWithoutEffect({"precision_opt_level"}, "on the CPU");
@@ -212,6 +214,9 @@ TrainerOptions TrainerConfig::options(const CallbackContext& context, bool train
   run.verifiesPe = backend.verifiesPe;
   if (backend.wafer) run.compile.wafer = loadWafer(*backend.wafer);
   run.compile.grid = backend.grid;
+  if (backend.strategy == "pipeline") run.compile.strategy = Strategy::Pipeline;
+  if (backend.strategy == "auto") run.compile.strategy.reset();
+  run.compile.stages = backend.stages;
   run.engine.kind = backend.engine == "cycle" ? EngineKind::Cycle : EngineKind::Fast;
   run.engine.block = backend.block;
   if (backend.threads) run.engine.threads = *backend.threads;

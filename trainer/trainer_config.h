@@ -47,8 +47,10 @@ struct BackendConfig : Config {
       field("threads", types::integer(1, EngineOptions::kMostThreads), kUnset, "Host threads; by default all cores");
   std::string engine =
       field("engine", types::oneOf({"fast", "cycle"}), "fast", "Estimates simulated time, or counts it");
-  std::string strategy = field("execution_strategy", types::oneOf({"weight_streaming"}, {"pipeline", "auto"}),
-                               "weight_streaming", "How the model is laid on the wafer");
+  std::string strategy = field("execution_strategy", types::oneOf({"weight_streaming", "pipeline", "auto"}),
+                               "weight_streaming", "One layer at a time, all layers at once, or whichever is faster");
+  std::optional<int64_t> stages =
+      field("stages", types::integer(1), kUnset, "The rectangles of a pipeline; by default the fastest number");
   bool dumpsIr = field("dump_ir", types::boolean(), false, "Writes the IR after each pass");
   bool verifiesPe =
       field("verify_pe", types::boolean(), false, "Lowers to each PE's code and routes, and verifies them");

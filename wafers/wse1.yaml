@@ -36,3 +36,4 @@ external_capacity_bytes: 12.0e+12 # assumed
 external_link_bytes_per_second: 150.0e+9 # assumed
 external_memory_bytes_per_second: 1.0e+12 # assumed
 step_overhead_seconds: 0.040 # assumed to be that of wse2
+pipeline_step_overhead_seconds: 0.0005 # assumed to be that of wse2

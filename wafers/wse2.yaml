@@ -34,6 +34,7 @@ external_capacity_bytes: 12.0e+12 # assumed, within the 4 TB to 2.4 PB of LIE
 external_link_bytes_per_second: 150.0e+9 # FFT: 1.2 Tb/s
 external_memory_bytes_per_second: 1.0e+12 # assumed; not published
 step_overhead_seconds: 0.044 # fitted to the same; ALCF and DAB saw 10 to 49 ms for a tiny MLP
+pipeline_step_overhead_seconds: 0.0005 # derived from ALCF: a whole pipelined step of a tiny MLP took 0.53 ms
 tree_fan_out: 4 # assumed
 
 estimate_error: 0.3 # measured by ./dev bench hardware

@@ -34,6 +34,7 @@ external_capacity_bytes: 24.0e+12 # assumed, within the 4 TB to 2.4 PB of LIE
 external_link_bytes_per_second: 150.0e+9 # HLRS: 12 links of 100 Gb/s
 external_memory_bytes_per_second: 1.0e+12 # assumed; not published
 step_overhead_seconds: 0.044 # assumed to be that of wse2
+pipeline_step_overhead_seconds: 0.0005 # assumed to be that of wse2
 tree_fan_out: 4 # assumed
 
 estimate_error: 0.3 # assumed to be that of wse2

@@ -35,8 +35,8 @@ const Destinations& runDestinations() {
                        {"seed", "seed"},
                        {"target_device", "backend.backend_type"}};
     addAll(to, "backend",
-           {"block", "compile_dir", "compile_only", "dump_ir", "engine", "execution_strategy", "grid", "threads",
-            "verify_pe", "validate_only", "wafer"});
+           {"block", "compile_dir", "compile_only", "dump_ir", "engine", "execution_strategy", "grid", "stages",
+            "threads", "verify_pe", "validate_only", "wafer"});
     addAll(to, "checkpoint",
            {"autoload_last_checkpoint", "disable_strict_checkpoint_loading", "save_initial_checkpoint"});
     addAll(to, "loggers.TensorBoardLogger", {"legacy_event_dirs", "summary_dir"});

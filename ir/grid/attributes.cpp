@@ -70,6 +70,7 @@ mlir::ParseResult parseTensor(mlir::AsmParser& parser, BufferType& type) {
   if (failed(parser.parseOptionalComma())) return mlir::success();
   if (parseLayout(parser, type.layout.emplace())) return mlir::failure();
   if (failed(parser.parseOptionalComma())) return mlir::success();
+  if (succeeded(parser.parseOptionalKeyword("copies"))) return parser.parseInteger(type.copies);
   Window& window = type.window.emplace();
   return mlir::failure(parser.parseKeyword("window") || parseCut(parser, window.dim, window.size, window.within) ||
                        parseNamed(parser, "slots", window.slots));
@@ -110,6 +111,7 @@ void TensorAttr::print(mlir::AsmPrinter& odsPrinter) const {
     printCut(odsPrinter, window->slice());
     odsPrinter << " slots " << window->slots;
   }
+  if (type.copies != 1) odsPrinter << ", copies " << type.copies;
   odsPrinter << '>';
 }
 

@@ -130,8 +130,10 @@ class Exporter {
           .async = op->hasAttrOfType<mlir::UnitAttr>("async"),
           .add = op->hasAttrOfType<mlir::UnitAttr>("add"),
           .background = op->hasAttrOfType<mlir::UnitAttr>("background"),
-          .density = optionalValue<mlir::FloatAttr>(op, "density").value_or(llvm::APFloat(1.0)).convertToDouble()};
+          .density = optionalValue<mlir::FloatAttr>(op, "density").value_or(llvm::APFloat(1.0)).convertToDouble(),
+          .columnsFirst = op->hasAttrOfType<mlir::UnitAttr>("columnsFirst")};
     if (auto wait = mlir::dyn_cast<WaitOp>(op)) return Wait{idOf(wait.getBuffer()), wait.getLeaving()};
+    if (auto marker = mlir::dyn_cast<PhaseOp>(op)) return marker.phase();
     if (auto repeat = mlir::dyn_cast<RepeatOp>(op)) {
       ++repeatDepth_;
       Sequence body = exportBlock(*repeat.getBody());

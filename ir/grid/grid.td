@@ -28,7 +28,7 @@ class Grid_Attr<string name, string attrMnemonic, string plainType> : AttrDef<Gr
 
 // <7x5 at (0, 0), x [2], y [0] spread 13 partial sum>
 def Grid_LayoutAttr : Grid_Attr<"Layout", "layout", "::waferloom::Layout">;
-// <16x30xf32>, or in SRAM <16x30xf32, 7x5 at (0, 0), x [1], y [], window dim 0 size 4 slots 2>
+// <16x30xf32>, or in SRAM <16x30xf32, 7x5 at (0, 0), x [1], y [], window dim 0 size 4 slots 2> or <..., y [], copies 3>
 def Grid_TensorAttr : Grid_Attr<"Tensor", "tensor", "::waferloom::BufferType">;
 // <dim 1 size 4 within [0] ahead 1>
 def Grid_SliceAttr : Grid_Attr<"Slice", "slice", "::waferloom::Slice">;
@@ -101,14 +101,16 @@ def Grid_MapOp : Grid_KernelOp<"map", (ins UnitAttr:$takesMax), "(`max` $takesMa
 // ---- Movements ----
 // With `async` the destination must not be used, nor the source changed, until a `grid.wait` on the destination.
 // A `background` stream lets others pass. With a `density`, only that share of the elements takes time to travel.
+// Elements go along their source's row and then along columns, or in a `columns_first` reshard the other way round.
 
 class Grid_MovementOp<string mnemonic, string what> : Grid_Op<mnemonic> {
   let summary = what;
   let arguments = (ins Grid_Handle:$source, Grid_Handle:$destination, OptionalAttr<Grid_SliceAttr>:$slice,
-                       UnitAttr:$async, UnitAttr:$add, UnitAttr:$background, OptionalAttr<F64Attr>:$density);
+                       UnitAttr:$async, UnitAttr:$add, UnitAttr:$background, OptionalAttr<F64Attr>:$density,
+                       UnitAttr:$columnsFirst);
   let assemblyFormat = [{
-    oilist(`async` $async | `add` $add | `background` $background) $source `->` $destination
-    (`slice` ` ` `` $slice^)? attr-dict
+    oilist(`async` $async | `add` $add | `background` $background | `columns_first` $columnsFirst)
+    $source `->` $destination (`slice` ` ` `` $slice^)? attr-dict
   }];
 }
 
@@ -139,6 +141,20 @@ def Grid_RepeatOp : Grid_Op<"repeat", [NoRegionArguments, NoTerminator, SingleBl
   let arguments = (ins I64Attr:$count, OptionalAttr<I64Attr>:$samples);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = "$count (`samples` $samples^)? attr-dict-with-keyword $region";
+}
+
+def Grid_PhaseOp : Grid_Op<"phase"> {
+  let summary = "Makes the rounds of a repeat overlap: what follows, up to the next phase, runs `lag` ticks late";
+  let description = [{
+    In tick t, each phase runs its round t - lag, in the order of the turns. A phase waits only for earlier ones that
+    need its PEs or links, and those of one turn share none. The results are those of running the rounds one by one.
+    So a buffer that passes from one phase to another needs a copy for each round that begins meanwhile.
+  }];
+  let arguments = (ins I64Attr:$lag, I64Attr:$turn);
+  let assemblyFormat = "`lag` $lag `turn` $turn attr-dict";
+  let extraClassDeclaration = [{
+    Phase phase() { return {static_cast<int64_t>(getLag()), static_cast<int64_t>(getTurn())}; }
+  }];
 }
 
 def Grid_ParallelOp : Grid_Op<"parallel", [NoRegionArguments, NoTerminator, SingleBlock]> {

@@ -18,6 +18,9 @@ namespace waferloom::grid {
 inline constexpr llvm::StringLiteral kPlacementAttr = "grid.placement";
 /// On such an op, and on its kernel: `Kernel::whyPlaced`.
 inline constexpr llvm::StringLiteral kWhyAttr = "grid.why";
+/// On a graph op of a pipeline: the number of its stage, and the lag and the turn of its `Phase`.
+inline constexpr llvm::StringLiteral kStageAttr = "grid.stage";
+inline constexpr llvm::StringLiteral kPhaseAttr = "grid.phase";
 
 /// The type that the op which declares a buffer gives it.
 BufferType typeOf(mlir::Value buffer);

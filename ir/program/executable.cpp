@@ -25,6 +25,10 @@ std::string_view toString(MovementKind kind) {
   return kNames.at(static_cast<size_t>(kind));
 }
 
+std::string_view toString(Strategy strategy) {
+  return strategy == Strategy::Pipeline ? "pipeline" : "weight_streaming";
+}
+
 int64_t BufferType::slotElements() const {
   const Shape held = window ? window->slice().extentsIn(shape, 0) : shape;
   return elementCount(layout ? layout->tileExtents(held) : held);
@@ -87,7 +91,7 @@ const Sequence* bodyOf(const Instruction& instruction) {
   return repeat != nullptr ? &repeat->body : nullptr;
 }
 
-void walk(const Sequence& sequence, const std::function<void(const Instruction&)>& visit) {
+void walk(std::span<const Instruction> sequence, const std::function<void(const Instruction&)>& visit) {
   for (const Instruction& instruction : sequence) {
     visit(instruction);
     if (const Sequence* body = bodyOf(instruction)) walk(*body, visit);

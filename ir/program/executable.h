@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -13,6 +14,7 @@
 
 #include "ir/program/einsum.h"
 #include "ir/program/layout.h"
+#include "support/arithmetic.h"
 #include "support/float_format.h"
 
 namespace waferloom {
@@ -22,6 +24,8 @@ int64_t byteSize(ElementType type);
 
 /// Kernels combine in float32, which holds every whole number up to this one.
 inline constexpr int64_t kLargestExactFloat = 1 << 24;
+
+inline constexpr int64_t kAddressAlignment = 8;
 
 /// Limits an instruction to slice number `iteration + ahead` of dimension `dim`. Outside a loop, `iteration` is 0.
 struct Slice {
@@ -62,6 +66,8 @@ struct BufferType {
   std::optional<Window> window;
   /// Set for floats that have been rounded to this 16-bit format. They take two bytes, and travel two to a wavelet.
   std::optional<FloatFormat> half;
+  /// For a buffer that waits between two phases while later rounds begin. Round n has copy n % copies.
+  int64_t copies = 1;
 
   int64_t elementBytes() const { return half ? 2 : byteSize(element); }
   int64_t tensorBytes() const { return elementCount(shape) * elementBytes(); }
@@ -69,10 +75,13 @@ struct BufferType {
   int64_t slotElements() const;
   int64_t slotBytes() const { return slotElements() * elementBytes(); }
   int64_t slotCount() const { return window ? window->slots : 1; }
-  int64_t bytesPerPe() const { return slotBytes() * slotCount(); }
+  /// From one copy to the next.
+  int64_t copyBytes() const { return roundUp(slotBytes() * slotCount(), kAddressAlignment); }
+  int64_t bytesPerPe() const { return copies > 1 ? copies * copyBytes() : slotBytes() * slotCount(); }
 
   /// The engines hold a 16-bit value as the float32 that equals it.
   int64_t hostBytes() const { return elementCount(shape) * byteSize(element); }
+  /// Of one copy.
   int64_t hostBytesPerPe() const { return slotElements() * slotCount() * byteSize(element); }
 
   auto operator<=>(const BufferType&) const = default;
@@ -130,6 +139,10 @@ struct Buffer {
   /// For a named external buffer: it holds a part of the batch, not of the model's state.
   bool isBatch = false;
 
+  int64_t copyIn(const Rounds& rounds) const {
+    return type.copies > 1 && !rounds.empty() ? rounds[0] % type.copies : 0;
+  }
+  int64_t addressOfCopy(int64_t copy) const { return address.value() + (copy > 0 ? copy * type.copyBytes() : 0); }
   bool hasTiles() const { return type.layout && !part; }
   bool isPersistent() const { return storage == Storage::External && !name.empty(); }
 };
@@ -224,6 +237,8 @@ struct Movement {
   bool background = false;
   /// The share of the elements that travels. The rest are zero weights, or tokens that did not choose an expert.
   double density = 1;
+  /// A reshard that travels along its source's columns and then along rows, instead of the other way round.
+  bool columnsFirst = false;
 };
 
 /// Completes the oldest asynchronous movement into `buffer`.
@@ -249,12 +264,21 @@ struct Repeat {
   std::optional<int64_t> samples;
 };
 
+/// Marks where a phase of the repeat around it begins (ir/program/phases.h).
+struct Phase {
+  /// The ticks by which it is behind.
+  int64_t lag = 0;
+  /// Within a tick, the phases start in the order of their turns.
+  int64_t turn = 0;
+  auto operator<=>(const Phase&) const = default;
+};
+
 struct Parallel {
   std::vector<Sequence> regions;
 };
 
 struct Instruction {
-  std::variant<Kernel, Movement, Wait, Loop, Parallel, Repeat> action;
+  std::variant<Kernel, Movement, Wait, Loop, Parallel, Repeat, Phase> action;
   Origin origin;
 };
 
@@ -262,7 +286,7 @@ struct Instruction {
 const Sequence* bodyOf(const Instruction& instruction);
 
 /// Visits every instruction in program order, one that holds others before those.
-void walk(const Sequence& sequence, const std::function<void(const Instruction&)>& visit);
+void walk(std::span<const Instruction> sequence, const std::function<void(const Instruction&)>& visit);
 
 /// The buffers that a kernel, movement or wait names.
 struct Accesses {
@@ -323,6 +347,10 @@ struct ModelWork {
   double multiplyAdds() const { return halfMultiplyAdds + wideMultiplyAdds; }
 };
 
+enum class Strategy : unsigned char { WeightStreaming, Pipeline };
+/// As in a config file.
+std::string_view toString(Strategy strategy);
+
 struct Executable {
   std::vector<Program> programs;
   /// A digest of all that went into the compile, by which a later run knows that it may use this result.
@@ -333,6 +361,9 @@ struct Executable {
   std::string whyUnsplit;
   ModelWork work;
   std::vector<Alternative> alternatives;
+  Strategy strategy = Strategy::WeightStreaming;
+  /// If the choice was left to the compiler: how the other one fared.
+  std::string whyStrategy;
 };
 
 }  // namespace waferloom

@@ -72,7 +72,7 @@ WAFERLOOM_STORE(Rectangle, origin, size)
 WAFERLOOM_STORE(AxisLayout, dims, spread, partial)
 WAFERLOOM_STORE(Layout, rectangle, axes)
 WAFERLOOM_STORE(Window, dim, size, slots, within)
-WAFERLOOM_STORE(BufferType, shape, element, layout, window, half)
+WAFERLOOM_STORE(BufferType, shape, element, layout, window, half, copies)
 WAFERLOOM_STORE(Origin, module, op, index, source, isBackward)
 WAFERLOOM_STORE(Part, whole, dim, first, depth)
 WAFERLOOM_STORE(Buffer, storage, type, name, address, origin, part, isBatch)
@@ -83,9 +83,10 @@ WAFERLOOM_STORE(Einsum, inputs, outputs)
 WAFERLOOM_STORE(OpCounts, simple, special)
 WAFERLOOM_STORE(Computation, kind, einsum, extents, combine, indexedDim, ops, isHalf, density)
 WAFERLOOM_STORE(Kernel, computation, inputs, outputs, placement, slice, routine, whyPlaced)
-WAFERLOOM_STORE(Movement, kind, source, destination, slice, async, add, background, density)
+WAFERLOOM_STORE(Movement, kind, source, destination, slice, async, add, background, density, columnsFirst)
 WAFERLOOM_STORE(Wait, buffer, leaving)
 WAFERLOOM_STORE(Loop, count, body)
+WAFERLOOM_STORE(Phase, lag, turn)
 WAFERLOOM_STORE(Parallel, regions)
 WAFERLOOM_STORE(Repeat, count, body, samples)
 WAFERLOOM_STORE(Instruction, action, origin)
@@ -94,14 +95,14 @@ WAFERLOOM_STORE(Program, name, buffers, routines, body, sramBytes, codeBytes)
 WAFERLOOM_STORE(MicroBatchTrial, size, peakSramBytes, estimatedCycles)
 WAFERLOOM_STORE(Alternative, microBatchSize, grid, peakSramBytes, estimatedCycles, forwardCycles)
 WAFERLOOM_STORE(ModelWork, halfMultiplyAdds, wideMultiplyAdds)
-WAFERLOOM_STORE(Executable, programs, sourceDigest, trials, whyUnsplit, work, alternatives)
+WAFERLOOM_STORE(Executable, programs, sourceDigest, trials, whyUnsplit, work, alternatives, strategy, whyStrategy)
 
 #undef WAFERLOOM_STORE
 
 namespace {
 
 constexpr std::string_view kExecutableFormat = "waferloom executable";
-constexpr int kExecutableVersion = 4;
+constexpr int kExecutableVersion = 5;
 
 uint64_t checksumOf(const std::vector<uint8_t>& bytes) { return crc32_z(0, bytes.data(), bytes.size()); }
 

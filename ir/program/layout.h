@@ -123,6 +123,12 @@ inline bool keepsOneAxis(const Layout& from, const Layout& to) {
   return from.rectangle == to.rectangle && (from.axes[kX] == to.axes[kX] || from.axes[kY] == to.axes[kY]);
 }
 
+/// With x and y exchanged.
+inline Layout transposed(const Layout& layout) {
+  const auto& [origin, size] = layout.rectangle;
+  return {{{origin[kY], origin[kX]}, {size[kY], size[kX]}}, {layout.axes[kY], layout.axes[kX]}};
+}
+
 /// "7x5 at (0, 0), x [2], y [0] spread 13 partial sum", as the grid dialect writes it.
 std::string toString(const Layout& layout);
 

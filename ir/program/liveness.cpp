@@ -17,6 +17,7 @@ class LivenessWalk {
     ranges.reserve(lives_.size());
     for (const Life& life : lives_) {
       Interval& range = ranges.emplace_back(life.range);
+      if (life.phasedSpan != kOutside) range = range.around(spans_[life.phasedSpan].range);
       // What crosses the edge of a repeat must last through all its rounds.
       for (int span = life.firstSpan; span != kOutside && life.range.end > spans_[span].range.end;
            span = spans_[span].outer)
@@ -39,6 +40,9 @@ class LivenessWalk {
     Interval range;
     int firstSpan = kOutside;
     int lastSpan = kOutside;
+    /// The position of the marker under which it was last used, and the latest repeat in which that has changed.
+    int64_t marker = 0;
+    int phasedSpan = kOutside;
   };
 
   void touch(BufferId buffer) {
@@ -47,6 +51,9 @@ class LivenessWalk {
     if (life.range.empty()) life = {now, span_};
     life.range.end = now.end;
     life.lastSpan = span_;
+    if (phasedSpan_ == kOutside) return;
+    if (life.marker > spans_[phasedSpan_].range.begin && life.marker != marker_) life.phasedSpan = phasedSpan_;
+    life.marker = marker_;
   }
 
   void visit(const Sequence& sequence) {
@@ -56,6 +63,8 @@ class LivenessWalk {
       if (const auto* movement = std::get_if<Movement>(&instruction.action); movement != nullptr && movement->async)
         asyncSources_[movement->destination].push_back(movement->source);
       if (const auto* wait = std::get_if<Wait>(&instruction.action)) touchSources(*wait);
+      if (std::holds_alternative<Phase>(instruction.action))
+        std::tie(marker_, phasedSpan_) = std::pair(position_, span_);
       const Accesses accesses = accessesOf(instruction);
       for (const BufferId buffer : accesses.reads) touch(buffer);
       for (const BufferId buffer : accesses.writes) touch(buffer);
@@ -79,6 +88,7 @@ class LivenessWalk {
       span_ = static_cast<int>(spans_.size() - 1);
       visit(repeat->body);
       spans_[span_].range.end = position_;
+      if (phasedSpan_ == span_) phasedSpan_ = kOutside;
       span_ = spans_[span_].outer;
     }
   }
@@ -87,6 +97,8 @@ class LivenessWalk {
   std::vector<Life> lives_;
   std::vector<Span> spans_;
   int span_ = kOutside;
+  int phasedSpan_ = kOutside;
+  int64_t marker_ = 0;
   Interval loop_;
   int64_t position_ = 0;
   std::map<BufferId, std::vector<BufferId>> asyncSources_;

@@ -8,8 +8,8 @@ namespace waferloom {
 
 /// For each buffer, the instructions, numbered as `walk` visits them, during which it must keep its memory.
 /// A buffer used in a loop is live for the whole loop, and an asynchronous movement's source until its wait.
-/// One that is used both in a repeat and outside is live for all of it. A part's range is empty, like an unused
-/// buffer's.
+/// One that is used both in a repeat and outside, or in two of its phases, is live for all of it. A part's range is
+/// empty, like an unused buffer's.
 std::vector<Interval> liveRanges(const Program& program);
 
 inline bool overlap(const Interval& first, const Interval& second) {

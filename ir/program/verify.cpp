@@ -3,7 +3,7 @@
 namespace waferloom {
 
 std::optional<Fault> verify(const Program& program) {
-  for (const auto check : {verifyInstructions, verifyDataflow, verifySram})
+  for (const auto check : {verifyInstructions, verifyPhases, verifyDataflow, verifySram})
     if (std::optional<Fault> fault = check(program)) return fault;
   return std::nullopt;
 }

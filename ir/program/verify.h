@@ -20,6 +20,8 @@ std::optional<Fault> verify(const Program& program);
 /// The parts of `verify`, in the order in which they run. Each relies on those before it.
 /// Each buffer and instruction is well formed, and every PE holds what its kernels read.
 std::optional<Fault> verifyInstructions(const Program& program);
+/// Rounds that overlap do not overwrite each other's buffers, and no two phases of one turn share a PE or a link.
+std::optional<Fault> verifyPhases(const Program& program);
 /// Nothing is read before it has been written and has arrived, and concurrent regions keep apart.
 std::optional<Fault> verifyDataflow(const Program& program);
 /// Buffers with an address lie between the code and the end of SRAM, and live ones do not overlap.

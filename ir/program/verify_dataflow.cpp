@@ -43,7 +43,7 @@ bool loopsArePeriodic(const Program& program) {
 }
 
 /// The PEs and external tensors that one concurrent region uses.
-struct Claims {
+struct RegionUses {
   std::set<Rectangle> rectangles;
   std::set<BufferId> reads;
   std::set<BufferId> writes;
@@ -270,12 +270,18 @@ class DataflowChecker {
     repeats_.pop_back();
   }
 
-  void run(const Parallel& parallel) {
+  void requireNothingInFlight() {
     if (inFlight_ > 0) fault_ = Fault{*origin_, "starts while a movement is in flight; wait for it first", {}};
-    std::vector<Claims> earlier;
+  }
+
+  void run(const Phase& /*phase*/) { requireNothingInFlight(); }
+
+  void run(const Parallel& parallel) {
+    requireNothingInFlight();
+    std::vector<RegionUses> earlier;
     for (const Sequence& region : parallel.regions) {
-      const Claims claims = claimsOf(region);
-      for (const Claims& other : earlier) checkApart(claims, other);
+      const RegionUses claims = usesOf(region);
+      for (const RegionUses& other : earlier) checkApart(claims, other);
       earlier.push_back(claims);
     }
     for (const Sequence& region : parallel.regions) runToCompletion(region);
@@ -299,8 +305,8 @@ class DataflowChecker {
           fault_ = Fault{*transfer.origin, "is never waited for", {}};
   }
 
-  Claims claimsOf(const Sequence& region) const {
-    Claims claims;
+  RegionUses usesOf(const Sequence& region) const {
+    RegionUses claims;
     const auto claim = [&](BufferId id, std::set<BufferId>& tensors) {
       if (const std::optional<Layout>& layout = program_.buffers[id].type.layout)
         claims.rectangles.insert(layout->rectangle);
@@ -314,7 +320,7 @@ class DataflowChecker {
     return claims;
   }
 
-  void checkApart(const Claims& first, const Claims& second) {
+  void checkApart(const RegionUses& first, const RegionUses& second) {
     for (const Rectangle& rectangle : first.rectangles)
       for (const Rectangle& other : second.rectangles)
         if (!fault_ && rectangle.overlaps(other)) fault_ = Fault{*origin_, "has regions whose rectangles overlap", {}};

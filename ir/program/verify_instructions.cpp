@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <set>
 
+#include "ir/program/phases.h"
 #include "ir/program/verify.h"
 #include "support/arithmetic.h"
 #include "support/overloaded.h"
@@ -12,6 +13,7 @@ namespace waferloom {
 namespace {
 
 constexpr int64_t kMostSlots = 1024;
+constexpr int64_t kMostCopies = 4096;
 /// Bounds that keep all arithmetic on positions and counts within 64 bits.
 constexpr int64_t kFarthestPe = 1 << 20;
 constexpr double kMostPoints = 0x1p62;
@@ -71,8 +73,9 @@ std::string checkPart(const Program& program, BufferId id) {
   if (!isDimOf(expected.shape, part.dim) || !isDimOf(buffer.type.shape, part.dim) || part.depth < 0)
     return "is cut along a dimension that its whole does not have";
   expected.shape[part.dim] = buffer.type.shape[part.dim];
-  if (buffer.type != expected || buffer.storage != whole.storage || expected.window || buffer.address)
-    return fmt::format("must be like {} but for dimension {}, and have no window", describe(whole), part.dim);
+  if (buffer.type != expected || buffer.storage != whole.storage || expected.window || expected.copies > 1 ||
+      buffer.address)
+    return fmt::format("must be like {} but for dimension {}, and have no window or copies", describe(whole), part.dim);
   if (part.first < 0 || part.first > whole.type.shape[part.dim] - expected.shape[part.dim])
     return fmt::format("lies outside {}", describe(whole));
   return {};
@@ -82,15 +85,19 @@ class InstructionChecker {
  public:
   explicit InstructionChecker(const Program& program) : program_(program) {}
 
-  std::optional<Fault> check(const Sequence& sequence, std::optional<int64_t> loopCount) {
+  std::optional<Fault> check(const Sequence& sequence, std::optional<int64_t> loopCount, bool mayHavePhases = false) {
     for (const Instruction& instruction : sequence) {
+      if (std::holds_alternative<Phase>(instruction.action) && !mayHavePhases)
+        return Fault{instruction.origin, "must be directly in an outermost repeat that begins with a phase", {}};
       if (std::string complaint = check(instruction, loopCount); !complaint.empty())
         return Fault{instruction.origin, std::move(complaint), {}};
       if (const auto* loop = std::get_if<Loop>(&instruction.action))
         if (std::optional<Fault> fault = check(loop->body, loop->count)) return fault;
       if (const auto* repeat = std::get_if<Repeat>(&instruction.action)) {
         roundCounts_.push_back(repeat->count);
-        if (std::optional<Fault> fault = check(repeat->body, std::nullopt)) return fault;
+        if (std::optional<Fault> fault =
+                check(repeat->body, std::nullopt, roundCounts_.size() == 1 && hasPhases(*repeat)))
+          return fault;
         roundCounts_.pop_back();
       }
       if (const auto* parallel = std::get_if<Parallel>(&instruction.action))
@@ -113,7 +120,7 @@ class InstructionChecker {
     return std::visit(
         Overloaded{[&](const Kernel& kernel) { return checkKernel(kernel, loopCount); },
                    [&](const Movement& movement) { return checkMovement(movement, loopCount); },
-                   [](const Wait&) { return std::string(); },
+                   [](const Wait&) { return std::string(); }, [](const Phase&) { return std::string(); },
                    [&](const Loop& loop) -> std::string {
                      if (loopCount) return "cannot be inside a loop";
                      return loop.count < 1 ? "must count at least 1" : "";
@@ -252,6 +259,8 @@ class InstructionChecker {
       return "cannot add a partial maximum";
     if (movement.background && (movement.kind != MovementKind::Stream || !movement.async))
       return "can be in the background only as an asynchronous stream";
+    if (movement.columnsFirst && movement.kind != MovementKind::Reshard)
+      return "can go columns first only as a reshard";
     const auto isTiledPart = [](const Buffer& buffer) { return buffer.part && buffer.type.layout; };
     if ((isTiledPart(source) || isTiledPart(destination)) && movement.kind != MovementKind::Reshard)
       return "cannot move a part of a buffer in SRAM; only a reshard can";
@@ -309,6 +318,8 @@ std::string checkBuffer(const Buffer& buffer) {
   if (type.half && (type.element != ElementType::Float32 || std::ranges::count(kHalfFormats, *type.half) == 0))
     return "has an impossible 16-bit format";
   if (buffer.storage == Storage::Iota && type.element != ElementType::Int64) return "must count in i64";
+  if (type.copies < 1 || type.copies > (buffer.storage == Storage::Sram && !type.window ? kMostCopies : 1))
+    return fmt::format("can have up to {} copies, and only in SRAM and without a window", kMostCopies);
   if (buffer.storage != Storage::Sram) return type.layout || type.window ? "is off the wafer, but has a layout" : "";
   if (!type.layout) return "is in SRAM, but has no layout";
   if (type.layout->partial() && (type.element != ElementType::Float32 || type.half))

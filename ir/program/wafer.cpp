@@ -49,7 +49,8 @@ class WaferReader {
 
  private:
   std::optional<YamlValue> find(const std::string& key) {
-    const bool hasDefault = hasBase_ || key.starts_with("streamed_") || key == "tree_fan_out";
+    const bool hasDefault =
+        hasBase_ || key.starts_with("streamed_") || key.starts_with("pipeline_") || key == "tree_fan_out";
     return hasDefault ? file_.find(key) : file_.require(key);
   }
 
@@ -88,6 +89,7 @@ void forEachValue(Wafer& wafer, const Visit& visit) {
   visit("external_link_bytes_per_second", wafer.externalLinkBytesPerSecond);
   visit("external_memory_bytes_per_second", wafer.externalMemoryBytesPerSecond);
   visit("step_overhead_seconds", wafer.stepOverheadSeconds, Bounds::nonNegative());
+  visit("pipeline_step_overhead_seconds", wafer.pipelineStepOverheadSeconds, Bounds::nonNegative());
   visit("tree_fan_out", wafer.treeFanOut, 2);
 }
 
@@ -106,6 +108,8 @@ Wafer readWafer(const YamlValue& root) {
   if (!base && !file.find("streamed_multiply_adds_per_cycle"))
     wafer.streamedMultiplyAddsPerCycle = wafer.halfMultiplyAddsPerCycle;
   if (!base && !file.find("streamed_setup_cycles")) wafer.streamedSetupCycles = wafer.vectorSetupCycles;
+  if (!base && !file.find("pipeline_step_overhead_seconds"))
+    wafer.pipelineStepOverheadSeconds = wafer.stepOverheadSeconds;
 
   if (describeValues(wafer) != inherited) {
     wafer.estimateError.reset();

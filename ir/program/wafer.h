@@ -49,6 +49,7 @@ struct Wafer {
   double externalLinkBytesPerSecond = 0;
   double externalMemoryBytesPerSecond = 0;
   double stepOverheadSeconds = 0;
+  double pipelineStepOverheadSeconds = 0;
   /// The systems below each node of the tree that broadcasts weights and sums gradients.
   int64_t treeFanOut = 4;
 
@@ -64,7 +65,7 @@ struct Wafer {
   double peakMultiplyAddsPerSecond(bool isHalf) const {
     return static_cast<double>(peCount()) * clockHz * (isHalf ? streamedMultiplyAddsPerCycle : multiplyAddsPerCycle);
   }
-  /// The simulated time of a step whose programs take `cycles`.
+  /// The simulated time of a step under weight streaming whose programs take `cycles`.
   double stepSeconds(double cycles) const { return cycles / clockHz + stepOverheadSeconds; }
 };
 

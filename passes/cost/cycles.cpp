@@ -90,10 +90,10 @@ double lineCycles(const Wafer& wafer, double wavelets, double turns, double hops
 }
 
 /// Each column has a port at its top. Rows that hold different parts take turns at it.
-void addPortCost(MovementCost& cost, const Wafer& wafer, const Layout& layout, const AxisEnd& x,
-                 double tensorWavelets) {
+void addPortCost(MovementCost& cost, const Wafer& wafer, const Layout& layout, const AxisEnd& x, double tensorWavelets,
+                 int64_t ports) {
   cost.flightCycles = static_cast<double>(layout.rectangle.end(kY)) * wafer.hopCycles;
-  cost.exchangeCycles += tensorWavelets * x.share() * portCyclesPerWavelet(wafer, layout.rectangle.size[kX]);
+  cost.exchangeCycles += tensorWavelets * x.share() * portCyclesPerWavelet(wafer, ports);
 }
 
 void addCollectiveCost(MovementCost& cost, const Wafer& wafer, const Shape& shape, double tensorWavelets,
@@ -155,7 +155,7 @@ int64_t tileWavelets(const BufferType& type) {
 }
 
 MovementCost movementCost(const Wafer& wafer, const BufferType& source, const BufferType& destination,
-                          std::optional<ReduceAlgorithm> algorithm, double density) {
+                          std::optional<ReduceAlgorithm> algorithm, double density, std::optional<int64_t> ports) {
   const Shape& shape = source.shape;
   const double wavelets = static_cast<double>(elementCount(shape)) * waveletsPerElement(destination) * density;
   const Layout& from = source.layout ? *source.layout : destination.layout.value();
@@ -168,7 +168,7 @@ MovementCost movementCost(const Wafer& wafer, const BufferType& source, const Bu
   if (source.layout && destination.layout) {
     addCollectiveCost(cost, wafer, shape, wavelets, from, *destination.layout);
   } else {
-    addPortCost(cost, wafer, from, ends[kX], wavelets);
+    addPortCost(cost, wafer, from, ends[kX], wavelets, ports.value_or(from.rectangle.size[kX]));
   }
   // A sender that also receives sets that up second.
   cost.flightCycles = std::max(cost.flightCycles, wafer.fabricSetupCycles - stageCycles(wafer));

@@ -24,9 +24,10 @@ struct MovementCost {
 };
 
 /// Streams, spills and collectives alike; the layouts of the two ends say which it is. By default each reduce takes
-/// the cheapest algorithm.
+/// the cheapest algorithm, and the link to external memory is shared among the ports of the movement's own columns.
 MovementCost movementCost(const Wafer& wafer, const BufferType& source, const BufferType& destination,
-                          std::optional<ReduceAlgorithm> algorithm = {}, double density = 1);
+                          std::optional<ReduceAlgorithm> algorithm = {}, double density = 1,
+                          std::optional<int64_t> ports = {});
 
 /// 16-bit floats go two to a wavelet; a flag takes a whole one.
 double waveletsPerElement(const BufferType& type);

@@ -5,6 +5,7 @@
 
 #include "ir/program/timing.h"
 #include "passes/cost/cycles.h"
+#include "passes/cost/overlapped_rounds.h"
 #include "passes/cost/sliced_movement.h"
 
 namespace waferloom {
@@ -15,8 +16,8 @@ namespace {
 /// Of a long loop or a repeat, one round is priced and stands for many.
 class Timeline {
  public:
-  Timeline(const Program& program, const Wafer& wafer, const EstimateOptions& options)
-      : program_(program), wafer_(wafer), options_(options) {}
+  Timeline(const Program& program, const Wafer& wafer, const EstimateOptions& options, int64_t ports)
+      : program_(program), wafer_(wafer), options_(options), ports_(ports) {}
 
   Estimate finish() && {
     advance(program_.body, 0);
@@ -32,7 +33,7 @@ class Timeline {
 
   double now() const { return estimate_.cycles; }
 
-  void advance(const Sequence& sequence, int64_t iteration) {
+  void advance(std::span<const Instruction> sequence, int64_t iteration) {
     for (const Instruction& instruction : sequence) {
       present_ = &estimate_.instructions[instruction.origin.index];
       std::visit([&](const auto& action) { this->advance(action, iteration); }, instruction.action);
@@ -89,7 +90,8 @@ class Timeline {
   }
 
   void advance(const Movement& movement, int64_t iteration) {
-    const std::optional<SliceCost> cost = sliceCost(wafer_, program_, movement, loop_, iteration, options_.algorithm);
+    const std::optional<SliceCost> cost =
+        sliceCost(wafer_, program_, movement, loop_, iteration, options_.algorithm, ports_);
     if (!cost) return;
     if (!estimate_.forwardCycles && movement.add &&
         program_.buffers[program_.wholeOf(movement.destination)].isPersistent())
@@ -156,18 +158,53 @@ class Timeline {
       rounds = ceilDiv(std::max<int64_t>(0, repeat.count - idleWafers_), options_.wafers);
       idleWafers_ += rounds * options_.wafers - repeat.count;
     }
-    if (rounds > 0) advanceTimes(repeat.body, 0, rounds);
+    if (rounds > 0)
+      hasPhases(repeat) ? advanceOverlapped(phasesOf(repeat), rounds) : advanceTimes(repeat.body, 0, rounds);
+  }
+
+  void advance(const Phase& /*marker*/, int64_t /*iteration*/) {}
+
+  /// Something that runs beside other things, `times` times over.
+  Estimate priceApart(std::span<const Instruction> sequence, int64_t times = 1) const {
+    Timeline timeline(program_, wafer_, options_, ports_);
+    timeline.weight_ = weight_ * static_cast<double>(times);
+    timeline.advance(sequence, 0);
+    return std::move(timeline.estimate_);
+  }
+
+  /// Each phase counts by its share of the PEs. Without lags nothing flows, and the phases share out the whole time.
+  void advanceOverlapped(const std::vector<PhaseBody>& phases, int64_t rounds) {
+    std::vector<Estimate> parts;
+    std::vector<double> roundCycles;
+    for (const PhaseBody& body : phases)
+      roundCycles.push_back(parts.emplace_back(priceApart(body.instructions, rounds)).cycles);
+    const double cycles = overlappedCycles(program_, phases, roundCycles, rounds);
+    std::vector<double> shares = sharesOfPes(program_, phases);
+    double busyCycles = 0;
+    for (size_t i = 0; i < phases.size(); ++i) busyCycles += shares[i] * parts[i].total();
+    if (longestLag(phases) == 0 && busyCycles > 0)
+      for (double& share : shares) share *= cycles / busyCycles;
+
+    const double spentBefore = estimate_.total();
+    for (size_t i = 0; i < phases.size(); ++i) {
+      estimate_.add(parts[i], shares[i]);
+      parts[i].instructions[phases[i].instructions.front().origin.index].ownCycles = parts[i].total();
+      for (auto& [index, cost] : parts[i].instructions) cost.spent.add(std::exchange(cost.spent, {}), shares[i]);
+      estimate_.instructions.merge(parts[i].instructions);
+    }
+    const double idleCycles = std::max(0.0, cycles - (estimate_.total() - spentBefore));
+    estimate_.cycles += cycles - idleCycles;
+    spend(idleCycles, &SpentCycles::idleCycles);
+    present_->ownCycles = cycles;
   }
 
   /// The slowest region sets the time.
   void advance(const Parallel& parallel, int64_t /*iteration*/) {
     Estimate slowest;
     for (const Sequence& region : parallel.regions) {
-      Timeline timeline(program_, wafer_, options_);
-      timeline.weight_ = weight_;
-      timeline.advance(region, 0);
-      estimate_.instructions.merge(timeline.estimate_.instructions);
-      if (timeline.estimate_.cycles > slowest.cycles) slowest = timeline.estimate_;
+      Estimate part = priceApart(region);
+      estimate_.instructions.merge(part.instructions);
+      if (part.cycles > slowest.cycles) slowest = std::move(part);
     }
     estimate_.append(slowest);
   }
@@ -175,6 +212,7 @@ class Timeline {
   const Program& program_;
   const Wafer& wafer_;
   EstimateOptions options_;
+  int64_t ports_;
   Estimate estimate_;
   InstructionCost* present_ = nullptr;
   const Loop* loop_ = nullptr;
@@ -191,7 +229,7 @@ class Timeline {
 
 void SpentCycles::add(const SpentCycles& other, double times) {
   for (const auto part : {&SpentCycles::computeCycles, &SpentCycles::collectiveCycles, &SpentCycles::portCycles,
-                          &SpentCycles::offWaferCycles})
+                          &SpentCycles::offWaferCycles, &SpentCycles::idleCycles})
     this->*part += times * other.*part;
 }
 
@@ -201,7 +239,7 @@ void Estimate::append(const Estimate& later, int64_t runs) {
 }
 
 Estimate estimate(const Program& program, const Wafer& wafer, const EstimateOptions& options) {
-  return Timeline(program, wafer, options).finish();
+  return Timeline(program, wafer, options, program.footprint().value_or(Rectangle()).end(kX)).finish();
 }
 
 }  // namespace waferloom

@@ -16,8 +16,10 @@ struct SpentCycles {
   double collectiveCycles = 0;
   double portCycles = 0;
   double offWaferCycles = 0;
+  /// In a pipeline the others are means over the stages' PEs, and this is their waiting for each other.
+  double idleCycles = 0;
 
-  double total() const { return computeCycles + collectiveCycles + portCycles + offWaferCycles; }
+  double total() const { return computeCycles + collectiveCycles + portCycles + offWaferCycles + idleCycles; }
   void add(const SpentCycles& other, double times = 1);
 };
 
@@ -25,7 +27,7 @@ struct SpentCycles {
 struct InstructionCost {
   /// The time that passes at it. That of an asynchronous movement mostly passes at its wait.
   SpentCycles spent;
-  /// A kernel's or a movement's own time, hidden or not.
+  /// A kernel's, a movement's or a whole phase's own time, hidden or not. For a repeat with phases, from end to end.
   double ownCycles = 0;
   /// For a kernel: if all its PEs had equal shares, and no instruction had a set-up.
   double leastCycles = 0;

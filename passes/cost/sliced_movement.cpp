@@ -59,10 +59,12 @@ bool spillsThroughAChain(const Program& program, const Movement& movement, const
 }
 
 std::optional<SliceCost> sliceCost(const Wafer& wafer, const Program& program, const Movement& movement,
-                                   const Loop* loop, int64_t iteration, std::optional<ReduceAlgorithm> algorithm) {
+                                   const Loop* loop, int64_t iteration, std::optional<ReduceAlgorithm> algorithm,
+                                   int64_t ports) {
   const auto withoutWindow = [&](BufferId id) {
     const BufferType& type = program.buffers[id].type;
-    return BufferType{.shape = type.shape, .element = type.element, .layout = type.layout, .half = type.half};
+    const std::optional<Layout> layout = movement.columnsFirst ? transposed(type.layout.value()) : type.layout;
+    return BufferType{.shape = type.shape, .element = type.element, .layout = layout, .half = type.half};
   };
   BufferType source = withoutWindow(movement.source);
   BufferType destination = withoutWindow(movement.destination);
@@ -90,7 +92,7 @@ std::optional<SliceCost> sliceCost(const Wafer& wafer, const Program& program, c
 
   const bool isChained = !algorithm && spillsThroughAChain(program, movement, loop);
   const MovementCost whole =
-      movementCost(wafer, source, destination, isChained ? ReduceAlgorithm::Chain : algorithm, movement.density);
+      movementCost(wafer, source, destination, isChained ? ReduceAlgorithm::Chain : algorithm, movement.density, ports);
   SliceCost cost = {whole.reduceCycles, whole.exchangeCycles, whole.flightCycles};
   cost.wavelets = movement.density * uncheckedElementCount(source.shape) * waveletsPerElement(destination);
   if (destination.layout)

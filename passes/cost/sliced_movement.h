@@ -19,9 +19,10 @@ struct SliceCost {
   double total() const { return blockingCycles + busyCycles + flightCycles; }
 };
 
-/// `loop` is null outside loops. Absent for a slice past the last.
+/// `loop` is null outside loops. The program has so many `ports`. Absent for a slice past the last.
 std::optional<SliceCost> sliceCost(const Wafer& wafer, const Program& program, const Movement& movement,
-                                   const Loop* loop, int64_t iteration, std::optional<ReduceAlgorithm> algorithm);
+                                   const Loop* loop, int64_t iteration, std::optional<ReduceAlgorithm> algorithm,
+                                   int64_t ports);
 
 /// Whether a spill sums each column in a chain that stays full from one slice to the next, so that the length of the
 /// column is paid once. That takes a long loop in which nothing else ties the rows together.

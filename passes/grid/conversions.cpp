@@ -57,6 +57,13 @@ void dealOutRest(Layout& layout, int axis, size_t rank) {
   along = {.dims = dims, .spread = dims == along.dims ? along.spread : 1};
 }
 
+Layout landingLayout(const BufferType& firstUse) {
+  Layout layout = firstUse.layout.value();
+  for (const int axis : kAxes)
+    if (!layout.axes[axis].isSplit() || layout.axes[axis].spread > 1) dealOutRest(layout, axis, firstUse.shape.size());
+  return layout;
+}
+
 bool worthKeeping(const BufferType& copy, int64_t kernelsApart, const CompileOptions& options) {
   return kernelsApart <= kKernelsToKeepACopy && copy.slotBytes() <= options.stagingBudgetBytes();
 }

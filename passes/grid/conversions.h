@@ -14,6 +14,9 @@ Layout restingLayout(const BufferType& produced, const std::optional<Layout>& fi
 /// Splits along `axis` every dimension that is still whole, so that the PEs there hold neither copies nor terms.
 void dealOutRest(Layout& layout, int axis, size_t rank);
 
+/// Where a tensor arrives from another stage and waits: as its first reader needs it, but without the copies.
+Layout landingLayout(const BufferType& firstUse);
+
 /// Whether a converted copy should wait for a second reader, `kernelsApart` after the first, or be made again.
 bool worthKeeping(const BufferType& copy, int64_t kernelsApart, const CompileOptions& options);
 

@@ -3,8 +3,9 @@
 // A kernel on the wafer gets its weights and batch by a stream, and other inputs by a gather or reshard unless its PEs
 // hold them already. Partial results are reduced, and results of the entry point are spilled as soon as they exist.
 // Blocks become repeats, in which what is taken or joined is a part of its whole.
+// In a pipeline, each phase gets its marker, and a tensor comes to each stage once, from the stage that got it last.
 //
-// Needs:  the placements from wl-choose-layouts.
+// Needs:  the placements from wl-choose-layouts or wl-place-stages.
 // Leaves: grid programs whose movements are whole, and whose buffers have no addresses. Only the movements of
 //         `graph.spill` and `graph.fetch` are asynchronous.
 #include <llvm/ADT/TypeSwitch.h>
@@ -16,6 +17,7 @@
 #include "passes/grid/emitter.h"
 #include "passes/grid/resting.h"
 #include "passes/passes.h"
+#include "passes/pipeline/schedule.h"
 
 namespace waferloom {
 namespace {
@@ -141,6 +143,10 @@ class ProgramBuilder {
   void lower(graph::StructuredOp op) {
     const Computation work = op.computation();
     const std::optional<Layout> placement = placementOf(op);
+    if (const std::optional<Phase> phase = phaseOf(op); phase && std::exchange(phase_, phase) != phase) {
+      grid::PhaseOp::create(emit_, phase->lag, phase->turn);
+      copies_.clear();
+    }
     const auto inputs = llvm::map_to_vector(op->getOpOperands(), [&](mlir::OpOperand& use) {
       if (!placement) return buffers_[use.get()];
       return fetch(use, operandLayout(*placement, work.extents, work.einsum.inputs[use.getOperandNumber()]));
@@ -203,10 +209,21 @@ class ProgramBuilder {
     return {{buffers_[result], combine}};
   }
 
+  /// Where a tensor rests in the stage that wants it in this layout.
+  mlir::Value inStage(mlir::Value tensor, const Layout& wanted) {
+    llvm::SmallVector<mlir::Value>& stays = stays_[tensor];
+    if (stays.empty()) stays.push_back(buffers_[tensor]);
+    for (const mlir::Value stay : stays)
+      if (const std::optional<Layout> held = grid::typeOf(stay).layout; held && held->rectangle == wanted.rectangle)
+        return stay;
+    return stays.emplace_back(emit_.bring(stays.back(), landingLayout(bufferTypeOf(tensor, wanted))));
+  }
+
   /// A buffer from which the reader's PEs can take this input.
   mlir::Value fetch(mlir::OpOperand& use, const Layout& layout) {
-    const mlir::Value source = buffers_[use.get()];
+    mlir::Value source = buffers_[use.get()];
     if (grid::wholeOf(source).getDefiningOp<grid::IotaOp>()) return source;
+    if (phase_ && !source.getDefiningOp<grid::ExternalOp>()) source = inStage(use.get(), layout);
     const BufferType held = grid::typeOf(source);
     const double density = densityOf(use.getOwner(), held, /*isWeight=*/!held.layout);
     if (const std::optional<Layout> stopover =
@@ -296,6 +313,9 @@ class ProgramBuilder {
   llvm::DenseMap<mlir::Value, mlir::Value> buffers_;
   /// The latest converted copy of each tensor.
   llvm::DenseMap<mlir::Value, Copy> copies_;
+  /// In a pipeline: the phase in hand, and for each tensor its buffer in every stage that it has reached.
+  std::optional<Phase> phase_;
+  llvm::DenseMap<mlir::Value, llvm::SmallVector<mlir::Value>> stays_;
   /// Spilled or fetched, and not yet waited for.
   llvm::DenseSet<mlir::Value> arriving_;
   llvm::DenseMap<mlir::Value, std::vector<Target>> targets_;

@@ -100,6 +100,16 @@ class PriceList {
   }
   double cycles(TypeId source, TypeId destination) { return price(source, destination).cycles; }
 
+  TypeId landing(TypeId firstUse) {
+    const auto [entry, isNew] = resting_.try_emplace(pairOf(kUnknown, firstUse));
+    if (isNew) {
+      BufferType landed = type(firstUse);
+      landed.layout = landingLayout(landed);
+      entry->second = idOf(landed);
+    }
+    return entry->second;
+  }
+
   TypeId resting(TypeId produced, TypeId firstUse) {
     if (!type(produced).layout.value().partial()) return produced;
     const auto [entry, isNew] = resting_.try_emplace(pairOf(produced, firstUse));
@@ -126,8 +136,13 @@ class PriceList {
 
 class LayoutSearch {
  public:
-  LayoutSearch(const Dataflow& dataflow, const Rectangle& rectangle, const CompileOptions& options)
-      : dataflow_(dataflow), rectangle_(rectangle), options_(options), prices_(options.wafer) {
+  LayoutSearch(const Dataflow& dataflow, const Rectangle& rectangle, const CompileOptions& options,
+               double cyclesPerKeptByte)
+      : dataflow_(dataflow),
+        rectangle_(rectangle),
+        options_(options),
+        cyclesPerKeptByte_(cyclesPerKeptByte),
+        prices_(options.wafer) {
     for (const Dataflow::Tensor& tensor : dataflow.tensors) edges_.push_back({.external = prices_.idOf(tensor.type)});
     for (size_t node = 0; node < dataflow.nodes.size(); ++node) {
       const auto& [work, operands, sampleDims, rounds] = dataflow.nodes[node];
@@ -177,7 +192,7 @@ class LayoutSearch {
     double costAlone = 0;
     double computeCycles = 0;
     double streamCycles = 0;
-    double excessCost = 0;
+    double sramCost = 0;
     /// For each operand, if it were the one that had to be moved.
     std::vector<int64_t> sliceCounts;
   };
@@ -208,7 +223,7 @@ class LayoutSearch {
       for (const Layout& placement : placementsOf(node.work, sampleDims, rectangle_))
         if (priced.insert(placement).second) candidates.push_back(price(node, placement));
       std::ranges::stable_sort(candidates, {}, &Candidate::cost);
-      if (sampleDims.empty() || candidates.front().excessCost == 0) break;
+      if (sampleDims.empty() || candidates.front().sramCost == 0) break;
     }
     return candidates;
   }
@@ -222,6 +237,7 @@ class LayoutSearch {
     // What the tiles take beyond an even share.
     std::vector<StagedShape> surpluses;
     int64_t surplusBytes = 0;
+    double weightCost = 0;
     for (size_t i = 0; i < subscripts.size(); ++i) {
       const Dataflow::Tensor& tensor = dataflow_.tensors[node.operands[i]];
       BufferType type = tensor.type;
@@ -232,6 +248,11 @@ class LayoutSearch {
           extentsOf(work.extents, without(without(subscripts[i], placement.axes[kX].dims), placement.axes[kY].dims)));
       candidate.sliceCounts.push_back(std::clamp<int64_t>(prices_.bytes(id) / budgetBytes, 1, wholeExtent));
       if (tensor.storage == Storage::Iota) continue;
+      if (tensor.storage == Storage::External && dataflow_.isStage) {
+        weightCost += static_cast<double>(prices_.bytes(id)) * cyclesPerKeptByte_ +
+                      excessCost(prices_.bytes(id), options_.wafer.usableSramBytes() / 2);
+        continue;
+      }
       if (tensor.storage == Storage::External) {
         const double cycles = streamCycles(type, options_);
         candidate.streamCycles += cycles;
@@ -246,8 +267,8 @@ class LayoutSearch {
     }
     const int64_t thinnestBytes = chooseSlicing(work, placement, surpluses, budgetBytes / 4).stagedBytes;
     const int64_t limitBytes = options_.wafer.usableSramBytes() / options_.sramParts().thinnestStaging;
-    candidate.excessCost = excessCost(thinnestBytes, limitBytes);
-    candidate.cost += candidate.excessCost;
+    candidate.sramCost = excessCost(thinnestBytes, limitBytes) + weightCost;
+    candidate.cost += candidate.sramCost;
     candidate.costAlone = candidate.cost + static_cast<double>(surplusBytes) * kCyclesPerMovedByte;
     return candidate;
   }
@@ -279,6 +300,10 @@ class LayoutSearch {
            excessCost(bytes, std::clamp(3 * evenBytes, sramBytes / 12, sramBytes / 4));
   }
 
+  double keptCost(int tensor, TypeId resting) const {
+    return static_cast<double>(dataflow_.tensors[tensor].heldCopies * prices_.bytes(resting)) * cyclesPerKeptByte_;
+  }
+
   TypeId typeAt(const Use& use) const {
     return chosen_[use.node] != nullptr ? chosen_[use.node]->operands[use.operand] : PriceList::kUnknown;
   }
@@ -288,17 +313,20 @@ class LayoutSearch {
   double tensorCost(int tensor, double* roomCost = nullptr) {
     if (dataflow_.tensors[tensor].storage != Storage::Sram || dataflow_.tensors[tensor].rowDimsIfCut) return 0;
     const Edge& edge = edges_[tensor];
-    const TypeId produced = typeAt(edge.writer);
+    const TypeId produced =
+        dataflow_.tensors[tensor].isImported ? prices_.landing(typeAt(edge.readers.front())) : typeAt(edge.writer);
     double cost =
         dataflow_.tensors[tensor].isSpilled ? roundsOf(edge.writer.node) * prices_.cycles(produced, edge.external) : 0;
     if (edge.readers.empty()) {
       // A block of a joined tensor has no reader of its own, but is completed all the same.
       const bool isJoined = !dataflow_.tensors[tensor].isSpilled;
-      return isJoined ? stagingCost(produced, prices_.resting(produced, PriceList::kUnknown), edge.writer) : cost;
+      if (!isJoined) return cost;
+      const TypeId complete = prices_.resting(produced, PriceList::kUnknown);
+      return stagingCost(produced, complete, edge.writer) + keptCost(tensor, complete);
     }
 
     const TypeId resting = prices_.resting(produced, typeAt(edge.readers.front()));
-    const double room = roundsOf(edge.readers.back().node) * restingCost(resting, edge);
+    const double room = roundsOf(edge.readers.back().node) * restingCost(resting, edge) + keptCost(tensor, resting);
     if (roomCost != nullptr) *roomCost += room;
     cost += stagingCost(produced, resting, edge.writer) + room;
     const Use* previous = nullptr;
@@ -326,7 +354,7 @@ class LayoutSearch {
   PricedLayout itemize(size_t node, const Candidate* candidate) {
     double room = 0;
     const double all = costAt(node, candidate, &room) / roundsOf(node);
-    const double sram = room / roundsOf(node) + candidate->excessCost;
+    const double sram = room / roundsOf(node) + candidate->sramCost;
     return {.placement = candidate->placement,
             .computeCycles = candidate->computeCycles,
             .streamCycles = candidate->streamCycles,
@@ -383,6 +411,7 @@ class LayoutSearch {
   const Dataflow& dataflow_;
   Rectangle rectangle_;
   const CompileOptions& options_;
+  double cyclesPerKeptByte_;
   PriceList prices_;
   std::vector<Edge> edges_;
   std::map<std::tuple<Computation, Dims, std::vector<OperandKey>>, std::vector<Candidate>> candidatesByKernel_;
@@ -392,8 +421,23 @@ class LayoutSearch {
 
 }  // namespace
 
-LayoutChoice searchLayouts(const Dataflow& dataflow, const Rectangle& rectangle, const CompileOptions& options) {
-  const auto search = std::make_shared<LayoutSearch>(dataflow, rectangle, options);
+double leastCyclesOf(const Dataflow& dataflow, const Wafer& wafer) {
+  double cycles = 0;
+  for (const Dataflow::Node& node : dataflow.nodes) cycles += leastKernelCycles(wafer, node.work, Layout());
+  return cycles;
+}
+
+double evenBytesOf(const Dataflow& stage) {
+  double bytes = 0;
+  for (const Dataflow::Tensor& tensor : stage.tensors)
+    bytes += static_cast<double>(tensor.type.tensorBytes()) *
+             static_cast<double>(tensor.storage == Storage::External ? 1 : tensor.heldCopies);
+  return bytes;
+}
+
+LayoutChoice searchLayouts(const Dataflow& dataflow, const Rectangle& rectangle, const CompileOptions& options,
+                           double cyclesPerKeptByte) {
+  const auto search = std::make_shared<LayoutSearch>(dataflow, rectangle, options, cyclesPerKeptByte);
   LayoutChoice choice = search->run();
   choice.explain = [search] { return search->explain(); };
   return choice;

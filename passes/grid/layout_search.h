@@ -23,6 +23,14 @@ struct Dataflow {
     std::optional<Dims> rowDimsIfCut;
     /// A block exists only once its round has begun, so its gather cannot run ahead of the kernel.
     bool isBlock = false;
+
+    /// In a stage: it comes from another stage or from the batch, and so has no writer; it goes on to another stage.
+    bool isImported = false;
+    bool isExported = false;
+    /// In a stage: for how many micro-batches it is held through the ticks.
+    int64_t heldCopies = 0;
+
+    bool operator==(const Tensor&) const = default;
   };
   struct Node {
     Computation work;
@@ -32,11 +40,20 @@ struct Dataflow {
     Dims sampleDims;
     /// How often it runs.
     int64_t rounds = 1;
+
+    bool operator==(const Node&) const = default;
   };
 
   std::vector<Tensor> tensors;
   std::vector<Node> nodes;
+  /// A stage of a pipeline holds its external tensors in SRAM, so they cost room instead of time.
+  bool isStage = false;
 };
+
+/// If one PE ran each kernel once, without any set-up.
+double leastCyclesOf(const Dataflow& dataflow, const Wafer& wafer);
+/// What a stage holds through the ticks, without any replica.
+double evenBytesOf(const Dataflow& stage);
 
 struct LayoutChoice {
   /// One for each node.
@@ -47,6 +64,8 @@ struct LayoutChoice {
   std::function<std::vector<std::string>()> explain;
 };
 
-LayoutChoice searchLayouts(const Dataflow& dataflow, const Rectangle& rectangle, const CompileOptions& options);
+/// `cyclesPerKeptByte` is what a stage pays for all that it holds through the ticks.
+LayoutChoice searchLayouts(const Dataflow& dataflow, const Rectangle& rectangle, const CompileOptions& options,
+                           double cyclesPerKeptByte = 0);
 
 }  // namespace waferloom

@@ -4,6 +4,7 @@
 // Needs:  grid programs with all their buffers.
 // Leaves: an address on every alloc, and each program's code size.
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "ir/grid/export.h"
@@ -16,20 +17,21 @@
 namespace waferloom {
 namespace {
 
-constexpr int64_t kAddressAlignment = 8;
-
-/// Kernels that differ only in their operands share code.
+/// That of the rectangle with most. Kernels that differ only in their operands share code.
 int64_t codeBytesOf(const Program& program, const Wafer& wafer) {
-  std::set<std::pair<KernelKind, int>> loaded;
-  int64_t bytes = 0;
+  std::set<std::tuple<Rectangle, KernelKind, int>> loaded;
+  std::map<Rectangle, int64_t> bytes;
+  int64_t mostBytes = 0;
   walk(program.body, [&](const Instruction& instruction) {
     const auto* kernel = std::get_if<Kernel>(&instruction.action);
-    if (kernel == nullptr || !kernel->placement || !loaded.emplace(kernel->computation.kind, kernel->routine).second)
-      return;
+    if (kernel == nullptr || !kernel->placement) return;
+    const Rectangle& rectangle = kernel->placement->rectangle;
+    if (!loaded.emplace(rectangle, kernel->computation.kind, kernel->routine).second) return;
     const OpCounts& ops = kernel->computation.ops;
-    bytes += wafer.codeBytesPerKernel + (ops.simple + ops.special) * wafer.codeBytesPerOp;
+    bytes[rectangle] += wafer.codeBytesPerKernel + (ops.simple + ops.special) * wafer.codeBytesPerOp;
+    mostBytes = std::max(mostBytes, bytes[rectangle]);
   });
-  return roundUp(bytes, kAddressAlignment);
+  return roundUp(mostBytes, kAddressAlignment);
 }
 
 struct Tenant {
@@ -98,6 +100,26 @@ void assignAddresses(const std::vector<Tenant>& tenants, int64_t firstAddress) {
   }
 }
 
+/// Those on different PEs are planned apart, each in the order that suits them.
+std::vector<std::vector<Tenant>> byNeighbourhood(const std::vector<Tenant>& tenants) {
+  std::vector<Rectangle> areas;
+  for (const Tenant& tenant : tenants) {
+    Rectangle area = tenant.rectangle;
+    const auto meets = [&](const Rectangle& other) { return other.overlaps(area); };
+    for (auto other = std::ranges::find_if(areas, meets); other != areas.end();
+         other = std::ranges::find_if(areas, meets)) {
+      area = area.around(*other);
+      areas.erase(other);
+    }
+    areas.push_back(area);
+  }
+  std::vector<std::vector<Tenant>> groups;
+  for (const Rectangle& area : areas)
+    std::ranges::copy_if(tenants, std::back_inserter(groups.emplace_back()),
+                         [&](const Tenant& tenant) { return area.encloses(tenant.rectangle); });
+  return groups;
+}
+
 /// Blames the largest buffer that is alive when SRAM is fullest.
 [[noreturn]] void reportOverflow(const Program& program, const std::vector<Tenant>& tenants, const Wafer& wafer) {
   std::vector<Interval> lives;
@@ -129,7 +151,8 @@ void planSram(mlir::ModuleOp module, const CompileOptions& options) {
     Program& program = exported.program;
     program.codeBytes = codeBytesOf(program, options.wafer);
     const std::vector<Tenant> tenants = tenantsOf(program);
-    assignAddresses(tenants, program.codeBytes);
+    for (const std::vector<Tenant>& neighbours : byNeighbourhood(tenants))
+      assignAddresses(neighbours, program.codeBytes);
     if (program.peakSramBytes() > program.sramBytes) reportOverflow(program, tenants, options.wafer);
 
     op.setCodeBytes(program.codeBytes);

@@ -8,11 +8,14 @@
 namespace waferloom {
 namespace {
 
+/// In a pipeline, by the readers in its own stage.
 std::optional<Layout> neededFirst(mlir::Value tensor) {
+  const auto stageOf = [](mlir::Operation* op) { return op->getDiscardableAttr(grid::kStageAttr); };
   mlir::OpOperand* first = nullptr;
   mlir::Operation* firstPlace = nullptr;
   for (mlir::OpOperand& use : tensor.getUses()) {
     if (!mlir::isa<graph::StructuredOp>(use.getOwner())) continue;
+    if (stageOf(use.getOwner()) != stageOf(tensor.getDefiningOp())) continue;
     mlir::Operation* place = tensor.getParentBlock()->findAncestorOpInBlock(*use.getOwner());
     if (first == nullptr || place->isBeforeInBlock(firstPlace)) std::tie(first, firstPlace) = std::pair(&use, place);
   }
@@ -27,9 +30,7 @@ Layout restingLayoutOfMerged(graph::BlocksOp blocks, mlir::OpResult result) {
   if (blocks.combineOf(number)) return layout;
   // Each block has to move anyway, so it may as well go where it is wanted, but without the copies.
   std::optional<Layout> wanted = neededFirst(result);
-  for (const int axis : kAxes)
-    if (wanted && (!wanted->axes[axis].isSplit() || wanted->axes[axis].spread > 1))
-      dealOutRest(*wanted, axis, graph::shapeOf(result).size());
+  if (wanted) wanted = landingLayout(bufferTypeOf(result, wanted));
   const auto bytesUnder = [&](const Layout& candidate) { return bufferTypeOf(result, candidate).slotBytes(); };
   return wanted && bytesUnder(*wanted) <= 2 * bytesUnder(layout) ? *wanted : layout;
 }

@@ -47,6 +47,13 @@ bool followsDirectly(mlir::Operation* movement, mlir::Operation* kernel) {
   return false;
 }
 
+/// A movement from outside a repeat, or from another of its phases, cannot join the kernel's loop.
+bool sharesAPhase(mlir::Operation* movement, mlir::Operation* kernel) {
+  if (movement->getBlock() != kernel->getBlock()) return false;
+  if (kernel->isBeforeInBlock(movement)) std::swap(movement, kernel);
+  return std::none_of(movement->getIterator(), kernel->getIterator(), llvm::IsaPred<grid::PhaseOp>);
+}
+
 std::vector<StagedTile> stagedTilesOf(mlir::Operation* kernel, const Einsum& einsum) {
   std::vector<StagedTile> tiles;
   for (const auto [index, buffer, subscripts] : llvm::enumerate(kernel->getOperands(), einsum.subscripts())) {
@@ -56,7 +63,7 @@ std::vector<StagedTile> stagedTilesOf(mlir::Operation* kernel, const Einsum& ein
           index < einsum.inputs.size()
               ? mlir::isa<grid::StreamOp, grid::GatherOp, grid::ReshardOp>(user) && user->getOperand(1) == buffer
               : mlir::isa<grid::ReduceOp, grid::SpillOp>(user) && followsDirectly(user, kernel);
-      if (stages && !user->hasAttr("async"))
+      if (stages && !user->hasAttr("async") && sharesAPhase(user, kernel))
         tiles.push_back(
             {buffer,
              user,

@@ -1,5 +1,6 @@
 // An element travels along its source's row, then along the columns of those who want it, and is multicast on the way.
 // So the two axes are planned apart, as legs, and a transfer is what a row leg and a column leg have in common.
+// Where columns go first, read "row" as "column" and the other way round.
 //
 // Each PE has one instruction that sends and one that receives. The routers' steps decide which wavelets reach it.
 #include "passes/pe/exchange.h"
@@ -147,8 +148,8 @@ class Exchange {
       : builder_(builder), source_(source), destination_(destination), options_(options) {}
 
   void plan() {
-    std::vector<Leg> rowLegs = legsAlong(kX, source_, destination_);
-    std::vector<Leg> columnLegs = legsAlong(kY, source_, destination_);
+    std::vector<Leg> rowLegs = legsAlong(first_, source_, destination_);
+    std::vector<Leg> columnLegs = legsAlong(1 - first_, source_, destination_);
     if (const std::optional<Interval>& columns = options_.columns)
       std::erase_if(rowLegs, [&](const Leg& leg) { return (only(sourceOf(leg)) & *columns).empty(); });
     // On one colour, rows and columns would block each other wherever they cross. Where they can, a core relays.
@@ -192,17 +193,22 @@ class Exchange {
       runs.push_back({runs.back().last(), runs.back().last() + 1});
   }
 
+  Position at(int64_t alongRow, int64_t alongColumn) const {
+    return first_ == kX ? Position{alongRow, alongColumn} : Position{alongColumn, alongRow};
+  }
+
   int arrivalColor() const { return options_.colors[isRelayed_ ? 1 : 0]; }
 
   void transfer(const Multicast& row, const Multicast& column, const std::vector<Box>& boxes) {
     const int64_t wavelets = ceilDiv(source_.waveletCount(boxes), positionsPerElement(scalar()));
-    const Position from = {row.source(), column.source()};
+    const Position from = at(row.source(), column.source());
     builder_.edit({.origin = from}, [&](Builder::Draft& sender) { appendRuns(sender.sent, source_, from, boxes); });
 
-    row.route(builder_, only(from[kY]), options_.colors[0], wavelets, isRelayed_ ? bitOf(Ramp) : column.firstOutputs());
+    row.route(builder_, only(column.source()), options_.colors[0], wavelets,
+              isRelayed_ ? bitOf(Ramp) : column.firstOutputs());
     for (const Interval& xs : row.targets()) {
       if (isRelayed_) {
-        builder_.edit(strip(kX, xs, only(from[kY])),
+        builder_.edit(strip(first_, xs, only(column.source())),
                       [&](Builder::Draft& corner) { corner.relayedWavelets += wavelets; });
         column.route(builder_, xs, arrivalColor(), wavelets);
       } else {
@@ -210,8 +216,8 @@ class Exchange {
       }
       for (const Interval& ys : column.targets()) {
         std::vector<Span> runs;
-        appendRuns(runs, destination_, {xs.begin, ys.begin}, boxes);
-        builder_.edit(strip(kX, xs, ys), [&](Builder::Draft& receiver) {
+        appendRuns(runs, destination_, at(xs.begin, ys.begin), boxes);
+        builder_.edit(strip(first_, xs, ys), [&](Builder::Draft& receiver) {
           for (const Span& run : runs) append(receiver.received, run);
         });
       }
@@ -246,6 +252,7 @@ class Exchange {
   const PlacedTensor& source_;
   const PlacedTensor& destination_;
   const ExchangeOptions& options_;
+  int first_ = options_.columnsFirst ? kY : kX;
   bool isRelayed_ = false;
 };
 

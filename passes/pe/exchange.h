@@ -15,6 +15,7 @@ struct ExchangeOptions {
   /// Likewise on the ports, which can then serve others meanwhile.
   bool asyncOnPorts = false;
   bool add = false;
+  bool columnsFirst = false;
   /// Leaves out what starts from any other column.
   std::optional<Interval> columns;
 

@@ -79,6 +79,7 @@ std::vector<ExchangeOptions> Lanes::choicesFor(const Movement& movement) const {
   for (ExchangeOptions& options : choices) {
     options.async = movement.async;
     options.add = movement.add;
+    options.columnsFirst = movement.columnsFirst;
   }
   return choices;
 }

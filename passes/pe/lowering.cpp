@@ -2,6 +2,7 @@
 // Loops and repeats are unrolled, since their slices start at different PEs.
 #include "passes/pe/lowering.h"
 
+#include "ir/program/phases.h"
 #include "passes/pe/move.h"
 #include "support/error.h"
 
@@ -59,17 +60,18 @@ void Lowering::lower(const Kernel& kernel, const waferloom::Instruction& instruc
 
 int Lowering::numberOf(const Kernel& kernel) {
   const int number = kernelNumbers_.at(&kernel);
-  if (std::ranges::none_of(kernel.inputs, [&](BufferId id) { return program_.buffers[id].part.has_value(); }))
-    return number;
+  const auto changes = [&](BufferId id) { return program_.buffers[id].part || program_.buffers[id].type.copies > 1; };
+  if (std::ranges::none_of(kernel.inputs, changes) && std::ranges::none_of(kernel.outputs, changes)) return number;
   waferloom::Instruction copy = builder_.local().body[number];
   for (BufferId& input : std::get<Kernel>(copy.action).inputs) input = fixedAtThisRound(input);
+  for (BufferId& output : std::get<Kernel>(copy.action).outputs) output = fixedAtThisRound(output);
   builder_.local().body.push_back(std::move(copy));
   return static_cast<int>(builder_.local().body.size() - 1);
 }
 
 BufferId Lowering::fixedAtThisRound(BufferId buffer) {
   Buffer fixed = program_.buffers[buffer];
-  if (!fixed.part) return buffer;
+  if (!fixed.part) return copyInThisRound(buffer);
   Part& part = *fixed.part;
   part.whole = fixedAtThisRound(part.whole);
   if (part.depth > 0) part.first += rounds_[std::exchange(part.depth, 0) - 1] * fixed.type.shape[part.dim];
@@ -77,12 +79,30 @@ BufferId Lowering::fixedAtThisRound(BufferId buffer) {
   return static_cast<BufferId>(builder_.local().buffers.size() - 1);
 }
 
+BufferId Lowering::copyInThisRound(BufferId buffer) {
+  const Buffer& all = program_.buffers[buffer];
+  if (all.type.copies == 1) return buffer;
+  std::vector<Buffer>& buffers = builder_.local().buffers;
+  const auto [entry, isNew] = copies_.try_emplace({buffer, all.copyIn(rounds_)}, buffers.size());
+  if (isNew) {
+    Buffer& one = buffers.emplace_back(all);
+    one.address = all.addressOfCopy(all.copyIn(rounds_));
+    one.type.copies = 1;
+  }
+  return entry->second;
+}
+
 void Lowering::lower(const Movement& movement, const waferloom::Instruction& instruction, int64_t iteration) {
   const Move move = {program_, movement, iteration, rounds_};
   if (move.isEmpty()) return;
   orderExternalAccesses(instruction);
-  PlacedTensor source = move.source();
-  const PlacedTensor destination = move.destination();
+  const auto placed = [&](BufferId buffer) {
+    const BufferId copy = copyInThisRound(buffer);
+    return PlacedTensor(copy == buffer ? program_ : builder_.local(), copy, move.onWafer(), movement.slice, iteration,
+                        rounds_);
+  };
+  PlacedTensor source = placed(movement.source);
+  const PlacedTensor destination = placed(movement.destination);
   reduceInPlace(builder_, source, wafer_, reduces_.of(movement, loop_));
   exchange(builder_, source, destination, lanes_.take(movement));
   if (movement.async) {
@@ -111,8 +131,12 @@ void Lowering::lower(const Loop& loop, const waferloom::Instruction& /*instructi
 
 void Lowering::lower(const waferloom::Repeat& repeat, const waferloom::Instruction& /*instruction*/,
                      int64_t /*iteration*/) {
-  for (rounds_.push_back(0); rounds_.back() < repeat.count; ++rounds_.back())
-    for (const waferloom::Instruction& instruction : repeat.body) lower(instruction);
+  const std::vector<PhaseBody> phases = phasesOf(repeat);
+  rounds_.push_back(0);
+  forEachRun(phases, repeat.count, [&](size_t phase, int64_t round) {
+    rounds_.back() = round;
+    for (const waferloom::Instruction& instruction : phases[phase].instructions) lower(instruction);
+  });
   rounds_.pop_back();
 }
 

@@ -41,11 +41,14 @@ class Lowering {
   void lower(const waferloom::Wait& wait, const waferloom::Instruction& instruction, int64_t iteration);
   void lower(const Loop& loop, const waferloom::Instruction& instruction, int64_t iteration);
   void lower(const waferloom::Repeat& repeat, const waferloom::Instruction& instruction, int64_t iteration);
+  void lower(const Phase& /*marker*/, const waferloom::Instruction& /*instruction*/, int64_t /*iteration*/) {}
   void lower(const Parallel& parallel, const waferloom::Instruction& instruction, int64_t iteration);
 
-  /// The kernel's number among those that code may call. One that reads a part of an iota has a copy for each round.
+  /// The kernel's number among those that code may call. One whose operands change with the round gets a new one.
   int numberOf(const Kernel& kernel);
   BufferId fixedAtThisRound(BufferId buffer);
+  /// For a buffer with copies, a plain one that is this round's copy. Any other stands for itself.
+  BufferId copyInThisRound(BufferId buffer);
   /// Ports run side by side. This makes them all finish first if one might still touch what `instruction` will.
   void orderExternalAccesses(const waferloom::Instruction& instruction);
 
@@ -54,6 +57,7 @@ class Lowering {
   ReduceChoices reduces_;
   Builder builder_;
   std::map<const Kernel*, int> kernelNumbers_;
+  std::map<std::pair<BufferId, int64_t>, BufferId> copies_;
 
   Lanes lanes_;
   const Loop* loop_ = nullptr;

@@ -190,7 +190,8 @@ std::vector<Flow> flowsOf(const waferloom::Program& program, const Movement& mov
     to[kX] = from[kX];
   }
   const std::array exchanges = {AxisExchange(from[kX], to[kX]), AxisExchange(from[kY], to[kY])};
-  const std::array lines = {exchanges[kY].sent(), to[kX].shares()};
+  const std::array lines = movement.columnsFirst ? std::array{to[kY].shares(), exchanges[kX].sent()}
+                                                 : std::array{exchanges[kY].sent(), to[kX].shares()};
   for (const int axis : kAxes) {
     add(forwardsAlong(axis), false, exchanges[axis].forwards(), lines[axis]);
     add(backwardsAlong(axis), false, exchanges[axis].backwards(), lines[axis]);

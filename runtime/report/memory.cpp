@@ -45,15 +45,20 @@ std::vector<TensorKind> classify(const Program& program) {
 
 MemoryPlan::MemoryPlan(const Program& program)
     : program_(program), kinds_(classify(program)), lives_(liveRanges(program)) {
+  std::pair<int64_t, Rectangle> fullest;
+  for (BufferId id = 0; id < std::ssize(program.buffers); ++id)
+    if (const Buffer& buffer = program.buffers[id]; buffer.hasTiles()) {
+      tensors_.push_back(id);
+      fullest = std::max(fullest, {buffer.address.value() + buffer.type.bytesPerPe(), buffer.type.layout->rectangle});
+    }
   std::vector<int64_t> bytes(program.buffers.size());
-  for (BufferId id = 0; id < std::ssize(program.buffers); ++id) {
-    if (!program.buffers[id].hasTiles()) continue;
-    tensors_.push_back(id);
-    bytes[id] = program.buffers[id].type.bytesPerPe();
-  }
+  for (const BufferId id : tensors_)
+    if (const BufferType& type = program.buffers[id].type; type.layout->rectangle.overlaps(fullest.second))
+      bytes[id] = type.bytesPerPe();
   peakPosition_ = findPeak(lives_, bytes).instruction;
-  std::ranges::copy_if(tensors_, std::back_inserter(aliveAtPeak_),
-                       [&](BufferId id) { return overlap(lives_[id], {peakPosition_, peakPosition_ + 1}); });
+  std::ranges::copy_if(tensors_, std::back_inserter(aliveAtPeak_), [&](BufferId id) {
+    return bytes[id] > 0 && overlap(lives_[id], {peakPosition_, peakPosition_ + 1});
+  });
   std::ranges::stable_sort(aliveAtPeak_, std::greater(), [&](BufferId id) { return bytes[id]; });
 }
 
@@ -70,7 +75,7 @@ Json MemoryPlan::describeTensors(LayoutTable& layouts) const {
   for (const BufferId id : tensors_) {
     const Buffer& buffer = program_.buffers[id];
     const std::optional<Window>& window = buffer.type.window;
-    rows.push_back(Fields(9)
+    rows.push_back(Fields(10)
                        .add("name", buffer.name.empty() ? buffer.origin.op : buffer.name)
                        .add("module", buffer.origin.module)
                        .add("kind", kTensorKindNames[static_cast<size_t>(kinds_[id])])
@@ -79,6 +84,7 @@ Json MemoryPlan::describeTensors(LayoutTable& layouts) const {
                        .add("window", window ? Json{{"extents", window->slice().extentsIn(buffer.type.shape, 0)},
                                                     {"slots", window->slots}}
                                              : Json())
+                       .add("copies", buffer.type.copies)
                        .add("address", buffer.address.value())
                        .add("bytes_per_pe", buffer.type.bytesPerPe())
                        .add("live", std::array{lives_[id].begin, lives_[id].end})

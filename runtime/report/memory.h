@@ -16,7 +16,7 @@ class MemoryPlan {
   TensorKind kindOf(BufferId buffer) const { return kinds_[program_.wholeOf(buffer)]; }
   /// Their indices in `tensors`, without those that are not in SRAM.
   std::vector<int> numbersOf(const std::vector<BufferId>& buffers) const;
-  /// At the instruction where the tiles that are alive weigh most.
+  /// At the instruction where the tiles that are alive weigh most. Of a pipeline, in its fullest stage.
   const std::vector<BufferId>& aliveAtPeak() const { return aliveAtPeak_; }
 
   /// The report's `tensors`, and its `sram`.

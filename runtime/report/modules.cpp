@@ -63,7 +63,9 @@ Json ModuleTable::toJson(std::span<const double> secondsPerCycle) const {
     if (listed.kernel() == nullptr && listed.movement() == nullptr) continue;
     ModuleSums& sum = sums[rowOf(listed)];
     sum.spent.add(listed.charged);
-    sum.leastCycles += listed.cost.leastCycles;
+    // In a pipeline a kernel is charged only its PEs' share of its time.
+    if (listed.cost.ownCycles > 0)
+      sum.leastCycles += listed.cost.leastCycles * (listed.cost.spent.total() / listed.cost.ownCycles);
     if (listing_.isTimed) sum.stepSeconds += listed.charged.total() * secondsPerCycle[listed.program];
     if (listed.kernel() != nullptr) sum.consider(listed);
   }

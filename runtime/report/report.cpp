@@ -4,19 +4,22 @@
 #include <map>
 #include <set>
 
+#include "ir/program/phases.h"
 #include "passes/grid/sram_overflow.h"
 #include "runtime/report/advice.h"
 #include "runtime/report/instructions.h"
+#include "runtime/report/stages.h"
 #include "runtime/report/timeline.h"
 
 namespace waferloom {
 namespace {
 
-Fields commonFields(const Wafer& wafer, const StepShape& shape, bool fits, std::optional<int64_t> microBatchSize) {
+Fields commonFields(const Wafer& wafer, const StepShape& shape, Strategy strategy, bool fits,
+                    std::optional<int64_t> microBatchSize) {
   Fields report(32);
   report.add("version", kReportVersion)
       .add("fits", fits)
-      .add("strategy", "weight_streaming")
+      .add("strategy", toString(strategy))
       .add("micro_batch_size", microBatchSize.value_or(shape.batchSize))
       .add("batch_size", shape.batchSize)
       .add("num_csx", shape.wafers)
@@ -87,7 +90,8 @@ Json describeSramSavings(const Listing& listing, const ModelWork& model) {
     if (listed.program > 0) break;
     const Instruction& instruction = *listed.instruction;
     const int64_t rounds = listed.rounds;
-    if (const auto* repeat = std::get_if<Repeat>(&instruction.action)) loops += repeat->samples ? 0 : 1;
+    if (const auto* repeat = std::get_if<Repeat>(&instruction.action))
+      loops += repeat->samples || hasPhases(*repeat) ? 0 : 1;
     // A sliced kernel's extents are those of all its slices.
     if (const auto* kernel = std::get_if<Kernel>(&instruction.action);
         kernel != nullptr && kernel->computation.kind == KernelKind::Product)
@@ -129,6 +133,8 @@ std::string whyUnchecked(const StepEstimate& step, bool spills, const Executable
                          const StepShape& shape) {
   constexpr double kFewestMultiplyAdds = 1e12;
   constexpr int64_t kMostTokensPerSample = 8192;
+  if (executable.strategy == Strategy::Pipeline)
+    return "a pipeline's estimate is only roughly checked against hardware, on one model and to a factor of two";
   if (!wafer.estimateError) return "no run on a wafer with these values has been published";
   if (executable.work.wideMultiplyAdds > executable.work.halfMultiplyAdds)
     return "the published runs are all in 16 bits";
@@ -181,6 +187,7 @@ Json describeStep(const StepEstimate& step, bool spills, const Executable& execu
             {"collectives", step.collectiveSeconds},
             {"streams", step.streamSeconds},
             {"off_wafer", step.offWaferSeconds},
+            {"idle", step.idleSeconds},
             {"tree", step.treeSeconds},
             {"fixed", step.fixedSeconds}}}};
 }
@@ -194,8 +201,9 @@ Json makeReport(const Executable& executable, const Wafer& wafer, const StepShap
   const double placedSeconds = static_cast<double>(shape.batches) * step.programs.front().cycles / wafer.clockHz;
   const Json savings = describeSramSavings(listing, executable.work);
 
-  Fields report = commonFields(wafer, shape, /*fits=*/true, listing.placed().microBatchSize());
-  report.add("why_unsplit", executable.whyUnsplit.empty() ? Json() : Json(executable.whyUnsplit))
+  Fields report = commonFields(wafer, shape, executable.strategy, /*fits=*/true, listing.placed().microBatchSize());
+  report.add("why_strategy", executable.whyStrategy.empty() ? Json() : Json(executable.whyStrategy))
+      .add("why_unsplit", executable.whyUnsplit.empty() ? Json() : Json(executable.whyUnsplit))
       .add("micro_batch_trials", describeTrials(executable.trials, wafer, shape, step.seconds() - placedSeconds));
   placement.addFigures(report);
   report
@@ -204,16 +212,17 @@ Json makeReport(const Executable& executable, const Wafer& wafer, const StepShap
       .add("sram_savings", savings)
       .add("estimate", describeStep(step, savings["spilled_bytes"] > 0, executable, wafer, shape))
       .add("advice", advise(executable, wafer, shape, step))
+      .add("pipeline", describePipeline(listing.placed(), step.programs.front(), wafer, shape))
       .add("programs", describePrograms(listing, step));
   std::move(placement).addLists(report, step.secondsPerCycle);
   return report.add("timeline", describeTimeline(listing)).take();
 }
 
-Json makeFailureReport(const std::exception& error, const Wafer& wafer, const StepShape& shape) {
+Json makeFailureReport(const std::exception& error, const Wafer& wafer, const StepShape& shape, Strategy strategy) {
   const auto* overflow = dynamic_cast<const SramOverflow*>(&error);
   const std::optional<SramOverflow::Search> search = overflow != nullptr ? overflow->search() : std::nullopt;
-  Fields report =
-      commonFields(wafer, shape, /*fits=*/false, search ? std::optional(search->microBatchSize) : std::nullopt);
+  Fields report = commonFields(wafer, shape, strategy, /*fits=*/false,
+                               search ? std::optional(search->microBatchSize) : std::nullopt);
   const auto* ours = dynamic_cast<const Error*>(&error);
   // Python's and libtorch's exceptions end in a backtrace.
   const std::string_view message = error.what();

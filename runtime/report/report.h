@@ -14,6 +14,7 @@ inline constexpr int kReportVersion = 1;
 
 nlohmann::ordered_json makeReport(const Executable& executable, const Wafer& wafer, const StepShape& shape);
 /// For a compile that ended in `error`. If SRAM overflowed, it shows the plan that came nearest.
-nlohmann::ordered_json makeFailureReport(const std::exception& error, const Wafer& wafer, const StepShape& shape);
+nlohmann::ordered_json makeFailureReport(const std::exception& error, const Wafer& wafer, const StepShape& shape,
+                                         Strategy strategy);
 
 }  // namespace waferloom

@@ -42,10 +42,10 @@ int RouteTable::numberOf(const Listed& listed) {
   const Shape& shape = program_.buffers[movement.source].type.shape;
   const std::optional<ReduceAlgorithm> algorithm = reduces_.of(movement, listed.loop).algorithm;
   const std::set<int> colors = colorsOf(movement);
-  const auto [known, isNew] =
-      routeNumbers_.try_emplace({wholeType(movement.source), wholeType(movement.destination),
-                                 movement.slice ? movement.slice->extentsIn(shape, 0) : shape, algorithm, colors},
-                                routes_.size());
+  const auto [known, isNew] = routeNumbers_.try_emplace(
+      {wholeType(movement.source), wholeType(movement.destination),
+       movement.slice ? movement.slice->extentsIn(shape, 0) : shape, algorithm, colors, movement.columnsFirst},
+      routes_.size());
   if (!isNew) return known->second;
 
   Json& flows = routes_.emplace_back(Json::array());

@@ -30,7 +30,7 @@ class RouteTable {
   /// Absent on a wafer with too few colours for a compiled program.
   std::optional<pe::Lanes> lanes_;
 
-  using Key = std::tuple<BufferType, BufferType, Shape, std::optional<ReduceAlgorithm>, std::set<int>>;
+  using Key = std::tuple<BufferType, BufferType, Shape, std::optional<ReduceAlgorithm>, std::set<int>, bool>;
   std::map<Key, int> routeNumbers_;
   std::map<std::vector<int>, int> profileNumbers_;
   Json routes_ = Json::array();

@@ -31,15 +31,17 @@ double treeSecondsOf(const Program& program, const Wafer& wafer, int64_t wafers)
 }  // namespace
 
 std::string_view StepEstimate::bound() const {
-  const std::array<std::pair<double, std::string_view>, 4> causes = {{{computeSeconds, "compute"},
+  const std::array<std::pair<double, std::string_view>, 5> causes = {{{computeSeconds, "compute"},
                                                                       {collectiveSeconds, "fabric"},
                                                                       {streamSeconds + treeSeconds, "weight_stream"},
-                                                                      {fixedSeconds + offWaferSeconds, "fixed_cost"}}};
+                                                                      {fixedSeconds + offWaferSeconds, "fixed_cost"},
+                                                                      {idleSeconds, "idle_stages"}}};
   return std::ranges::max(causes).second;
 }
 
 StepEstimate estimateStep(const Executable& executable, const Wafer& wafer, const StepShape& shape) {
-  StepEstimate step = {.fixedSeconds = wafer.stepOverheadSeconds};
+  StepEstimate step = {.fixedSeconds = executable.strategy == Strategy::Pipeline ? wafer.pipelineStepOverheadSeconds
+                                                                                 : wafer.stepOverheadSeconds};
   for (const Program& program : executable.programs) {
     const Estimate& cost = step.programs.emplace_back(estimate(program, wafer, {.wafers = shape.wafers}));
     const double secondsPerCycle = static_cast<double>(program.footprint() ? shape.batches : 1) / wafer.clockHz;
@@ -48,6 +50,7 @@ StepEstimate estimateStep(const Executable& executable, const Wafer& wafer, cons
     step.collectiveSeconds += cost.collectiveCycles * secondsPerCycle;
     step.streamSeconds += cost.portCycles * secondsPerCycle;
     step.offWaferSeconds += cost.offWaferCycles * secondsPerCycle;
+    step.idleSeconds += cost.idleCycles * secondsPerCycle;
     step.treeSeconds += treeSecondsOf(program, wafer, shape.wafers);
   }
   if (step.programs.size() > 1) {

@@ -39,6 +39,8 @@ struct StepEstimate {
   double collectiveSeconds = 0;
   double streamSeconds = 0;
   double offWaferSeconds = 0;
+  /// In a pipeline the first three are means over the stages' PEs, and this is their waiting for each other.
+  double idleSeconds = 0;
   /// To sum the gradients of several wafers.
   double treeSeconds = 0;
   double fixedSeconds = 0;
@@ -49,10 +51,11 @@ struct StepEstimate {
   double idealSeconds = 0;
 
   double seconds() const {
-    return computeSeconds + collectiveSeconds + streamSeconds + offWaferSeconds + treeSeconds + fixedSeconds;
+    return computeSeconds + collectiveSeconds + streamSeconds + offWaferSeconds + idleSeconds + treeSeconds +
+           fixedSeconds;
   }
   double utilization() const { return idealSeconds / seconds(); }
-  /// The largest of "compute", "fabric", "weight_stream" and "fixed_cost".
+  /// The largest of "compute", "fabric", "weight_stream", "fixed_cost" and "idle_stages".
   std::string_view bound() const;
 };
 

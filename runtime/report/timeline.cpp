@@ -5,9 +5,9 @@
 namespace waferloom {
 namespace {
 
-enum Track : unsigned char { Compute, Collectives, Waits, OffWafer, Streams, Fetches, Spills, TrackCount };
-constexpr std::array<const char*, TrackCount> kTrackNames = {"compute", "collectives", "waits", "off_wafer",
-                                                             "streams", "fetches",     "spills"};
+enum Track : unsigned char { Compute, Collectives, Waits, OffWafer, Idle, Streams, Fetches, Spills, TrackCount };
+constexpr std::array<const char*, TrackCount> kTrackNames = {"compute", "collectives", "waits",   "off_wafer",
+                                                             "idle",    "streams",     "fetches", "spills"};
 
 std::optional<Track> linkTrackOf(const Movement& movement) {
   if (movement.kind == MovementKind::Spill) return Spills;
@@ -31,7 +31,8 @@ Json describeTimeline(const Listing& listing) {
     double cycle = listed.startCycle;
     for (const auto& [track, cycles] :
          {std::pair(Compute, spent.computeCycles), std::pair(OffWafer, spent.offWaferCycles),
-          std::pair(Collectives, spent.collectiveCycles), std::pair(Waits, spent.portCycles)})
+          std::pair(Collectives, spent.collectiveCycles), std::pair(Waits, spent.portCycles),
+          std::pair(Idle, spent.idleCycles)})
       addSpan(tracks[track], std::exchange(cycle, cycle + cycles), cycles, listed.owner);
 
     const std::optional<Track> link = listed.movement() != nullptr ? linkTrackOf(*listed.movement()) : std::nullopt;

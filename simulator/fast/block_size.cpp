@@ -14,6 +14,7 @@ GridSize defaultBlockSize(const Program& program) {
   constexpr int64_t kMostBlocks = 64;
   int64_t multiplyAdds = 0;
   int64_t rows = 0;
+  GridSize size = program.footprint().value_or(Rectangle()).size;
   walk(program.body, [&](const Instruction& instruction) {
     const auto* kernel = std::get_if<Kernel>(&instruction.action);
     if (kernel == nullptr || !kernel->placement || kernel->computation.kind != KernelKind::Product) return;
@@ -21,10 +22,10 @@ GridSize defaultBlockSize(const Program& program) {
     if (elementCount(extents) <= multiplyAdds) return;
     multiplyAdds = elementCount(extents);
     rows = kernel->placement->axes[kY].extent(extents);
+    size[kY] = kernel->placement->rectangle.size[kY];
   });
   const int64_t busyBlocks = std::min({rows / kRowsPerBlock, multiplyAdds / kMultiplyAddsPerBlock, kMostBlocks});
   const auto blocks = static_cast<int64_t>(std::bit_floor<uint64_t>(std::max<int64_t>(1, busyBlocks)));
-  const GridSize size = program.footprint().value_or(Rectangle()).size;
   return {size[kX], ceilDiv(size[kY], blocks)};
 }
 

@@ -9,6 +9,7 @@
 #include <unordered_map>
 
 #include "ir/program/liveness.h"
+#include "ir/program/phases.h"
 #include "ir/program/verify.h"
 #include "simulator/fast/block_size.h"
 #include "simulator/fast/movement.h"
@@ -109,7 +110,7 @@ class FastEngine::Interpreter {
     });
   }
 
-  void runAndRelease(const Sequence& sequence) {
+  void runAndRelease(std::span<const Instruction> sequence) {
     for (const Instruction& instruction : sequence) {
       run(instruction, 0);
       if (const auto ending = releases_.find(&instruction); ending != releases_.end())
@@ -172,9 +173,16 @@ class FastEngine::Interpreter {
 
   void run(const Repeat& repeat, int64_t /*iteration*/) {
     Rounds& rounds = store_.rounds();
-    for (rounds.push_back(0); rounds.back() < repeat.count; ++rounds.back()) runAndRelease(repeat.body);
+    const std::vector<PhaseBody> phases = phasesOf(repeat);
+    rounds.push_back(0);
+    forEachRun(phases, repeat.count, [&](size_t phase, int64_t round) {
+      rounds.back() = round;
+      runAndRelease(phases[phase].instructions);
+    });
     rounds.pop_back();
   }
+
+  void run(const Phase& /*marker*/, int64_t /*iteration*/) {}
 
   void run(const Parallel& parallel, int64_t /*iteration*/) {
     tbb::parallel_for(size_t{0}, parallel.regions.size(), [&](size_t region) {

@@ -21,7 +21,8 @@ Sram::Sram(const Program& program) : footprint_(program.footprint().value_or(Rec
     if (buffer.address.value_or(-1) < 0)
       fail(Status::InvalidInput, "{} in '{}' has no SRAM address; plan SRAM first", describe(buffer), program.name);
     Interval& addresses = addressesByRectangle[buffer.type.layout->rectangle];
-    addresses = addresses.around({*buffer.address * scale_, *buffer.address * scale_ + buffer.type.hostBytesPerPe()});
+    const int64_t lastCopy = buffer.addressOfCopy(buffer.type.copies - 1);
+    addresses = addresses.around({*buffer.address * scale_, lastCopy * scale_ + buffer.type.hostBytesPerPe()});
   }
   std::vector<Interval> addressesByPe(footprint_.peCount());
   for (const auto& [rectangle, addresses] : addressesByRectangle)

@@ -18,7 +18,7 @@ TileStore::TileStore(const Program& program, const GridSize& blockSize, External
   for (BufferId id = 0; id < std::ssize(program.buffers); ++id) {
     const Buffer& buffer = program.buffers[id];
     if (buffer.part) continue;
-    if (!hasPlannedAddress(id)) tiles_[id].resize(tilingOf(id).blockCount());
+    if (!hasPlannedAddress(id)) tiles_[id].resize(tilingOf(id).blockCount() * buffer.type.copies);
     if (buffer.storage == Storage::Iota)
       tiles_[id][0] = {.view = View::rowMajor(buffer.type.shape, 0, 1), .isWritten = true};
     if (!buffer.isPersistent()) continue;
@@ -37,7 +37,7 @@ void TileStore::requireHostMemory(int64_t hostBytes) const {
     const Buffer& buffer = program_.buffers[id];
     if (buffer.storage == Storage::Iota || buffer.part || hasPlannedAddress(id)) continue;
     (buffer.isPersistent() ? persistent[buffer.name] : transient[id]) =
-        tilingOf(id).totalElementCount() * byteSize(buffer.type.element);
+        tilingOf(id).totalElementCount() * byteSize(buffer.type.element) * buffer.type.copies;
     bytes += tilingOf(id).blockCount() * int64_t{sizeof(Tile)};
   }
   // Streamed tiles share external memory.
@@ -70,7 +70,7 @@ View TileStore::plannedView(BufferId id, const BlockIndex& pe, int64_t slice) co
   const Buffer& buffer = program_.buffers[id];
   const std::optional<Window>& window = buffer.type.window;
   const auto [x, y] = tilingOf(id).layout().rectangle.origin;
-  const int64_t sram = sram_->of({x + pe[kX], y + pe[kY]}, buffer.address.value());
+  const int64_t sram = sram_->of({x + pe[kX], y + pe[kY]}, buffer.addressOfCopy(buffer.copyIn(rounds_)));
   const int64_t slot = window ? slice % window->slots : 0;
   return tilingOf(id).view(pe, sram + slot * slotBytes_[id], byteSize(buffer.type.element), window, slice);
 }
@@ -84,7 +84,7 @@ View TileStore::read(BufferId buffer, const BlockIndex& block, int64_t slice) co
   if (program_.buffers[buffer].part)
     return read(program_.wholeOf(buffer), block, slice).from(program_.offsetsOf(buffer, rounds_));
   if (hasPlannedAddress(buffer)) return plannedView(buffer, block, slice);
-  const Tile& tile = tiles_[buffer][program_.buffers[buffer].type.layout ? tilingOf(buffer).numberOf(block) : 0];
+  const Tile& tile = tiles_[buffer][program_.buffers[buffer].type.layout ? tileNumberOf(buffer, block) : 0];
   if (!tile.isWritten) fail(Status::RunFailed, "{} is read before it is written", describe(program_.buffers[buffer]));
   return tile.view;
 }

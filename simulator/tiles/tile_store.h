@@ -33,7 +33,7 @@ class TileStore {
   const Tiling& tilingFor(const Shape& shape, const Layout& layout, const GridSize& blockSize);
   const Tiling& tilingOf(BufferId buffer) const { return *tilings_[buffer]; }
 
-  /// Where the parts stand. Not to be changed while tasks run.
+  /// Where the parts stand, and which copies are meant. Not to be changed while tasks run.
   Rounds& rounds() { return rounds_; }
   /// A part of a buffer in SRAM has no tiles, so it is found in its whole. Any other buffer is its own place.
   struct Place {
@@ -67,7 +67,11 @@ class TileStore {
   void requireHostMemory(int64_t hostBytes) const;
   bool hasPlannedAddress(BufferId buffer) const { return isPerPe() && program_.buffers[buffer].hasTiles(); }
   View plannedView(BufferId id, const BlockIndex& pe, int64_t slice) const;
-  Tile& tileOf(BufferId buffer, const BlockIndex& block) { return tiles_[buffer][tilingOf(buffer).numberOf(block)]; }
+  /// In the copy of the round in hand.
+  int64_t tileNumberOf(BufferId buffer, const BlockIndex& block) const {
+    return program_.buffers[buffer].copyIn(rounds_) * tilingOf(buffer).blockCount() + tilingOf(buffer).numberOf(block);
+  }
+  Tile& tileOf(BufferId buffer, const BlockIndex& block) { return tiles_[buffer][tileNumberOf(buffer, block)]; }
 
   const Program& program_;
   GridSize blockSize_;

@@ -244,3 +244,21 @@ class Page(Reporting):
         self.press("Light")
         expect(page.locator("body")).to_have_css("background-color", "rgb(243, 245, 248)")
         self.assertNotEqual(self.picture("#timeline"), dark)
+
+    def test_a_pipeline_shows_its_stages_and_one_can_be_chosen(self):
+        report = self.tiny("--compile_only", "--execution_strategy", "pipeline", "--grid", "10x8", "--stages", 4)
+        page = self.open()
+        pipeline = report["pipeline"]
+        expect(page.locator("#verdict")).to_contain_text("only roughly checked against hardware")
+        expect(page.locator("#stages")).to_contain_text(f"The bottleneck is stage {pipeline['bottleneck']}")
+        self.assertEqual(self.figure("#sram-total", "bytes"), report["sram"]["peak_bytes_per_pe"])
+        cycles = sum(program["estimated_cycles"] for program in report["programs"])
+        self.assertAlmostEqual(self.figure("#timeline-total", "cycles"), cycles, delta=2)
+        tiles = page.locator("#floor-plan .stage")
+        for number, stage in enumerate(pipeline["stages"]):
+            row = page.locator("#stages tbody tr").nth(number)
+            self.assertEqual(number_in(row.locator("td").nth(4).inner_text()), round(stage["compute_samples_per_second"]))
+            row.click()
+            expect(tiles.nth(number)).to_have_class(re.compile("selected"))
+        for layer in ("SRAM", "Utilisation", "Link traffic", "Routes"):
+            self.press(layer)

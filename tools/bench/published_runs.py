@@ -12,7 +12,7 @@ from pathlib import Path
 from compiles import Settings, compile_only, params_for
 
 PUBLISHED = tomllib.loads(Path(__file__).with_suffix(".toml").read_text())
-HEADINGS = {"fitted": "Fitted", "checked": "Checked", "shown": "Held to nothing"}
+HEADINGS = {"fitted": "Fitted", "checked": "Checked", "shown": "Held to nothing", "pipelined": "As a pipeline"}
 
 
 def report_on(run: Settings, changes: dict[str, float]) -> Settings:
@@ -22,6 +22,7 @@ def report_on(run: Settings, changes: dict[str, float]) -> Settings:
         json.dump({"version": 1, "name": "trial", "base": run["wafer"], **changes}, file)
         file.flush()
         flags = ["--wafer", file.name if changes else run["wafer"], "--num_csx", str(run.get("systems", 1))]
+        flags += ["--execution_strategy", "pipeline"] if run["role"] == "pipelined" else []
         return compile_only(params, flags, evaluates=run.get("evaluates", False)).report
 
 

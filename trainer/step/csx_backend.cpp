@@ -188,7 +188,7 @@ class CsxBackend final : public Backend {
     int64_t samples = 0;
     double estimatedSeconds = 0;
     double utilization = 0;
-    double overlappedSeconds = 0;
+    double furtherSeconds = 0;
   };
 
   const Precision& precision() const { return learner_->recipe().precision; }
@@ -238,7 +238,7 @@ class CsxBackend final : public Backend {
       if (!counted) return std::nullopt;
       cycles += *counted * runs;
     }
-    return options_.compile.wafer.stepSeconds(static_cast<double>(cycles)) - steps_.at(step).overlappedSeconds;
+    return static_cast<double>(cycles) / options_.compile.wafer.clockHz + steps_.at(step).furtherSeconds;
   }
 
   Signature traceInto(csx::EntryPoint& entry, const std::string& program, const Tensors& example, const Body& body) {
@@ -326,7 +326,7 @@ class CsxBackend final : public Backend {
       return;
     }
     Compiled compiled = compileAndReport(graph.module(), job);
-    steps_[name] = {job.step.samples(), compiled.stepSeconds, compiled.utilization, compiled.overlappedSeconds};
+    steps_[name] = {job.step.samples(), compiled.stepSeconds, compiled.utilization, compiled.furtherSeconds};
     buildInitialization();
     load(std::move(compiled.executable), graph, job.reportPath());
   }

@@ -7,6 +7,7 @@ import { lossView } from "report/losses.js";
 import { memoryView } from "report/memory.js";
 import { modulesView } from "report/modules.js";
 import { Plan } from "report/plan.js";
+import { stagesView } from "report/stages.js";
 import { timelineView } from "report/timeline.js";
 import { verdictView } from "report/verdict.js";
 import { waferView } from "report/wafer.js";
@@ -39,7 +40,8 @@ function planViews(plan) {
   const wafer = el("div", { class: "columns" }, waferView(plan), inspectorView(plan));
   const memory = memoryView(plan, axis);
   listenForShortcuts(plan);
-  return [plan.isTimed ? [wafer, timelineView(plan, axis), memory] : [memory, wafer], modulesView(plan)].flat();
+  const charts = plan.isTimed ? [wafer, timelineView(plan, axis), memory] : [memory, wafer];
+  return [plan.report.pipeline && stagesView(plan), ...charts, modulesView(plan)];
 }
 
 function failure(title, advice) {

@@ -57,6 +57,12 @@ export class Plan {
     return this.report.layouts[(tensor ?? instruction).layout];
   }
 
+  /** That of a pipeline in which an instruction or a tensor lies, if any. */
+  stageOf(item) {
+    const layout = this.layoutOf(item);
+    return this.report.pipeline?.stages.find(({ rectangle: { x, y } }) => x === layout?.x.first && y === layout?.y.first);
+  }
+
   /** A movement itself; for a kernel, those that bring its inputs and take its results. */
   movementsOf(instruction) {
     if ("tensor" in instruction) return [instruction];
@@ -82,14 +88,16 @@ export class Plan {
     if (instruction) this.select({ instruction });
   }
 
-  /** For each kind, the bytes per PE at each instruction of `placed`. */
+  /** For each kind, the bytes per PE at each instruction of `placed`. Of a pipeline, in its fullest stage. */
   #sumLiveBytes() {
     const sums = Object.fromEntries(
       Object.keys(KIND_HUES).map((kind) => [kind, new Float64Array(this.placed.length + 1)]),
     );
     sums.code[0] = this.report.sram.code_bytes_per_pe;
     const indexOf = (position) => firstPast(this.placed, (each) => each.position >= position);
-    for (const { kind, live, bytes_per_pe } of this.report.tensors) {
+    const { tensors, pipeline, sram } = this.report;
+    const fullest = pipeline && this.stageOf(tensors[sram.peak.tensors[0]]);
+    for (const { kind, live, bytes_per_pe } of fullest ? tensors.filter((each) => this.stageOf(each) === fullest) : tensors) {
       sums[kind][indexOf(live[0])] += bytes_per_pe;
       sums[kind][indexOf(live[1])] -= bytes_per_pe;
     }

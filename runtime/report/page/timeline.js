@@ -17,8 +17,9 @@ const TRACKS = {
   fetches: ["Fetches", "green"],
   spills: ["Spills, gradients", "pink"],
   off_wafer: ["Off wafer", "grey"],
+  idle: ["Idle stages", "green"],
 };
-/** These add up to the whole time. The link's tracks run beside them. */
+/** With a pipeline's idle time, these add up to the whole. The link's tracks run beside them. */
 const EXPOSED = ["compute", "collectives", "waits", "off_wafer"];
 
 class TimelineChart {
@@ -27,7 +28,7 @@ class TimelineChart {
     const { timeline } = plan.report;
     this.lanes = Object.entries(TRACKS)
       .filter(([key]) => key in timeline)
-      .map(([key, [title, color]]) => ({ title, color, spans: timeline[key] }));
+      .map(([key, [title, color]]) => ({ title, color, spans: timeline[key], isIdle: key === "idle" }));
     const exposed = EXPOSED.flatMap((key) => timeline[key] ?? []).sort((a, b) => a[0] - b[0]);
     const byRow = Map.groupBy(exposed, ([, , position]) => plan.at(position).row);
     const selected = { title: "Selected module", color: "ink", spans: [] };
@@ -50,7 +51,7 @@ class TimelineChart {
         const bar = share > 0 ? Math.max(1, Math.min(1, share) * height) : 0;
         context.fillRect(LEFT_PIXELS + column, top + height - bar, 1, bar);
       }
-      for (const span of wide) this.#name(context, span, top, height);
+      for (const span of lane.isIdle ? [] : wide) this.#name(context, span, top, height);
     }
   }
 
@@ -69,7 +70,8 @@ class TimelineChart {
 
   /** The longest of those under the pointer. */
   #spanAt(x, y) {
-    const spans = this.#between(this.lanes[Math.floor(y / LANE_PIXELS)]?.spans ?? [], x - 1, x + 1);
+    const lane = this.lanes[Math.floor(y / LANE_PIXELS)];
+    const spans = this.#between(lane && !lane.isIdle ? lane.spans : [], x - 1, x + 1);
     return spans.reduce((longest, span) => (longest?.[1] >= span[1] ? longest : span), null);
   }
 
@@ -110,7 +112,7 @@ export function timelineView(plan, axis) {
   const chart = new TimelineChart(plan, axis);
   const { timeline, programs } = plan.report;
   const height = `${chart.lanes.length * LANE_PIXELS + RULER_PIXELS}px`;
-  const total = sum(EXPOSED, (key) => sum(timeline[key] ?? [], ([, cycles]) => cycles));
+  const total = sum([...EXPOSED, "idle"], (key) => sum(timeline[key] ?? [], ([, cycles]) => cycles));
   const describe = ({ name, estimated_cycles: estimated, simulated_cycles: counted }) =>
     `${name} ${format.count(estimated)}${counted === undefined ? "" : ` (${format.count(counted)} counted)`}`;
   return card(
@@ -132,6 +134,7 @@ export function timelineView(plan, axis) {
     axis.surfaceFor(chart, { id: "timeline", "aria-label": "Timeline of the step", style: { height } }),
     faint(
       "A bar's height is the share of that time which it fills. Streams and spills run beside compute, and cost time only as waits.",
+      plan.report.pipeline && " Stages run side by side, so here each instruction counts by its share of the PEs.",
       "simulated" in timeline && " Counted lanes are the cycle engine's, for the average PE.",
     ),
   );

@@ -7,6 +7,7 @@ const STEP_PARTS = {
   compute: ["blue", "compute"],
   collectives: ["orange", "collectives"],
   streams: ["red", "waits for streams"],
+  idle: ["green", "idle stages"],
   tree: ["pink", "summing over systems"],
   off_wafer: ["grey", "off wafer"],
   fixed: ["sky", "fixed cost"],
@@ -37,6 +38,7 @@ function remarks(report) {
     estimate.error
       ? `The estimate is up to ${format.share(estimate.error.relative)} off, ${estimate.error.basis}.`
       : `The error is not known: ${estimate.why_unchecked}.`,
+    report.why_strategy && `Auto chose ${format.words(report.strategy)}: ${report.why_strategy}.`,
     idleSystems > 0 && `There are too few micro-batches: ${idleSystems} of the ${report.num_csx} systems have none.`,
     report.wafer.unvalidated && "The wafer's values are unvalidated.",
     estimate.run_seconds !== null &&
@@ -62,7 +64,7 @@ function fitting(report, graph) {
       "h1",
       {},
       el("span", { class: "good" }, "✓ "),
-      `${graph} fits on ${report.wafer.name}, bound by ${format.words(estimate.bound_by)}`,
+      `${graph} fits on ${report.wafer.name}${report.pipeline ? " as a pipeline" : ""}, bound by ${format.words(estimate.bound_by)}`,
     ),
     el(
       "div",

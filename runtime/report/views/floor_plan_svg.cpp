@@ -1,4 +1,5 @@
 // Three panels: where on the wafer the rectangle lies, a heat map of it, and how its costliest modules split it.
+// For a pipeline the third has the stages' times instead.
 #include <fmt/ranges.h>
 
 #include <cmath>
@@ -7,6 +8,7 @@
 #include "runtime/report/views/exports.h"
 #include "runtime/report/views/floor_plan.h"
 #include "runtime/report/views/reading.h"
+#include "runtime/report/views/stage_table.h"
 #include "support/text.h"
 
 namespace waferloom {
@@ -90,7 +92,7 @@ class FloorPlanFigure {
     text(kMargin, 54, subtitle(), kFaintInk);
     drawWafer();
     drawHeat();
-    drawModules();
+    hasStages(report_) ? drawStageTimes() : drawModules();
     return svg_ + "</svg>\n";
   }
 
@@ -145,6 +147,7 @@ class FloorPlanFigure {
         first = column + 1;
       }
     outline(heat);
+    if (hasStages(report_)) outlineStages(heat);
 
     const Frame legend = {kHeatLeft, heat.top + heat.height + 12, std::max(heat.width, 240.0), 10};
     for (int64_t step = 0; step < kShades; ++step)
@@ -157,6 +160,59 @@ class FloorPlanFigure {
     text(legend.left + legend.width / 2, legend.top + 42,
          fmt::format("from {} to {} across the map", formatShare(lowest), formatShare(fullest)), kFaintInk,
          R"(text-anchor="middle")");
+  }
+
+  void outlineStages(const Frame& heat) {
+    constexpr double kRoomForANumber = 14;
+    for (int number = 0; const Json& stage : report_.at("pipeline").at("stages")) {
+      Rectangle rectangle = rectangleOfStage(stage);
+      for (const int axis : kAxes) rectangle.origin[axis] -= plan_.rectangle.origin[axis];
+      const Frame frame = heat.of(rectangle, plan_.rectangle.size);
+      box(frame, "none", R"(stroke="#fff")");
+      if (std::min(frame.width, frame.height) > kRoomForANumber)
+        text(frame.left + frame.width / 2, frame.top + frame.height / 2 + 4, fmt::to_string(number), "#fff",
+             R"(text-anchor="middle" stroke="#1c2330" stroke-width="2" paint-order="stroke")");
+      ++number;
+    }
+  }
+
+  void drawStageTimes() {
+    constexpr double kBarsLeft = kModulesLeft + 20;
+    constexpr double kLongestBar = 130;
+    constexpr double kRoomForAName = 11;
+    constexpr size_t kNameLetters = 62;
+    const Json& stages = report_.at("pipeline").at("stages");
+    const Json& bottleneck = stages.at(report_.at("pipeline").at("bottleneck").get<size_t>());
+    const double rowHeight = std::min(24.0, kPanelHeight / static_cast<double>(stages.size()));
+    const std::array parts = {Cause{"compute_samples_per_second", "compute", kAccent},
+                              Cause{"transmission_samples_per_second", "transmission", "#e69f00"}};
+    heading(kModulesLeft, "Each stage's time for a micro-batch");
+    double top = kPanelTop;
+    for (int number = 0; const Json& stage : stages) {
+      for (double left = kBarsLeft; const auto& [key, name, color] : parts) {
+        if (stage.at(key).is_null()) continue;
+        const double share = bottleneck.at("samples_per_second").get<double>() / stage.at(key).get<double>();
+        const double width = kLongestBar * std::clamp(share, 0.0, 1.0);
+        box({std::exchange(left, left + width), top, width, rowHeight * 0.8}, color);
+      }
+      const std::string style = fmt::format(R"(font-size="10" font-weight="{}")", &stage == &bottleneck ? 700 : 400);
+      if (const double baseline = top + rowHeight * 0.4 + 4; rowHeight >= kRoomForAName || number % 5 == 0) {
+        text(kBarsLeft - 4, baseline, fmt::to_string(number), kInk, style + R"( text-anchor="end")");
+        text(kBarsLeft + kLongestBar + 8, baseline, nameOfStage(stage, kNameLetters), kInk, style);
+      }
+      top += rowHeight;
+      ++number;
+    }
+    for (double left = kModulesLeft; const auto& [key, name, color] : parts) {
+      box({left, top + 7, 10, 10}, color);
+      text(std::exchange(left, left + 130) + 16, top + 16, name, kFaintInk);
+    }
+    text(kModulesLeft, top + 36, describeStages(report_), kFaintInk);
+    text(kModulesLeft, top + 54,
+         fmt::format("The bottleneck, stage {}, has {} samples/s. Only roughly checked against hardware.",
+                     report_.at("pipeline").at("bottleneck").get<size_t>(),
+                     formatRate(bottleneck.at("samples_per_second"))),
+         kFaintInk);
   }
 
   /// Stripes stand for the runs of the leading dimension along each axis.

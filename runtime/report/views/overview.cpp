@@ -7,6 +7,7 @@
 
 #include "runtime/report/views/floor_plan.h"
 #include "runtime/report/views/reading.h"
+#include "runtime/report/views/stage_table.h"
 #include "runtime/report/views/summary.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -24,6 +25,7 @@ class Overview {
   std::vector<std::string> write(const std::string& graph) && {
     hasTimes(report_) ? addVerdict(graph) : addFailure(graph);
     addAdvice();
+    if (hasStages(report_)) addStages();
     if (hasTimes(report_)) addModules();
     if (hasPlan(report_)) {
       addMemory();
@@ -47,6 +49,8 @@ class Overview {
     const Json& estimate = report_.at("estimate");
     const Json& error = estimate.at("error");
     line("'{}' fits on {}", graph, waferName());
+    if (const Json why = report_.value("why_strategy", Json()); !why.is_null())
+      line("  Auto   chose {}: {}", hasStages(report_) ? "a pipeline" : "weight streaming", why.get<std::string>());
     line("  Batch  {}", describeBatch(report_));
     line("  Rate   {} samples/sec in simulated time, {}", formatRate(estimate.at("samples_per_second")),
          error.is_null()
@@ -99,6 +103,14 @@ class Overview {
   void addAdvice() {
     if (!report_.at("advice").empty()) section("Advice");
     for (const Json& advice : report_.at("advice")) line("  {}", describeAdvice(advice));
+  }
+
+  void addStages() {
+    section("Pipeline: " + describeStages(report_));
+    line("  Rates are in samples/sec of simulated time; {}", describeBottleneck(report_));
+    for (const std::string& row : tabulateStages(report_)) line("  {}", row);
+    lines_.emplace_back();
+    for (const std::string& row : drawStages(report_)) line("  {}", row);
   }
 
   void addModules() {

@@ -39,7 +39,8 @@ class TraceWriter {
   static double inMicroseconds(int64_t nanoseconds) { return static_cast<double>(nanoseconds) / 1000; }
 
   void addSlice(int thread, const std::string& track, const Json& span) {
-    const Json& instruction = *instructions_.at(span.at(2));
+    static const Json kIdleStages = {{"kind", "idle"}, {"module", "stages"}};
+    const Json& instruction = track == "idle" ? kIdleStages : *instructions_.at(span.at(2));
     Json details = {{"cycles", span.at(1)}};
     for (const char* key : {"module", "op", "shapes", "tensor", "rounds", "source", "why"})
       if (instruction.contains(key)) details[key] = instruction.at(key);
@@ -56,9 +57,18 @@ class TraceWriter {
          {"args", std::move(details)}});
   }
 
+  std::pair<Json, Json> cornerOf(const Json& tensor) const {
+    const Json& layout = report_.at("layouts").at(tensor.at("layout").get<size_t>());
+    return {layout.at("x").at("first"), layout.at("y").at("first")};
+  }
+
+  /// Of a pipeline, in its fullest stage.
   void addSramCounter() {
+    const Json& atPeak = report_.at("sram").at("peak").at("tensors");
     std::multimap<int64_t, std::pair<std::string, int64_t>> changes;
     for (const Json& tensor : report_.at("tensors")) {
+      if (!atPeak.empty() && cornerOf(tensor) != cornerOf(report_.at("tensors").at(atPeak.at(0).get<size_t>())))
+        continue;
       const int64_t bytes = tensor.at("bytes_per_pe");
       changes.emplace(tensor.at("live").at(0), std::pair(tensor.at("kind").get<std::string>(), bytes));
       changes.emplace(tensor.at("live").at(1), std::pair(tensor.at("kind").get<std::string>(), -bytes));

@@ -6,6 +6,7 @@
 
 #include "ir/program/layout.h"
 #include "runtime/report/views/reading.h"
+#include "runtime/report/views/stage_table.h"
 #include "support/arithmetic.h"
 #include "support/text.h"
 
@@ -52,9 +53,10 @@ std::vector<std::string> describeEstimate(const Json& time, bool isUnvalidated) 
                   formatSeconds(time.at("step_seconds")), formatRate(time.at("samples_per_second")),
                   tokens.is_null() ? "" : ", " + formatRate(tokens) + " tokens/sec",
                   100 * time.at("utilization").get<double>(), describeBound(time)),
-      fmt::format("           = compute {} + collectives {} + streams {} + off wafer {}{} + fixed {}",
+      fmt::format("           = compute {} + collectives {} + streams {} + off wafer {}{}{} + fixed {}",
                   formatSeconds(parts.at("compute")), formatSeconds(parts.at("collectives")),
                   formatSeconds(parts.at("streams")), formatSeconds(parts.at("off_wafer")),
+                  parts.at("idle") > 0 ? " + idle stages " + formatSeconds(parts.at("idle")) : "",
                   parts.at("tree") > 0 ? " + tree " + formatSeconds(parts.at("tree")) : "",
                   formatSeconds(parts.at("fixed")))};
   if (!time.at("run_steps").is_null())
@@ -98,9 +100,10 @@ std::vector<std::string> summarize(const Json& report) {
   const int64_t peakBytes = report.at("sram").at("peak_bytes_per_pe");
   const int64_t limitBytes = report.at("sram").at("limit_bytes_per_pe");
   std::vector<std::string> lines = {
-      fmt::format("Placement  {} PEs of {} ({}), weight streaming; {} of {} PEs do product work", toString(size),
+      fmt::format("Placement  {} PEs of {} ({}), {}; {} of {} PEs do product work", toString(size),
                   wafer.at("name").get<std::string>(), toString(GridSize{wafer.at("width"), wafer.at("height")}),
-                  withCommas(report.at("pes_with_product_work")), withCommas(size[kX] * size[kY])),
+                  hasStages(report) ? "pipeline" : "weight streaming", withCommas(report.at("pes_with_product_work")),
+                  withCommas(size[kX] * size[kY])),
       fmt::format("Program    kernels: {}; movements: {}", countKinds(report.at("kernels")),
                   countKinds(report.at("movements"))),
       "Batch      " + describeBatch(report),
@@ -109,6 +112,11 @@ std::vector<std::string> summarize(const Json& report) {
                   formatBytes(report.at("external_memory").at("bytes")))};
   if (const std::string savings = describeSavings(report.at("sram_savings")); !savings.empty())
     lines.push_back("           " + savings);
+  if (hasStages(report))
+    lines.insert(lines.end(),
+                 {"Pipeline   " + describeStages(report), "           " + printable(describeBottleneck(report))});
+  if (const Json& why = report.at("why_strategy"); !why.is_null())
+    lines.push_back("Strategy   chosen by auto: " + why.get<std::string>());
   std::ranges::move(describeEstimate(report.at("estimate"), wafer.at("unvalidated")), std::back_inserter(lines));
   for (const Json& advice : report.at("advice")) lines.push_back("Advice     " + describeAdvice(advice));
   return lines;

@@ -1,0 +1,23 @@
+// What the views say of a pipeline.
+#pragma once
+
+#include "ir/program/layout.h"
+#include "runtime/report/json.h"
+
+namespace waferloom {
+
+inline bool hasStages(const Json& report) { return report.contains("pipeline") && !report.at("pipeline").is_null(); }
+
+Rectangle rectangleOfStage(const Json& stage);
+/// "layers.3.ffn.0 to layers.4.attention.dense", in at most so many letters.
+std::string nameOfStage(const Json& stage, size_t mostLetters);
+
+/// "26 stages; 93% of the wafer's PEs are active; the bubble takes 8.1% of the flow".
+std::string describeStages(const Json& report);
+/// "stage 3 (...), at 5,210 samples/sec".
+std::string describeBottleneck(const Json& report);
+std::vector<std::string> tabulateStages(const Json& report);
+/// In letters, which are those of the table.
+std::vector<std::string> drawStages(const Json& report);
+
+}  // namespace waferloom
