@@ -15,7 +15,8 @@ namespace waferloom {
 namespace {
 
 /// An iteration takes time in proportion to the graph, so this keeps the search about equally long.
-int64_t defaultIterations(const placer::Problem& problem) {
+int64_t defaultIterations(const placer::Problem& problem, bool hasTimeLimit) {
+  if (hasTimeLimit) return std::numeric_limits<int64_t>::max();
   constexpr int64_t kWork = 500'000'000;
   constexpr int64_t kWorkOfAnyIteration = 40;
   return kWork / (kWorkOfAnyIteration + std::ssize(problem.kernels) + std::ssize(problem.wires));
@@ -57,7 +58,9 @@ PlaceCommand::PlaceCommand(CLI::App& app)
       ->type_name("N")
       ->check(CLI::NonNegativeNumber.description(""))
       ->excludes(scoring);
-  command_->add_option("--time_limit,--time-limit", timeLimitSeconds_, "Stop early, after so many seconds of host time")
+  command_
+      ->add_option("--time_limit,--time-limit", timeLimitSeconds_,
+                   "Search for so many seconds of host time, unless --iterations ends first")
       ->type_name("S")
       ->excludes(scoring);
   command_->add_option("--threads", threads_, "The result does not depend on it (default: all cores)")
@@ -71,14 +74,14 @@ Status PlaceCommand::run() const {
   if (!output_ && !scored_)
     fail(Status::InvalidInput, "give -o FILE.paint to place {}, or --score FILE.paint to score a placement", graph_);
   if (iterations_.value_or(1) < 1) fail(Status::InvalidInput, "--iterations must be at least 1, not {}", *iterations_);
-  if (!(timeLimitSeconds_.value_or(1) > 0))
-    fail(Status::InvalidInput, "--time_limit must be above 0 seconds, not {}", *timeLimitSeconds_);
+  if (const double seconds = timeLimitSeconds_.value_or(1); seconds <= 0 || !std::isfinite(seconds))
+    fail(Status::InvalidInput, "--time_limit must be above 0 seconds and finite, not {}", *timeLimitSeconds_);
   requireDistinct({graph_, output_, scored_, svg_});
   const spdlog::stopwatch clock;
   const contest::KernelGraph graph = contest::readKernelGraph(graph_);
 
-  const placer::SearchOptions options = {seed_, iterations_.value_or(defaultIterations(graph.problem)),
-                                         timeLimitSeconds_};
+  const placer::SearchOptions options = {
+      seed_, iterations_.value_or(defaultIterations(graph.problem, timeLimitSeconds_.has_value())), timeLimitSeconds_};
   placer::Result found;
   if (output_) HostThreads(threads_).execute([&] { found = placer::place(graph.problem, options); });
   const contest::Painting painting = output_ ? paintingOf(graph, found.plan) : readPainting(graph, *scored_);
@@ -101,7 +104,7 @@ Status PlaceCommand::run() const {
   printScore(graph, score);
   if (output_)
     fmt::print("Search     {} of host time, {}; no placement has a time below {}\n", formatSeconds(seconds),
-               found.wasCutShort ? "cut short by --time_limit, and so not repeatable"
+               found.wasCutShort ? "paced by --time_limit, and so not repeatable"
                                  : fmt::format("--iterations {} --seed {}", options.iterations, options.seed),
                found.timeBound);
   for (const std::optional<std::string>& file : {output_, svg_})

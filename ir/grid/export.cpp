@@ -91,7 +91,7 @@ class Exporter {
       exported_.ops.push_back(&op);
       if (declaresBuffer(&op)) {
         exportBuffer(&op, std::move(origin));
-      } else {
+      } else if (auto marker = mlir::dyn_cast<PhaseOp>(op); !marker || !marker.getDraft()) {
         sequence.push_back({exportAction(&op), std::move(origin)});
       }
     }

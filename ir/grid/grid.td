@@ -149,9 +149,11 @@ def Grid_PhaseOp : Grid_Op<"phase"> {
     In tick t, each phase runs its round t - lag, in the order of the turns. A phase waits only for earlier ones that
     need its PEs or links, and those of one turn share none. The results are those of running the rounds one by one.
     So a buffer that passes from one phase to another needs a copy for each round that begins meanwhile.
+
+    A `draft` has no effect. It tells wl-route-stages where a phase is to begin.
   }];
-  let arguments = (ins I64Attr:$lag, I64Attr:$turn);
-  let assemblyFormat = "`lag` $lag `turn` $turn attr-dict";
+  let arguments = (ins I64Attr:$lag, I64Attr:$turn, UnitAttr:$draft);
+  let assemblyFormat = "(`draft` $draft^)? `lag` $lag `turn` $turn attr-dict";
   let extraClassDeclaration = [{
     Phase phase() { return {static_cast<int64_t>(getLag()), static_cast<int64_t>(getTurn())}; }
   }];

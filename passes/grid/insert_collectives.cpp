@@ -3,7 +3,8 @@
 // A kernel on the wafer gets its weights and batch by a stream, and other inputs by a gather or reshard unless its PEs
 // hold them already. Partial results are reduced, and results of the entry point are spilled as soon as they exist.
 // Blocks become repeats, in which what is taken or joined is a part of its whole.
-// In a pipeline, each phase gets its marker, and a tensor comes to each stage once, from the stage that got it last.
+// In a pipeline, each phase gets a draft marker, and a tensor comes to each stage once, from the stage that got it
+// last.
 //
 // Needs:  the placements from wl-choose-layouts or wl-place-stages.
 // Leaves: grid programs whose movements are whole, and whose buffers have no addresses. Only the movements of
@@ -144,7 +145,7 @@ class ProgramBuilder {
     const Computation work = op.computation();
     const std::optional<Layout> placement = placementOf(op);
     if (const std::optional<Phase> phase = phaseOf(op); phase && std::exchange(phase_, phase) != phase) {
-      grid::PhaseOp::create(emit_, phase->lag, phase->turn);
+      grid::PhaseOp::create(emit_, phase->lag, phase->turn, /*draft=*/true);
       copies_.clear();
     }
     const auto inputs = llvm::map_to_vector(op->getOpOperands(), [&](mlir::OpOperand& use) {

@@ -115,7 +115,7 @@ class StageRouter {
 void routeStages(mlir::ModuleOp module, const CompileOptions& options) {
   for (grid::ProgramOp program : module.getOps<grid::ProgramOp>())
     for (grid::RepeatOp repeat : program.getOps<grid::RepeatOp>())
-      if (llvm::any_of(repeat.getOps<grid::PhaseOp>(), [](grid::PhaseOp marker) { return marker.getLag() > 0; }))
+      if (llvm::any_of(repeat.getOps<grid::PhaseOp>(), std::mem_fn(&grid::PhaseOp::getDraft)))
         StageRouter(repeat, options.wafer).run();
 }
 

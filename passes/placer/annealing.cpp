@@ -1,5 +1,7 @@
 #include "passes/placer/annealing.h"
 
+#include <spdlog/stopwatch.h>
+
 #include "passes/placer/moves.h"
 
 namespace waferloom::placer {
@@ -11,6 +13,7 @@ constexpr double kFirstOverflowPrice = 1;
 constexpr double kLastOverflowPrice = 20;
 /// The temperature and that price change in so many steps.
 constexpr int kLevels = 64;
+constexpr int kMovesPerLookAtTheClock = 16;
 
 struct State {
   Arrangement slots;
@@ -29,7 +32,7 @@ class Annealer {
         packer_(problem, sizing_),
         mover_(problem, sizing_, dice_) {}
 
-  Candidate run(const Candidate* parent, int64_t moves, const std::function<bool()>& shouldStop) {
+  Candidate run(const Candidate* parent, Budget budget) {
     State present = parent != nullptr ? inherit(*parent) : startAfresh();
     std::optional<State> best;
     if (present.overflowArea == 0) best = present;
@@ -37,11 +40,16 @@ class Annealer {
     const double firstTemperature = scale * dice_.scale(5e-4, 1e-2);
     const double lastTemperature = scale * 2e-5;
     State next = present;
-    for (int level = 0; level < kLevels && !shouldStop(); ++level) {
+    const spdlog::stopwatch clock;
+    int64_t moves = 0;
+    for (int level = 0; level < kLevels; ++level) {
       const double progress = level / (kLevels - 1.0);
       const double temperature = firstTemperature * std::pow(lastTemperature / firstTemperature, progress);
       const double price = kFirstOverflowPrice * std::pow(kLastOverflowPrice / kFirstOverflowPrice, progress);
-      for (int64_t move = level; move < moves; move += kLevels) {
+      const double endSeconds = budget.seconds * (level + 1) / kLevels;
+      for (int64_t move = level; move < budget.moves; move += kLevels) {
+        if (moves % kMovesPerLookAtTheClock == 0 && clock.elapsed().count() > endSeconds) break;
+        ++moves;
         next.slots = present.slots;
         mover_.change(next.slots, present.plan);
         evaluate(next);
@@ -53,7 +61,7 @@ class Annealer {
     State& result = best && best->score <= costOf(present, kLastOverflowPrice) * 1.02 ? *best : present;
     for (Slot& slot : result.slots) slot.pinned = {};
     const double cost = costOf(result, kLastOverflowPrice);
-    return {timeLimit_, std::move(result.slots), std::move(result.plan), result.overflowArea, cost};
+    return {timeLimit_, std::move(result.slots), std::move(result.plan), result.overflowArea, cost, moves};
   }
 
  private:
@@ -99,9 +107,8 @@ class Annealer {
 
 }  // namespace
 
-Candidate anneal(const Problem& problem, double timeLimit, const Candidate* parent, int64_t moves, Dice dice,
-                 const std::function<bool()>& shouldStop) {
-  return Annealer(problem, timeLimit, dice).run(parent, moves, shouldStop);
+Candidate anneal(const Problem& problem, double timeLimit, const Candidate* parent, Budget budget, Dice dice) {
+  return Annealer(problem, timeLimit, dice).run(parent, budget);
 }
 
 }  // namespace waferloom::placer

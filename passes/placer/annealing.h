@@ -1,8 +1,6 @@
 // One run of simulated annealing over arrangements, under one time limit.
 #pragma once
 
-#include <functional>
-
 #include "passes/placer/dice.h"
 #include "passes/placer/packing.h"
 
@@ -16,11 +14,19 @@ struct Candidate {
   int64_t overflowArea = 0;
   /// Its score, plus a penalty if it overflows.
   double cost = 0;
+  /// Those that were tried on the way from its parent.
+  int64_t moves = 0;
+};
+
+/// A run ends with either, and has cooled down by then.
+struct Budget {
+  int64_t moves = 0;
+  /// Of host time. May be infinite.
+  double seconds = 0;
 };
 
 /// Starts from `parent`, or afresh if that is null. Returns the best that it met within the area, or else the last.
-/// Every kernel must have a shape within `timeLimit`. `shouldStop` is asked now and then.
-Candidate anneal(const Problem& problem, double timeLimit, const Candidate* parent, int64_t moves, Dice dice,
-                 const std::function<bool()>& shouldStop);
+/// Every kernel must have a shape within `timeLimit`.
+Candidate anneal(const Problem& problem, double timeLimit, const Candidate* parent, Budget budget, Dice dice);
 
 }  // namespace waferloom::placer

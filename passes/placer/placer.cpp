@@ -3,17 +3,17 @@
 #include "passes/placer/placer.h"
 
 #include <oneapi/tbb/parallel_for.h>
+#include <oneapi/tbb/task_arena.h>
+#include <spdlog/stopwatch.h>
 
 #include <algorithm>
-#include <atomic>
-#include <chrono>
 #include <limits>
-#include <map>
 #include <set>
 #include <utility>
 
 #include "passes/placer/annealing.h"
 #include "passes/placer/sliding.h"
+#include "support/arithmetic.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -68,8 +68,8 @@ Problem renumbered(Problem problem, const std::vector<int>& order) {
 
 class Population {
  public:
-  Population(const Problem& problem, double timeBound, const SearchOptions& options)
-      : problem_(problem), timeBound_(timeBound), options_(options), dice_(options.seed) {}
+  Population(const Problem& problem, double timeBound, const SearchOptions& options, spdlog::stopwatch clock)
+      : problem_(problem), timeBound_(timeBound), options_(options), dice_(options.seed), clock_(clock) {}
 
   /// Absent if nothing that it tried fits.
   std::optional<FloorPlan> evolve() {
@@ -77,14 +77,18 @@ class Population {
     constexpr int64_t kShortestRun = 2000;
     const int64_t generations =
         std::clamp<int64_t>(options_.iterations / kShortestRun / kRunsAtOnce, 1, kMostGenerations);
-    const int64_t moves = std::max<int64_t>(1, options_.iterations / generations / kRunsAtOnce);
-    int64_t generation = climbLimits(moves / 2) / 2;
-    if (!isOverdue()) findCommonTimes();
-    for (; generation < generations && !isOverdue(); ++generation) {
+    const int64_t runsInTurn = generations * ceilDiv(kRunsAtOnce, tbb::this_task_arena::max_concurrency());
+    const Budget budget = {std::max<int64_t>(1, options_.iterations / generations / kRunsAtOnce),
+                           seconds_ / static_cast<double>(runsInTurn)};
+    int64_t generation = climbLimits({budget.moves / 2, budget.seconds / 2}) / 2;
+    if (!isOutOfTime()) findCommonTimes();
+    for (; generation < generations && !isOutOfTime(); ++generation) {
+      const double progress =
+          std::max(static_cast<double>(generation) / static_cast<double>(generations), elapsedSeconds() / seconds_);
       std::ranges::stable_sort(members_, {}, &Candidate::cost);
       std::vector<Run> runs(kRunsAtOnce);
-      for (Run& run : runs) run = breed(static_cast<double>(generation) / static_cast<double>(generations));
-      runAll(runs, moves);
+      for (Run& run : runs) run = breed(progress);
+      runAll(runs, budget);
     }
     return slideTheBest();
   }
@@ -97,21 +101,27 @@ class Population {
     const Candidate* parent = nullptr;
   };
 
-  bool isOverdue() {
-    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start_;
-    if (elapsed.count() > options_.timeLimitSeconds.value_or(kNoLimit)) wasCutShort_ = true;
-    return wasCutShort_;
+  double elapsedSeconds() const { return clock_.elapsed().count(); }
+
+  /// For one more generation, and for the sliding at the end.
+  bool isOutOfTime() {
+    const bool isLate = elapsedSeconds() + 2 * generationSeconds_ > seconds_;
+    wasCutShort_ |= isLate;
+    return isLate;
   }
 
-  void runAll(const std::vector<Run>& runs, int64_t moves) {
+  void runAll(const std::vector<Run>& runs, Budget budget) {
+    const double startSeconds = elapsedSeconds();
     std::vector<Candidate> results(runs.size());
     const uint64_t key = dice_.bits();
     tbb::parallel_for(size_t{0}, runs.size(), [&](size_t i) {
-      results[i] = anneal(problem_, runs[i].timeLimit, runs[i].parent, moves, Dice(random::bits(key, i)),
-                          [&] { return isOverdue(); });
+      results[i] = anneal(problem_, runs[i].timeLimit, runs[i].parent, budget, Dice(random::bits(key, i)));
     });
+    generationSeconds_ = elapsedSeconds() - startSeconds;
     // Each limit keeps its best that fits and its best that does not, so that no one of them crowds out the rest.
     for (Candidate& result : results) {
+      moves_ += result.moves;
+      wasCutShort_ |= result.moves < budget.moves;
       if (result.overflowArea == 0) bestScore_ = std::min(bestScore_, result.cost);
       const auto rival = std::ranges::find_if(members_, [&](const Candidate& member) {
         return member.timeLimit == result.timeLimit && (member.overflowArea == 0) == (result.overflowArea == 0);
@@ -126,16 +136,16 @@ class Population {
 
   /// Tries ever higher limits, in growing steps, until the time alone would cost more than the best score. Returns how
   /// many generations that took.
-  int64_t climbLimits(int64_t moves) {
+  int64_t climbLimits(Budget budget) {
     constexpr int64_t kMostGenerations = 8;
     double limit = timeBound_;
     double step = 0.01;
     int64_t generation = 0;
     for (; generation < kMostGenerations && problem_.weights.time * limit < bestScore_; ++generation) {
-      if (bestScore_ < kNoLimit && isOverdue()) break;
+      if (bestScore_ < kNoLimit && isOutOfTime()) break;
       std::vector<Run> runs(kRunsAtOnce);
       for (Run& run : runs) run.timeLimit = std::exchange(limit, limit * (1 + (step *= 1.12)));
-      runAll(runs, moves);
+      runAll(runs, budget);
     }
     return generation;
   }
@@ -183,9 +193,8 @@ class Population {
     if (members_.empty()) return std::nullopt;
     std::ranges::stable_sort(members_, {}, &Candidate::cost);
     members_.resize(std::min<size_t>(members_.size(), kRunsAtOnce));
-    const int64_t tries = wasCutShort_ ? 0 : options_.iterations / kIterationsPerSlide;
     tbb::parallel_for(size_t{0}, members_.size(), [&](size_t i) {
-      slideTogether(problem_, members_[i].plan, tries, Dice(random::bits(options_.seed, i)));
+      slideTogether(problem_, members_[i].plan, moves_ / kIterationsPerSlide, Dice(random::bits(options_.seed, i)));
       members_[i].cost = problem_.weights.scoreOf(measure(members_[i].plan, problem_.wires));
     });
     return std::ranges::min(members_, {}, &Candidate::cost).plan;
@@ -195,8 +204,11 @@ class Population {
   double timeBound_;
   SearchOptions options_;
   Dice dice_;
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-  std::atomic<bool> wasCutShort_ = false;
+  spdlog::stopwatch clock_;
+  double seconds_ = options_.timeLimitSeconds.value_or(kNoLimit);
+  double generationSeconds_ = 0;
+  int64_t moves_ = 0;
+  bool wasCutShort_ = false;
   std::vector<Candidate> members_;
   /// Of those that fit.
   double bestScore_ = kNoLimit;
@@ -204,14 +216,13 @@ class Population {
   std::vector<double> commonTimes_;
 };
 
-[[noreturn]] void refuseForLackOfRoom(const Problem& problem, const Sizing& smallest) {
+[[noreturn]] void refuseForLackOfRoom(const Problem& problem, const Sizing& smallest, std::string_view verdict) {
   int largest = 0;
   for (int kernel = 0; kernel < std::ssize(problem.kernels); ++kernel)
     if (smallest.of(kernel).leastArea() > smallest.of(largest).leastArea()) largest = kernel;
   const int64_t area = int64_t{problem.width} * problem.height;
   fail(Status::DoesNotFit,
-       "{}: their smallest shapes take {} tiles, and the {}x{} grid has {}. The largest is {}, with {}",
-       smallest.leastArea() > area ? "the kernels do not fit" : "no way was found to pack the kernels",
+       "{}: their smallest shapes take {} tiles, and the {}x{} grid has {}. The largest is {}, with {}", verdict,
        withCommas(smallest.leastArea()), problem.width, problem.height, withCommas(area), problem.kernels[largest].name,
        withCommas(smallest.of(largest).leastArea()));
 }
@@ -220,18 +231,20 @@ class Population {
 
 Result place(const Problem& problem, const SearchOptions& options) {
   if (problem.kernels.empty()) return {};
+  const spdlog::stopwatch clock;
   const Sizing smallest(problem, kNoLimit);
   if (const std::optional<int> kernel = smallest.shapelessKernel())
     fail(Status::DoesNotFit, "{} has no shape that fits both its memory limit and the {}x{} grid",
          problem.kernels[*kernel].name, problem.width, problem.height);
   const std::optional<double> timeBound = leastTime(problem);
-  if (!timeBound) refuseForLackOfRoom(problem, smallest);
+  if (!timeBound) refuseForLackOfRoom(problem, smallest, "the kernels do not fit");
 
   const std::vector<int> order = flowOrder(problem, smallest);
   const Problem ordered = renumbered(problem, order);
-  Population population(ordered, *timeBound, options);
+  Population population(ordered, *timeBound, options, clock);
   const std::optional<FloorPlan> plan = population.evolve();
-  if (!plan) refuseForLackOfRoom(problem, smallest);
+  if (!plan)
+    refuseForLackOfRoom(problem, smallest, "no way to pack the kernels was found, though a longer search may find one");
   Result result = {FloorPlan(order.size()), *timeBound, population.wasCutShort()};
   for (size_t i = 0; i < order.size(); ++i) result.plan[order[i]] = (*plan)[i];
   return result;

@@ -11,7 +11,7 @@ struct SearchOptions {
   uint64_t seed = 0;
   /// The arrangements to try. With the seed it decides the result, whatever the number of threads.
   int64_t iterations = 1'000'000;
-  /// Of host time. A search that it cuts short is not repeatable.
+  /// Of host time. The search paces itself to end by then, and is not repeatable if that leaves out any iterations.
   std::optional<double> timeLimitSeconds;
 };
 

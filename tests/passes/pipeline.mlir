@@ -16,13 +16,15 @@
 // CHECK: grid.phase lag 0 turn
 // CHECK-NEXT: grid.stream %{{.*}} -> %[[X]]
 // CHECK-NEXT: grid.phase lag 1 turn 1
-// CHECK-NEXT: grid.product "ac,bc->ab" (%[[X]],
+// CHECK-NEXT: grid.gather %[[X]]
+// CHECK-NEXT: grid.product "ac,bc->ab"
 // CHECK-NEXT: grid.phase lag 1 turn
 // CHECK-NEXT: grid.reshard
 // CHECK-NEXT: grid.phase lag 2 turn 1
 // CHECK-NOT: grid.spill
 // CHECK: grid.phase lag 3 turn 0
-// CHECK-NEXT: grid.product "ca,cb->ab" (%{{[0-9]+}}, %[[X]])
+// CHECK: grid.gather %[[X]]
+// CHECK: grid.product "ca,cb->ab"
 // CHECK-NOT: grid.spill
 
 // Gradients leave once.
@@ -34,8 +36,13 @@ func.func @main(%x: tensor<8x4xf32> {graph.name = "x", graph.batch}, %v: tensor<
     -> (tensor<5x4xf32> {graph.name = "dv", graph.add}, tensor<6x5xf32> {graph.name = "dw", graph.add}) {
   %h = graph.product "ac,bc->ab" (%x, %v) : (tensor<8x4xf32>, tensor<5x4xf32>) -> tensor<8x5xf32>
   %y = graph.product "ac,bc->ab" (%h, %w) : (tensor<8x5xf32>, tensor<6x5xf32>) -> tensor<8x6xf32>
-  %dh = graph.product "ac,cb->ab" (%y, %w) : (tensor<8x6xf32>, tensor<6x5xf32>) -> tensor<8x5xf32> loc(#backward)
-  %dw = graph.product "ca,cb->ab" (%y, %h) : (tensor<8x6xf32>, tensor<8x5xf32>) -> tensor<6x5xf32> loc(#backward)
+  %dy = graph.map "ab->ab" (%y) : (tensor<8x6xf32>) -> tensor<8x6xf32> {
+  ^bb0(%each: f32):
+    %0 = arith.addf %each, %each : f32
+    graph.yield %0 : f32
+  } loc(#backward)
+  %dh = graph.product "ac,cb->ab" (%dy, %w) : (tensor<8x6xf32>, tensor<6x5xf32>) -> tensor<8x5xf32> loc(#backward)
+  %dw = graph.product "ca,cb->ab" (%dy, %h) : (tensor<8x6xf32>, tensor<8x5xf32>) -> tensor<6x5xf32> loc(#backward)
   %dv = graph.product "ca,cb->ab" (%dh, %x) : (tensor<8x5xf32>, tensor<8x4xf32>) -> tensor<5x4xf32> loc(#backward)
   return %dv, %dw : tensor<5x4xf32>, tensor<6x5xf32>
 }

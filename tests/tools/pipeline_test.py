@@ -6,6 +6,7 @@ import re
 import sys
 from xml.etree import ElementTree
 
+import yaml
 from command import ROOT
 from compile_test import FLAG, HALF, LARGE, TINY
 from report_test import Reporting
@@ -22,7 +23,9 @@ class Pipelines(Reporting):
     def test_training_and_validation_give_the_losses_of_the_cpu(self):
         name = self.params(micro_batch=2, loop={"max_steps": 3, "eval_frequency": 3})
         params = self.folder / name
-        params.write_text(params.read_text().replace("train_dataloader:", "train_dataloader: &data") + "    val_dataloader: *data\n")
+        document = yaml.safe_load(params.read_text())
+        document["trainer"]["fit"]["val_dataloader"] = document["trainer"]["fit"]["train_dataloader"]
+        params.write_text(yaml.safe_dump(document))
         expected = self.losses(name, "--target_device", "CPU")
         self.assertGreater(len(expected), 3)
         for flags in [("--block", "1x1", "--dump_ir", "--verify_pe"), ("--engine", "cycle", "--dump_ir"), ("--num_csx", 2)]:

@@ -90,10 +90,13 @@ class Searching(Placing):
         for graph in [shuffled(EXAMPLE, 1), EXAMPLE.replace("\n", "\r\n").encode("utf-16"), "\ufeff" + EXAMPLE.rstrip()]:
             self.assertEqual(self.placed(graph)["score"], expected)
 
-    def test_a_time_limit_cuts_it_short_and_still_leaves_a_placement(self):
-        words = (self.write("g.kgraph", EXAMPLE), "-o", "g.paint", "--iterations", 10**15, "--time_limit", 0.2)
-        self.assertIn("cut short by --time_limit", self.waferloom("place", *words).output)
-        self.figures("g.kgraph", "--score", "g.paint")
+    def test_any_time_limit_ends_it_and_leaves_a_placement(self):
+        for flags in [("--time_limit", 1e-6), ("--time_limit", 0.3, "--iterations", 10**15)]:
+            words = (self.write("g.kgraph", EXAMPLE), "-o", "g.paint", *flags)
+            self.assertIn("paced by --time_limit", self.waferloom("place", *words).output)
+            self.figures("g.kgraph", "--score", "g.paint")
+        roomy = self.placed(EXAMPLE, "--time_limit", 10**6)
+        self.assertEqual((roomy["cut_short"], roomy["score"]), (False, self.placed()["score"]))
 
     def test_a_bad_graph_is_refused_with_its_line_or_kernel_and_nothing_is_written(self):
         for old, new, status, message in [
@@ -112,7 +115,7 @@ class Searching(Placing):
             ("*)", "", 2, "g.kgraph:1: this comment is never closed"),
             ("U=2", "U=1", 3, "g.kgraph:7: the strides T=2 and U=1 differ"),
             ("K=10", "K=100000", 4, "k1 (conv[1] at g.kgraph:7) has no shape that fits"),
-            ("40\nheight=30", "9\nheight=3", 4, "The largest is k2 (dblock[2] at g.kgraph:8)"),
+            ("40\nheight=30", "9\nheight=3", 4, "36 tiles, and the 9x3 grid has 27. The largest is k1 (conv[1] at g.kgraph:7)"),
         ]:
             words = (self.write("g.kgraph", PAIR.replace(old, new)), "-o", "g.paint", *QUICK)
             self.assertIn(message, self.waferloom("place", *words, statuses=(status,)).errors)
