@@ -51,7 +51,7 @@ PlaceCommand::PlaceCommand(CLI::App& app)
       command_->add_option("--score", scored_, "Check and score this placement instead")->type_name("FILE.paint");
   command_->add_option("-o,--output", output_, "Write the placement")->type_name("FILE.paint")->excludes(scoring);
   command_->add_option("--svg", svg_, "Write the floor plan")->type_name("FILE");
-  command_->add_option("--iterations", iterations_, "Arrangements to try (default: what takes two cores some 15 s)")
+  command_->add_option("--iterations", iterations_, "Arrangements to try (default: what takes two cores 5 to 25 s)")
       ->type_name("N")
       ->excludes(scoring);
   command_->add_option("--seed", seed_, "With the iterations it decides the result (default: 0)")

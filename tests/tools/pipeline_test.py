@@ -59,6 +59,8 @@ class Pipelines(Reporting):
             self.assertIn("only roughly checked against hardware", text)
             self.assertIn(f"the bottleneck is stage {pipeline['bottleneck']}", text)
             self.assertIn(f"4 stages; {report['pes_used']} PEs are active", text)
+        self.assertRegex(self.outcome.text, r"\n +0  word_embeddings to layers\.0\.")
+        self.assertRegex(self.outcome.text, r"\n +3  layers\.1\.\S+ to word_embeddings ")
         self.assertIn("transmission", ElementTree.tostring(ElementTree.parse(self.folder / "p.svg").getroot()).decode())
         events = json.loads((self.folder / "p.json").read_text())["traceEvents"]
         fullest = max(sum(event["args"].values()) for event in events if event["ph"] == "C")

@@ -30,11 +30,15 @@ def error_of(run: Settings, report: Settings) -> float:
     return float(report["estimate"]["samples_per_second"] / run["rate"] - 1)
 
 
+def format_rate(rate: float) -> str:
+    return f"{rate:,.5g}" if rate < 10_000 else f"{rate:,.0f}"
+
+
 def row_of(name: str, run: Settings, report: Settings) -> str:
     estimate = report["estimate"]
     error = error_of(run, report)
     verdict = run.get("note") or f"{run['tolerance']:.0%}" + ("" if is_met(run, report) else " MISSED")
-    cells = [name, run["source"], f"{run['rate']:,.5g}", f"{estimate['samples_per_second']:,.5g}", f"{error:+.0%}"]
+    cells = [name, run["source"], format_rate(run["rate"]), format_rate(estimate["samples_per_second"]), f"{error:+.0%}"]
     cells += [str(report["micro_batch_size"]), estimate["bound_by"].replace("_", " "), verdict]
     return "| " + " | ".join(cells) + " |"
 

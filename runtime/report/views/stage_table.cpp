@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <ranges>
+
 #include "runtime/report/views/reading.h"
 #include "support/text.h"
 
@@ -13,6 +15,18 @@ constexpr size_t kStageLetters = 52;
 char markOf(size_t stage) {
   constexpr std::string_view kMarks = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
   return kMarks[stage % kMarks.size()];
+}
+
+/// "model.layers.3.attention.dense" -> "layers.3.attention": the layer's number tells stages apart.
+std::string aroundItsNumber(const std::string& module, size_t mostLetters) {
+  if (module.size() <= mostLetters) return module;
+  std::vector<std::string> parts;
+  for (const auto part : std::views::split(module, '.')) parts.emplace_back(part.begin(), part.end());
+  auto part = std::find_if(parts.begin() + 1, parts.end(), [](const auto& each) { return parseInteger(each); });
+  if (part == parts.end()) return shortened(parts.back(), mostLetters);
+  std::string name = *std::prev(part) + "." + *part;
+  while (++part != parts.end() && name.size() + 1 + part->size() <= mostLetters) name += "." + *part;
+  return shortened(name, mostLetters);
 }
 
 }  // namespace
@@ -27,10 +41,9 @@ std::string nameOfStage(const Json& stage, size_t mostLetters) {
   const std::string first = stage.at("first_module");
   const std::string last = stage.at("last_module");
   if (first == last) return first.empty() ? "(outside any module)" : shortened(first, mostLetters);
-  // The path that the two have in common says least.
-  const auto common = static_cast<size_t>(std::ranges::mismatch(first, last).in1 - first.begin());
-  const size_t dot = common > 0 ? first.rfind('.', common - 1) : std::string::npos;
-  return shortened(first + " to " + last.substr(dot == std::string::npos ? 0 : dot), mostLetters);
+  constexpr std::string_view kTo = " to ";
+  const size_t each = (mostLetters - kTo.size()) / 2;
+  return fmt::format("{}{}{}", aroundItsNumber(first, each), kTo, aroundItsNumber(last, each));
 }
 
 std::string describeStages(const Json& report) {
