@@ -257,7 +257,9 @@ class Page(Reporting):
         tiles = page.locator("#floor-plan .stage")
         for number, stage in enumerate(pipeline["stages"]):
             row = page.locator("#stages tbody tr").nth(number)
-            self.assertEqual(number_in(row.locator("td").nth(4).inner_text()), round(stage["compute_samples_per_second"]))
+            self.assertEqual(
+                number_in(row.locator("td").nth(4).inner_text()), round(stage["compute_samples_per_second"])
+            )
             row.click()
             expect(tiles.nth(number)).to_have_class(re.compile("selected"))
         for layer in ("SRAM", "Utilisation", "Link traffic", "Routes"):

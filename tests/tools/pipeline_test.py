@@ -28,7 +28,11 @@ class Pipelines(Reporting):
         params.write_text(yaml.safe_dump(document))
         expected = self.losses(name, "--target_device", "CPU")
         self.assertGreater(len(expected), 3)
-        for flags in [("--block", "1x1", "--dump_ir", "--verify_pe"), ("--engine", "cycle", "--dump_ir"), ("--num_csx", 2)]:
+        for flags in [
+            ("--block", "1x1", "--dump_ir", "--verify_pe"),
+            ("--engine", "cycle", "--dump_ir"),
+            ("--num_csx", 2),
+        ]:
             for found, wanted in zip(self.losses(name, *SMALL, *flags), expected, strict=True):
                 self.assertAlmostEqual(found, wanted, delta=1e-4)
             self.assertEqual([len(self.report(graph)["pipeline"]["stages"]) for graph in ("train", "eval")], [4, 4])
@@ -52,10 +56,15 @@ class Pipelines(Reporting):
         self.assertEqual(max(stage["peak_bytes_per_pe"] for stage in stages), report["sram"]["peak_bytes_per_pe"])
         self.assertEqual(sum(report["sram"]["peak"]["bytes_per_pe"].values()), report["sram"]["peak_bytes_per_pe"])
         self.assertAlmostEqual(sum(estimate["seconds"].values()), estimate["step_seconds"])
-        self.assertTrue(all(module["lower_bound_cycles"] <= module["exposed_cycles"] + 1 for module in report["modules"]))
+        self.assertTrue(
+            all(module["lower_bound_cycles"] <= module["exposed_cycles"] + 1 for module in report["modules"])
+        )
         self.assertFalse(estimate["checked_against_hardware"])
 
-        for text in (self.outcome.text, self.show("model_dir", "--svg", "p.svg", "--perfetto", "p.json", "--csv", "p.csv")):
+        for text in (
+            self.outcome.text,
+            self.show("model_dir", "--svg", "p.svg", "--perfetto", "p.json", "--csv", "p.csv"),
+        ):
             self.assertIn("only roughly checked against hardware", text)
             self.assertIn(f"the bottleneck is stage {pipeline['bottleneck']}", text)
             self.assertIn(f"4 stages; {report['pes_used']} PEs are active", text)
@@ -122,4 +131,6 @@ class FullSize(Reporting):
         self.on_wse2("llama2-7b", 1024, status=4)
         self.assertIn("Use --execution_strategy weight_streaming", self.outcome.errors)
         # Two bytes for each of its 6.74 billion weights, and four for its gradient.
-        self.assertAlmostEqual(float(re.search(r"at least ([\d.]+) GiB", self.outcome.errors)[1]), 6.74e9 * 6 / 2**30, 0)
+        self.assertAlmostEqual(
+            float(re.search(r"at least ([\d.]+) GiB", self.outcome.errors)[1]), 6.74e9 * 6 / 2**30, 0
+        )

@@ -87,7 +87,11 @@ class Searching(Placing):
 
     def test_numbers_order_and_encoding_do_not_matter(self):
         expected = self.placed()["score"]
-        for graph in [shuffled(EXAMPLE, 1), EXAMPLE.replace("\n", "\r\n").encode("utf-16"), "\ufeff" + EXAMPLE.rstrip()]:
+        for graph in [
+            shuffled(EXAMPLE, 1),
+            EXAMPLE.replace("\n", "\r\n").encode("utf-16"),
+            "\ufeff" + EXAMPLE.rstrip(),
+        ]:
             self.assertEqual(self.placed(graph)["score"], expected)
 
     def test_any_time_limit_ends_it_and_leaves_a_placement(self):
@@ -115,7 +119,12 @@ class Searching(Placing):
             ("*)", "", 2, "g.kgraph:1: this comment is never closed"),
             ("U=2", "U=1", 3, "g.kgraph:7: the strides T=2 and U=1 differ"),
             ("K=10", "K=100000", 4, "k1 (conv[1] at g.kgraph:7) has no shape that fits"),
-            ("40\nheight=30", "9\nheight=3", 4, "36 tiles, and the 9x3 grid has 27. The largest is k1 (conv[1] at g.kgraph:7)"),
+            (
+                "40\nheight=30",
+                "9\nheight=3",
+                4,
+                "36 tiles, and the 9x3 grid has 27. The largest is k1 (conv[1] at g.kgraph:7)",
+            ),
         ]:
             words = (self.write("g.kgraph", PAIR.replace(old, new)), "-o", "g.paint", *QUICK)
             self.assertIn(message, self.waferloom("place", *words, statuses=(status,)).errors)

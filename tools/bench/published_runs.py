@@ -38,7 +38,13 @@ def row_of(name: str, run: Settings, report: Settings) -> str:
     estimate = report["estimate"]
     error = error_of(run, report)
     verdict = run.get("note") or f"{run['tolerance']:.0%}" + ("" if is_met(run, report) else " MISSED")
-    cells = [name, run["source"], format_rate(run["rate"]), format_rate(estimate["samples_per_second"]), f"{error:+.0%}"]
+    cells = [
+        name,
+        run["source"],
+        format_rate(run["rate"]),
+        format_rate(estimate["samples_per_second"]),
+        f"{error:+.0%}",
+    ]
     cells += [str(report["micro_batch_size"]), estimate["bound_by"].replace("_", " "), verdict]
     return "| " + " | ".join(cells) + " |"
 

@@ -83,7 +83,11 @@ export function memoryView(plan, axis) {
   const columns = [
     { title: "Bytes per PE", style: "number", cell: (tensor) => format.count(tensor.bytes_per_pe) },
     { title: "Kind", style: "whole", cell: ({ kind }) => [swatch(KIND_HUES[kind]), kind] },
-    { title: "Tensor", style: "whole", cell: ({ type, copies }) => format.shapes(type) + (copies > 1 ? `, ${copies} copies` : "") },
+    {
+      title: "Tensor",
+      style: "whole",
+      cell: ({ type, copies }) => format.shapes(type) + (copies > 1 ? `, ${copies} copies` : ""),
+    },
     { title: "Module", cell: (tensor) => breakable(format.moduleName(tensor)) },
     { title: "From", cell: ({ name }) => breakable(format.ops(name)) },
   ];
@@ -96,7 +100,13 @@ export function memoryView(plan, axis) {
     el(
       "div",
       { class: "bar" },
-      el("h2", {}, plan.report.pipeline ? `SRAM per PE of the fullest stage, ${plan.report.pipeline.stages.indexOf(plan.stageOf(alive[0]))}` : "SRAM per PE"),
+      el(
+        "h2",
+        {},
+        plan.report.pipeline
+          ? `SRAM per PE of the fullest stage, ${plan.report.pipeline.stages.indexOf(plan.stageOf(alive[0]))}`
+          : "SRAM per PE",
+      ),
       el(
         "span",
         { id: "sram-total", class: "faint grow", "data-bytes": planned },

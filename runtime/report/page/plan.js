@@ -60,7 +60,9 @@ export class Plan {
   /** That of a pipeline in which an instruction or a tensor lies, if any. */
   stageOf(item) {
     const layout = this.layoutOf(item);
-    return this.report.pipeline?.stages.find(({ rectangle: { x, y } }) => x === layout?.x.first && y === layout?.y.first);
+    return this.report.pipeline?.stages.find(
+      ({ rectangle: { x, y } }) => x === layout?.x.first && y === layout?.y.first,
+    );
   }
 
   /** A movement itself; for a kernel, those that bring its inputs and take its results. */
@@ -97,7 +99,9 @@ export class Plan {
     const indexOf = (position) => firstPast(this.placed, (each) => each.position >= position);
     const { tensors, pipeline, sram } = this.report;
     const fullest = pipeline && this.stageOf(tensors[sram.peak.tensors[0]]);
-    for (const { kind, live, bytes_per_pe } of fullest ? tensors.filter((each) => this.stageOf(each) === fullest) : tensors) {
+    for (const { kind, live, bytes_per_pe } of fullest
+      ? tensors.filter((each) => this.stageOf(each) === fullest)
+      : tensors) {
       sums[kind][indexOf(live[0])] += bytes_per_pe;
       sums[kind][indexOf(live[1])] -= bytes_per_pe;
     }

@@ -86,7 +86,11 @@ export function stagesView(plan) {
         ]),
     },
     { title: "In flight", style: "number", cell: (stage) => format.count(stage.in_flight) },
-    { title: "SRAM", style: "number", cell: (stage) => format.share(stage.peak_bytes_per_pe / sram.limit_bytes_per_pe) },
+    {
+      title: "SRAM",
+      style: "number",
+      cell: (stage) => format.share(stage.peak_bytes_per_pe / sram.limit_bytes_per_pe),
+    },
   ];
   const { node, tiles } = floorPlan(plan.report, choose);
   plan.follow(() => {

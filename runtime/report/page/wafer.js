@@ -82,7 +82,8 @@ class WaferChart {
     this.layer.paint(context, camera);
     if (camera.scale >= PIXELS_FOR_GRID) this.#paintGrid(context, inView);
     if (camera.scale >= PIXELS_FOR_TEXT) this.#paintValues(context);
-    for (const { rectangle } of this.plan.report.pipeline?.stages ?? []) this.#outline(context, rectangle, hue("faint"), 1);
+    for (const { rectangle } of this.plan.report.pipeline?.stages ?? [])
+      this.#outline(context, rectangle, hue("faint"), 1);
     this.#outline(context, this.rectangle, hue("faint"), 1);
     this.#outline(context, this.plan.pe, hue("card"), 4);
     this.#outline(context, this.plan.pe, hue("ink"), 2);
