@@ -176,6 +176,7 @@ class Timeline {
   void advanceOverlapped(const std::vector<PhaseBody>& phases, int64_t rounds) {
     std::vector<Estimate> parts;
     std::vector<double> roundCycles;
+    roundCycles.reserve(phases.size());
     for (const PhaseBody& body : phases)
       roundCycles.push_back(parts.emplace_back(priceApart(body.instructions, rounds)).cycles);
     const double cycles = overlappedCycles(program_, phases, roundCycles, rounds);

@@ -17,9 +17,8 @@ void cutFunction(mlir::func::FuncOp function, const CompileOptions& options) {
   const LayerLine line(function, options);
   const int64_t stages = options.stages.value_or(line.mostStages());
   if (stages > line.mostStages())
-    fail(Status::InvalidInput, "'{}' cannot be cut into {} stages, since each needs {}; ask for at most {}",
-         function.getName().str(), stages, stages > options.peCount() ? "a PE" : "a product or an embedding",
-         line.mostStages());
+    fail(Status::InvalidInput, "the model cannot be cut into {} stages, since each needs {}; ask for at most {}",
+         stages, stages > options.peCount() ? "a PE" : "a product or an embedding", line.mostStages());
 
   const std::vector<int> cuts = line.cutInto(stages);
   mlir::Builder builder(function.getContext());

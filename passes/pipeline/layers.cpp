@@ -112,7 +112,7 @@ void LayerLine::findCuts(mlir::Block& body) {
   for (const Member& member : members_) {
     if (member.isBackward || !isLayer(member.kernel, body)) continue;
     if (previous) {
-      const auto narrowest = std::min_element(&crossingBytes[*previous + 1], &crossingBytes[member.place + 1]);
+      const auto* narrowest = std::min_element(&crossingBytes[*previous + 1], &crossingBytes[member.place + 1]);
       cuts_.push_back({static_cast<int>(narrowest - crossingBytes.data()), *narrowest});
     }
     previous = member.place;

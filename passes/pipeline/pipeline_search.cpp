@@ -98,9 +98,9 @@ class PipelineSearch {
 
   /// Its cycles are infinite if nothing fits. The search must outlive it.
   Pipeline run() {
-    constexpr size_t kMostStarts = 4;
+    constexpr ptrdiff_t kMostStarts = 4;
     constexpr size_t kMostFinalists = 3;
-    std::vector<Point> starts(ranked_.begin(), ranked_.begin() + std::min(kMostStarts, ranked_.size()));
+    std::vector<Point> starts(ranked_.begin(), ranked_.begin() + std::min(kMostStarts, std::ssize(ranked_)));
     starts.push_back(leanest());
     if (const auto start = std::ranges::find_if(starts, [&](Point point) { return roughCycles(point) < kNever; });
         start != starts.end())

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <numbers>
 #include <set>
 
 #include "passes/cost/cycles.h"
@@ -99,9 +100,8 @@ StageShape StageShapes::price(const StageLayouts& layouts, GridSize size) const 
 
 void StageShapes::sketch(double likelyPes) {
   constexpr double kAreaStep = 1.12;
-  // The first lies this far above the likely area, and layouts are searched anew each time that it has shrunk so.
+  // The first lies this far above the likely area, and layouts are searched anew each time that it has halved.
   constexpr double kHeadroom = 3;
-  constexpr double kReachOfLayouts = 2;
   // With less work than this for each kernel, a further PE only adds distance.
   constexpr double kFewestCyclesPerKernel = 8;
   const Dataflow& stage = *members_.front();
@@ -112,10 +112,12 @@ void StageShapes::sketch(double likelyPes) {
   const double mostPes =
       std::min({kHeadroom * likelyPes, std::max(busyPes, roomyPes), static_cast<double>(options_.peCount())});
 
-  for (double top = std::max(1.0, mostPes); top > 0.9; top /= kReachOfLayouts) {
-    const StageLayouts& layouts = search(top / std::sqrt(kReachOfLayouts), 1);
+  for (int octave = 0;; ++octave) {
+    const double top = std::max(1.0, mostPes) / std::exp2(octave);
+    if (top <= 0.9) break;
+    const StageLayouts& layouts = search(top / std::numbers::sqrt2, 1);
     bool anyFits = false;
-    for (int step = 0; std::pow(kAreaStep, step + 0.5) < kReachOfLayouts; ++step)
+    for (int step = 0; std::pow(kAreaStep, step + 0.5) < 2; ++step)
       for (const double proportion : {0.5, 1.0, 2.0}) {
         const GridSize size = sizeOf(top / std::pow(kAreaStep, step), proportion);
         shapes_.push_back(price(layouts, {snapped(size[kX], layouts.waste[kX]), snapped(size[kY], layouts.waste[kY])}));

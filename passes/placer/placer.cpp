@@ -180,7 +180,8 @@ class Population {
   /// The members are in order of cost. Early runs look around, and late ones stay with the best.
   Run breed(double progress) {
     constexpr double kMostParents = 16;
-    const int choices = static_cast<int>(std::min<double>(std::ssize(members_), 2 + kMostParents * (1 - progress)));
+    const int choices =
+        std::min(static_cast<int>(members_.size()), static_cast<int>(2 + kMostParents * (1 - progress)));
     const Candidate& parent = members_[dice_.step(choices) - 1];
     const double reached = std::max(timeBound_, measure(parent.plan, {}).time);
     return {.timeLimit = dice_.chance(0.6 - 0.3 * progress) ? limitNear(reached) : reached,

@@ -160,10 +160,10 @@ TEST(Negotiation, NoRouterIsBookedTwiceInATurn) {
     std::mt19937 generator(seed);
     const auto below = [&](int count) { return static_cast<int64_t>(generator() % count); };
     const auto anywhere = [&] { return Rectangle{{below(20), below(20)}, {1 + below(3), 1 + below(3)}}; };
+    const auto cycles = [&] { return static_cast<double>(1 + below(100)); };
     std::vector<StageTransfer> transfers(1 + below(25));
     for (StageTransfer& transfer : transfers)
-      transfer = {
-          anywhere(), anywhere(), {1.0 + generator() % 100, below(4) == 0 ? HUGE_VAL : 1.0 + generator() % 100}};
+      transfer = {anywhere(), anywhere(), {cycles(), below(4) == 0 ? HUGE_VAL : cycles()}};
     const std::vector<Booking> bookings = negotiateRoutes(transfers);
     std::set<std::pair<int64_t, std::array<int64_t, 2>>> booked;
     for (size_t i = 0; i < transfers.size(); ++i) {

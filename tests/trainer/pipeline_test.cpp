@@ -179,29 +179,36 @@ TEST(PipelineCycles, AnMlpAndTheTinyGptMatchCpu) {
   expectMatchesCpu(gptTask(), timedPipeline(folder, {10, 8}, 5, 1), 2);
 }
 
-TEST(PipelineCycles, StagesOverlapAndTheEstimateIsWithin15Percent) {
+void expectOverlapAndAGoodEstimate(const std::function<Task(int64_t)>& taskOfBatch, int64_t microBatch,
+                                   const GridSize& grid, int64_t stages) {
   constexpr int64_t kMicroBatches = 16;
   const ScratchFolder folder;
-  using TaskOfBatch = std::function<Task(int64_t)>;
-  const TaskOfBatch gpt = [](int64_t batch) { return gptTask(tinyGptConfig(), batch); };
-  for (const auto& [name, taskOf, microBatch] :
-       {std::tuple("MLP", TaskOfBatch(deepMlpTask), 4), std::tuple("GPT", gpt, 1)})
-    for (const auto& [grid, stages] : {std::pair(GridSize{8, 8}, 4), std::pair(GridSize{16, 12}, 6)}) {
-      const BackendOptions options = timedPipeline(folder, grid, stages, microBatch);
-      const auto countedSeconds = [&](int64_t count) {
-        const Task task = taskOf(count * microBatch);
-        const History history = train(recipeFor(task, kPlainSgd), task, options, 1);
-        const double error = history.rates[1].value() / history.rates[0].value() - 1;
-        fmt::print("{} on {}, {} stages, {:2} micro-batches: the estimate is off by {:+.1f}%\n", name, toString(grid),
-                   stages, count, 100 * error);
-        EXPECT_NE(error, 0) << "the rate is still the estimate";
-        EXPECT_NEAR(error, 0, 0.15);
-        return static_cast<double>(count * microBatch) / history.rates[1].value();
-      };
-      const double share = countedSeconds(kMicroBatches) / (kMicroBatches * countedSeconds(1));
-      fmt::print("  They take {:.2f} of {} times one\n", share, kMicroBatches);
-      EXPECT_LE(share, 0.5);
-    }
+  const BackendOptions options = timedPipeline(folder, grid, stages, microBatch);
+  const auto countedSeconds = [&](int64_t count) {
+    const Task task = taskOfBatch(count * microBatch);
+    const History history = train(recipeFor(task, kPlainSgd), task, options, 1);
+    const double error = history.rates[1].value() / history.rates[0].value() - 1;
+    fmt::print("{} stages on {}, {:2} micro-batches: the estimate is off by {:+.1f}%\n", stages, toString(grid), count,
+               100 * error);
+    EXPECT_NE(error, 0) << "the rate is still the estimate";
+    EXPECT_NEAR(error, 0, 0.15);
+    return static_cast<double>(count * microBatch) / history.rates[1].value();
+  };
+  const double secondsOfAll = countedSeconds(kMicroBatches);
+  const double share = secondsOfAll / (kMicroBatches * countedSeconds(1));
+  fmt::print("  They take {:.2f} of {} times one\n", share, kMicroBatches);
+  EXPECT_LE(share, 0.5);
+}
+
+TEST(PipelineCycles, AnMlpsStagesOverlapAndTheEstimateIsWithin15Percent) {
+  expectOverlapAndAGoodEstimate(deepMlpTask, 4, {8, 8}, 4);
+  expectOverlapAndAGoodEstimate(deepMlpTask, 4, {16, 12}, 6);
+}
+
+TEST(PipelineCycles, TheTinyGptsStagesOverlapAndTheEstimateIsWithin15Percent) {
+  const auto taskOfBatch = [](int64_t batch) { return gptTask(tinyGptConfig(), batch); };
+  expectOverlapAndAGoodEstimate(taskOfBatch, 1, {8, 8}, 4);
+  expectOverlapAndAGoodEstimate(taskOfBatch, 1, {16, 12}, 6);
 }
 
 void expectRandomPipelinesToBeSound(int firstSeed, int count) {

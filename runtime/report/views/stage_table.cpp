@@ -25,7 +25,7 @@ std::string aroundItsNumber(const std::string& module, size_t mostLetters) {
   auto part = std::find_if(parts.begin() + 1, parts.end(), [](const auto& each) { return parseInteger(each); });
   if (part == parts.end()) return shortened(parts.back(), mostLetters);
   std::string name = *std::prev(part) + "." + *part;
-  while (++part != parts.end() && name.size() + 1 + part->size() <= mostLetters) name += "." + *part;
+  for (++part; part != parts.end() && name.size() + 1 + part->size() <= mostLetters; ++part) name += "." + *part;
   return shortened(name, mostLetters);
 }
 
