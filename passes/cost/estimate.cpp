@@ -190,7 +190,10 @@ class Timeline {
     for (size_t i = 0; i < phases.size(); ++i) {
       estimate_.add(parts[i], shares[i]);
       parts[i].instructions[phases[i].instructions.front().origin.index].ownCycles = parts[i].total();
-      for (auto& [index, cost] : parts[i].instructions) cost.spent.add(std::exchange(cost.spent, {}), shares[i]);
+      for (auto& [index, cost] : parts[i].instructions) {
+        cost.spent.add(std::exchange(cost.spent, {}), shares[i]);
+        cost.linkCycles *= shares[i];
+      }
       estimate_.instructions.merge(parts[i].instructions);
     }
     const double idleCycles = std::max(0.0, cycles - (estimate_.total() - spentBefore));

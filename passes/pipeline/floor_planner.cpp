@@ -214,8 +214,8 @@ void applyFloorPlan(mlir::func::FuncOp function, const std::vector<PlacedStage>&
     for (const auto [kernel, split, why] : llvm::zip(kernels, choice.placements, entry->second)) {
       kernel->setAttr(grid::kPlacementAttr,
                       grid::LayoutAttr::get(function.getContext(), {stage.rectangle, split.axes}));
-      kernel->setAttr(grid::kWhyAttr,
-                      mlir::StringAttr::get(function.getContext(), fmt::format("on {}, {}", toString(size), why)));
+      kernel->setAttr(grid::kWhyAttr, mlir::StringAttr::get(function.getContext(),
+                                                            fmt::format("searched on {}: {}", toString(size), why)));
     }
   }
 }

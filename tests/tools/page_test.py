@@ -262,5 +262,8 @@ class Page(Reporting):
             )
             row.click()
             expect(tiles.nth(number)).to_have_class(re.compile("selected"))
+            # Other stages' tensors have the same addresses.
+            addresses = page.locator("#tiles tbody td:first-child").all_inner_texts()
+            self.assertTrue(0 < len(addresses) == len(set(addresses)), addresses)
         for layer in ("SRAM", "Utilisation", "Link traffic", "Routes"):
             self.press(layer)

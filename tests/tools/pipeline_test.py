@@ -59,6 +59,10 @@ class Pipelines(Reporting):
         self.assertTrue(
             all(module["lower_bound_cycles"] <= module["exposed_cycles"] + 1 for module in report["modules"])
         )
+        first_idle = report["timeline"]["idle"][0][0]
+        weights = {row["position"] for row in report["movements"] if row["rounds"] == 1}
+        loads = [start + cycles for start, cycles, position in report["timeline"]["streams"] if position in weights]
+        self.assertLessEqual(max(loads), first_idle + 1)
         self.assertFalse(estimate["checked_against_hardware"])
 
         for text in (
@@ -68,8 +72,8 @@ class Pipelines(Reporting):
             self.assertIn("only roughly checked against hardware", text)
             self.assertIn(f"the bottleneck is stage {pipeline['bottleneck']}", text)
             self.assertIn(f"4 stages; {report['pes_used']} PEs are active", text)
-        self.assertRegex(self.outcome.text, r"\n +0  word_embeddings to layers\.0\.")
-        self.assertRegex(self.outcome.text, r"\n +3  layers\.1\.\S+ to word_embeddings ")
+        self.assertRegex(text, r"\n +0  word_embeddings to layers\.0\.")
+        self.assertRegex(text, r"\n +2  layers\.1\.")
         self.assertIn("transmission", ElementTree.tostring(ElementTree.parse(self.folder / "p.svg").getroot()).decode())
         events = json.loads((self.folder / "p.json").read_text())["traceEvents"]
         fullest = max(sum(event["args"].values()) for event in events if event["ph"] == "C")

@@ -3,7 +3,7 @@ import { breakable, card, definitions, el, faint, fill, legend, shares, swatch, 
 import * as format from "report/format.js";
 import { countAt, DIRECTIONS, flowsOf } from "report/heat.js";
 import { describeRun, fullnessAt } from "report/layout.js";
-import { KIND_HUES, sum } from "report/plan.js";
+import { encloses, KIND_HUES, sum } from "report/plan.js";
 
 function describeTime(instruction) {
   const { estimated_cycles: own, exposed_cycles: exposed, lower_bound_cycles: least } = instruction;
@@ -90,12 +90,17 @@ function describeLinks(plan, flows) {
 function describePe(plan, flows) {
   const { report, pe, instruction } = plan;
   const title = `PE (${pe.x}, ${pe.y})`;
-  const { x, y, width, height } = report.rectangle;
-  if (pe.x < x || pe.y < y || pe.x >= x + width || pe.y >= y + height)
+  if (!encloses(report.rectangle, pe))
     return [el("h2", {}, title), faint("It lies outside the rectangle, and has no part in this step.")];
+  if (report.pipeline?.stages.every(({ rectangle }) => !encloses(rectangle, pe)))
+    return [
+      el("h2", {}, title),
+      faint("It lies in no stage, and only passes wavelets on."),
+      describeLinks(plan, flows),
+    ];
 
   const bytesHere = (tensor) => Math.round(tensor.bytes_per_pe * fullnessAt(report.layouts[tensor.layout], pe));
-  const tensors = plan.aliveAt(instruction).sort((a, b) => a.address - b.address);
+  const tensors = plan.tensorsOn(pe, instruction).sort((a, b) => a.address - b.address);
   const operands = [...(instruction.reads ?? []), ...(instruction.writes ?? [])].map(
     (number) => report.tensors[number],
   );
@@ -125,7 +130,7 @@ function describePe(plan, flows) {
     { title: "Bytes", style: "number", cell: (tensor) => format.count(bytesHere(tensor)) },
   ];
   const used = report.sram.code_bytes_per_pe + sum(tensors, bytesHere);
-  const inOrder = [...new Set([...operands, ...tensors])];
+  const inOrder = [...new Set([...operands.filter((operand) => tensors.includes(operand)), ...tensors])];
   return [
     el(
       "div",

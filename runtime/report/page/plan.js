@@ -5,6 +5,9 @@ export const KIND_HUES = { code: "grey", activations: "blue", gradients: "red", 
 
 export const sum = (items, of) => items.reduce((total, item) => total + of(item), 0);
 
+export const encloses = ({ x, y, width, height }, pe) =>
+  pe.x >= x && pe.y >= y && pe.x < x + width && pe.y < y + height;
+
 /** The first index at which `isPast` holds, or the length. */
 export function firstPast(items, isPast) {
   let [low, high] = [0, items.length];
@@ -37,7 +40,8 @@ export class Plan {
       .reduce((best, module) => (best?.step_seconds >= module.step_seconds ? best : module), null);
     this.instruction = this.isTimed && costliest ? this.at(costliest.main_kernel) : this.peak;
     this.row = this.instruction.row;
-    this.pe = { x: report.rectangle.x, y: report.rectangle.y };
+    const { x, y } = (this.stageOf(this.instruction) ?? report).rectangle;
+    this.pe = { x, y };
   }
 
   /** The kernel or movement at a position, or the first after it. */
@@ -49,6 +53,12 @@ export class Plan {
 
   aliveAt({ position }) {
     return this.report.tensors.filter(({ live }) => live[0] <= position && position < live[1]);
+  }
+
+  /** Those alive that have an address in a PE's SRAM. Each stage of a pipeline has addresses of its own. */
+  tensorsOn(pe, instruction) {
+    const stage = this.report.pipeline?.stages.find(({ rectangle }) => encloses(rectangle, pe));
+    return this.aliveAt(instruction).filter((tensor) => this.stageOf(tensor) === stage);
   }
 
   /** For a movement, that of the tensor which it leaves on the wafer, or else takes from it. */

@@ -132,7 +132,8 @@ class FloorPlanFigure {
     const double share =
         static_cast<double>(plan_.rectangle.peCount()) / static_cast<double>(plan_.wafer[kX] * plan_.wafer[kY]);
     box({kMargin, wafer.top + wafer.height + 11, 10, 10}, kAccent);
-    text(kMargin + 16, wafer.top + wafer.height + 20, formatShare(share) + " in use", kFaintInk);
+    text(kMargin + 16, wafer.top + wafer.height + 20,
+         formatShare(share) + (hasStages(report_) ? " spanned" : " in use"), kFaintInk);
   }
 
   void drawHeat() {
@@ -207,12 +208,13 @@ class FloorPlanFigure {
       box({left, top + 7, 10, 10}, color);
       text(std::exchange(left, left + 130) + 16, top + 16, name, kFaintInk);
     }
-    text(kModulesLeft, top + 36, describeStages(report_), kFaintInk);
+    constexpr const char* kSmall = R"(font-size="11")";
+    text(kModulesLeft, top + 36, describeStages(report_), kFaintInk, kSmall);
     text(kModulesLeft, top + 54,
          fmt::format("The bottleneck, stage {}, has {} samples/s. Only roughly checked against hardware.",
                      report_.at("pipeline").at("bottleneck").get<size_t>(),
                      formatRate(bottleneck.at("samples_per_second"))),
-         kFaintInk);
+         kFaintInk, kSmall);
   }
 
   /// Stripes stand for the runs of the leading dimension along each axis.

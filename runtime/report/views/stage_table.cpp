@@ -43,7 +43,9 @@ std::string nameOfStage(const Json& stage, size_t mostLetters) {
   if (first == last) return first.empty() ? "(outside any module)" : shortened(first, mostLetters);
   constexpr std::string_view kTo = " to ";
   const size_t each = (mostLetters - kTo.size()) / 2;
-  return fmt::format("{}{}{}", aroundItsNumber(first, each), kTo, aroundItsNumber(last, each));
+  const std::string from = aroundItsNumber(first, each);
+  const std::string to = aroundItsNumber(last, each);
+  return from == to ? from : fmt::format("{}{}{}", from, kTo, to);
 }
 
 std::string describeStages(const Json& report) {

@@ -9,7 +9,7 @@ namespace waferloom {
 inline bool hasStages(const Json& report) { return report.contains("pipeline") && !report.at("pipeline").is_null(); }
 
 Rectangle rectangleOfStage(const Json& stage);
-/// "layers.3.ffn.0 to layers.4.attention.dense", in at most so many letters.
+/// "layers.3.ffn.0 to layers.4.attention", in at most so many letters.
 std::string nameOfStage(const Json& stage, size_t mostLetters);
 
 /// "26 stages; 93% of the wafer's PEs are active; the bubble takes 8.1% of the flow".
