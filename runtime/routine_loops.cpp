@@ -28,7 +28,7 @@ class LoopEmitter {
       const Operand& operand = operands_.emplace_back(
           declared, field(offsetof(RoutineCall, starts), index), field(offsetof(RoutineCall, rowStrides), index),
           field(offsetof(RoutineCall, columnStrides), index), builder_.CreateAlloca(builder_.getFloatTy()));
-      if (operand.varies)
+      if (operand.varies && operand.role != Role::Iota)
         contiguous = builder_.CreateAnd(contiguous, builder_.CreateICmpEQ(operand.columnStride, unitStride(operand)));
     }
     llvm::BasicBlock* fast = newBlock();
@@ -64,7 +64,7 @@ class LoopEmitter {
   }
 
   llvm::Value* unitStride(const Operand& operand) {
-    return builder_.getInt64(operand.role == Role::Iota ? 1 : byteSize(operand.element));
+    return operand.role == Role::Iota ? operand.columnStride : builder_.getInt64(byteSize(operand.element));
   }
 
   /// A boolean takes a byte.

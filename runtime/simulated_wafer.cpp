@@ -23,7 +23,9 @@ SimulatedWafer::SimulatedWafer(const EngineOptions& options, Wafer wafer)
 std::vector<RoutineFunction> SimulatedWafer::compileForHost(const Program& program) const {
   tbb::task_arena compilers(
       std::min(options_.threads.value_or(std::numeric_limits<int>::max()), tbb::info::default_concurrency()));
-  return compilers.execute([&] { return compileRoutines(program.routines, hostCodeFolder_); });
+  const std::vector<Routine> routines =
+      options_.kind == EngineKind::Fast ? FastEngine::routinesFor(program, options_) : program.routines;
+  return compilers.execute([&] { return compileRoutines(routines, hostCodeFolder_); });
 }
 
 void SimulatedWafer::load(Executable executable, const std::optional<std::filesystem::path>& report) {
@@ -58,11 +60,7 @@ void SimulatedWafer::announce(const std::map<std::string, int64_t>& runs) {
 
 void SimulatedWafer::run(const std::string& program) {
   Loaded& loaded = find(program);
-  if (loaded.generation != memory_.generation()) {
-    loaded.cycle.reset();
-    if (loaded.fast) loaded.fast = std::make_unique<FastEngine>(loaded.program, loaded.routines, memory_, options_);
-    loaded.generation = memory_.generation();
-  }
+  if (std::exchange(loaded.generation, memory_.generation()) != memory_.generation()) loaded.cycle.reset();
   loaded.fast ? loaded.fast->run() : runCycleByCycle(loaded);
 }
 

@@ -43,7 +43,7 @@ class SimulatedWafer {
     std::unique_ptr<CycleEngine> cycle;
     std::optional<int64_t> countedCycles;
     std::optional<std::filesystem::path> report;
-    /// That of external memory when the engine was made.
+    /// That of external memory when the cycle engine was made.
     int64_t generation = 0;
   };
 

@@ -13,7 +13,7 @@ struct EngineOptions {
   static constexpr int kMostThreads = 1024;
 
   EngineKind kind = EngineKind::Fast;
-  /// For the fast engine: the PEs that make one host task. By default, `defaultBlockSize`.
+  /// For the fast engine: the PEs whose tiles are joined. By default, all of them.
   std::optional<GridSize> block;
   /// By default, one for each core. Results do not depend on it.
   std::optional<int> threads;

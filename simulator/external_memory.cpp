@@ -4,13 +4,13 @@
 
 #include <algorithm>
 
+#include "simulator/host_pages.h"
 #include "support/error.h"
 #include "support/text.h"
 
 namespace waferloom {
 
 std::shared_ptr<std::byte> allocateBytes(int64_t bytes) {
-  constexpr size_t kCacheLineBytes = 64;
   void* data = scalable_aligned_malloc(std::max<int64_t>(bytes, 1), kCacheLineBytes);
   if (data == nullptr)
     fail(Status::RunFailed, "the host has no room for {} more", formatBytes(static_cast<double>(bytes)));

@@ -23,7 +23,7 @@ class ExternalMemory {
   void share(const std::string& name, std::shared_ptr<std::byte> data, int64_t bytes);
   /// Lets go of the tensors whose names start so.
   void discard(const std::string& prefix);
-  /// Rises whenever a tensor moves or goes. An engine holds addresses, so one from before must not run again.
+  /// Rises whenever a tensor moves or goes. The addresses that an engine holds are then stale.
   int64_t generation() const { return generation_; }
 
   void store(const std::string& name, const std::vector<float>& values);

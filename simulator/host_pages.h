@@ -7,6 +7,8 @@
 
 namespace waferloom {
 
+inline constexpr int64_t kCacheLineBytes = 64;
+
 /// Zero-filled, backed only once it is touched, and on huge pages where the host grants them.
 void* mapPages(size_t bytes);
 void unmapPages(void* pages, size_t bytes);

@@ -11,9 +11,9 @@
 #include "ir/program/liveness.h"
 #include "ir/program/phases.h"
 #include "ir/program/verify.h"
-#include "simulator/fast/block_size.h"
 #include "simulator/fast/movement.h"
 #include "simulator/host_threads.h"
+#include "simulator/joined/runner.h"
 #include "simulator/tiles/kernel_step.h"
 #include "support/error.h"
 
@@ -23,6 +23,12 @@ namespace {
 void requireWellFormed(const Program& program) {
   if (const std::optional<Fault> fault = verifyInstructions(program))
     fail(Status::InvalidInput, "op {} of '{}' {}", fault->origin.index, program.name, fault->message);
+}
+
+/// Blocks of one PE have their planned SRAM, even where there is only one.
+bool isOneBlock(const Program& program, const EngineOptions& options) {
+  return !options.block || (options.block != GridSize{1, 1} && Rectangle{.size = *options.block}.encloses(
+                                                                   {.size = program.footprint().value_or(Rectangle()).size}));
 }
 
 /// By name. Unnamed ones all count as one.
@@ -43,9 +49,8 @@ class FastEngine::Interpreter {
               const EngineOptions& options)
       : program_(program),
         changing_(writtenExternals(program)),
-        blockSize_(options.block.value_or(defaultBlockSize(program))),
         footprint_(program.footprint().value_or(Rectangle())),
-        store_(program, blockSize_, external, options.memoryBytes()),
+        store_(program, options.block.value(), external, options.memoryBytes()),
         threads_(options.threads),
         arriving_(program.buffers.size()),
         multiplyAdds_(store_.isPerPe() ? footprint_.peCount() : 0) {
@@ -63,7 +68,6 @@ class FastEngine::Interpreter {
     threads_.execute([&] { runAndRelease(program_.body); });
   }
 
-  GridSize blockSize() const { return blockSize_; }
   EngineCounters counters() const { return {multiplyAdds_, streamedSlices_, overlappedKernels_}; }
 
  private:
@@ -192,7 +196,6 @@ class FastEngine::Interpreter {
 
   const Program& program_;
   std::set<std::string> changing_;
-  GridSize blockSize_;
   Rectangle footprint_;
   TileStore store_;
   HostThreads threads_;
@@ -209,16 +212,35 @@ class FastEngine::Interpreter {
   std::atomic<int64_t> overlappedKernels_ = 0;
 };
 
-FastEngine::FastEngine(const Program& program, const std::vector<RoutineFunction>& routines, ExternalMemory& external,
-                       const EngineOptions& options) {
+std::vector<Routine> FastEngine::routinesFor(const Program& program, const EngineOptions& options) {
   requireWellFormed(program);
-  interpreter_ = std::make_unique<Interpreter>(program, routines, external, options);
+  return isOneBlock(program, options) ? joined::routinesOf(program) : program.routines;
+}
+
+FastEngine::FastEngine(const Program& program, std::vector<RoutineFunction> routines, ExternalMemory& external,
+                       const EngineOptions& options)
+    : program_(program), routines_(std::move(routines)), external_(external), options_(options) {
+  requireWellFormed(program);
+  if (isOneBlock(program, options)) {
+    joined_ = std::make_unique<joined::Runner>(program, routines_, external, options);
+  } else {
+    interpretAfresh();
+  }
 }
 
 FastEngine::~FastEngine() = default;
 
-void FastEngine::run() { interpreter_->run(); }
-GridSize FastEngine::blockSize() const { return interpreter_->blockSize(); }
-EngineCounters FastEngine::counters() const { return interpreter_->counters(); }
+void FastEngine::interpretAfresh() {
+  interpreter_ = std::make_unique<Interpreter>(program_, routines_, external_, options_);
+  generation_ = external_.generation();
+}
+
+void FastEngine::run() {
+  if (joined_) return joined_->run();
+  if (generation_ != external_.generation()) interpretAfresh();
+  interpreter_->run();
+}
+
+EngineCounters FastEngine::counters() const { return interpreter_ ? interpreter_->counters() : EngineCounters(); }
 
 }  // namespace waferloom

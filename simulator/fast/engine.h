@@ -11,6 +11,10 @@
 
 namespace waferloom {
 
+namespace joined {
+class Runner;
+}
+
 /// What the engine has done so far. These are counted only with blocks of one PE, where nothing is joined.
 struct EngineCounters {
   /// For each PE of the program's footprint, row by row.
@@ -23,12 +27,16 @@ struct EngineCounters {
 /// Runs one grid program with real values, a block of neighbouring PEs to each host task.
 ///
 /// With blocks of one PE, every slice, collective and SRAM address is as planned, and an asynchronous movement lands at
-/// its wait. With larger blocks, a loop's slices are joined into one, and collectives work only between blocks.
+/// its wait. With larger blocks, a loop's slices are joined into one, and collectives work only between blocks. A
+/// single block, which is the default, has no neighbour to wait for, so its work is planned ahead (simulator/joined/).
 class FastEngine {
  public:
-  /// `routines` are the program's, compiled. The program and the memory must outlive the engine.
+  /// The program's routines, as they run under these options.
+  static std::vector<Routine> routinesFor(const Program& program, const EngineOptions& options);
+
+  /// `routines` are those, compiled. The program and the memory must outlive the engine.
   /// Only the checks that keep the host safe are made here; the rest of `verify` is for the caller to run.
-  FastEngine(const Program& program, const std::vector<RoutineFunction>& routines, ExternalMemory& external,
+  FastEngine(const Program& program, std::vector<RoutineFunction> routines, ExternalMemory& external,
              const EngineOptions& options = {});
   ~FastEngine();
   FastEngine(const FastEngine&) = delete;
@@ -36,12 +44,21 @@ class FastEngine {
 
   void run();
 
-  GridSize blockSize() const;
   EngineCounters counters() const;
 
  private:
   class Interpreter;
+  void interpretAfresh();
+
+  const Program& program_;
+  std::vector<RoutineFunction> routines_;
+  ExternalMemory& external_;
+  EngineOptions options_;
+  /// One of the two is set.
+  std::unique_ptr<joined::Runner> joined_;
   std::unique_ptr<Interpreter> interpreter_;
+  /// That of external memory when the interpreter was made.
+  int64_t generation_ = 0;
 };
 
 }  // namespace waferloom

@@ -18,8 +18,11 @@ KernelStep::KernelStep(const Program& program, const Instruction& kernel, const 
       kernel_(std::get<Kernel>(kernel.action)),
       origin_(kernel.origin),
       routine_(kernel_.computation.kind == KernelKind::Map ? routines.at(kernel_.routine) : nullptr),
-      store_(store) {
+      store_(store),
+      order_(rowMajorOrder(kernel_.computation.extents.size())) {
   const Computation& work = kernel_.computation;
+  if (work.kind == KernelKind::Product)
+    packedInput_ = packedInputOf(work, rowMajorOrder(work.einsum.outputs[0].size()));
   Dims independent = allDims(work.extents.size());
   for (const Dims& output : work.einsum.outputs) independent = without(independent, without(independent, output));
   const Layout placement = kernel_.placement.value_or(hostSplit(work.extents, independent));
@@ -70,13 +73,13 @@ void KernelStep::run(const BlockIndex& block, int64_t iteration) const {
   tasks_->forEachBox(block, store_.clip(work.extents, kernel_.slice, iteration), [&](const Box& box) {
     switch (work.kind) {
       case KernelKind::Map:
-        runMap(work, box, views, routine_);
+        runMap(box, views, order_, routine_);
         break;
       case KernelKind::Lookup:
-        runLookup(work, box, views, origin_);
+        runLookup(work, box, views, order_, /*adds=*/true, origin_);
         break;
       case KernelKind::Product:
-        runProduct(box, views);
+        runProduct(box, views, {.packedInput = packedInput_});
         break;
     }
   });

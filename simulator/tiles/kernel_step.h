@@ -39,6 +39,8 @@ class KernelStep {
   const Origin& origin_;
   RoutineFunction routine_;
   TileStore& store_;
+  Dims order_;
+  size_t packedInput_ = 0;
   const Tiling* tasks_;
   /// For each output that starts from its identity, what each task holds of it; null for the others.
   std::vector<const Tiling*> combinedOutputs_;

@@ -51,6 +51,15 @@ class LoopNest {
   /// Adds a loop as it is, even one of a single step.
   void keep(const Level& level) { levels_[depth_++] = level; }
 
+  /// For a body that runs two levels itself: where they make little work, the longest loop becomes the second.
+  void lengthenSecondLevel() {
+    constexpr int64_t kLeastPoints = 1024;
+    if (depth_ > 2 && levels_[0].extent * levels_[1].extent < kLeastPoints) {
+      const auto longest = std::ranges::max_element(levels_.begin() + 1, levels_.begin() + depth_, {}, &Level::extent);
+      std::rotate(levels_.begin() + 1, longest, longest + 1);
+    }
+  }
+
   /// Beyond the outermost loop, levels have a single step.
   const Level& level(int depth) const { return levels_[depth]; }
 

@@ -1,134 +1,123 @@
-// Finds the largest matrix product inside an einsum over strided tiles, and loops over the rest.
-#include <mkl_cblas.h>
-#include <mkl_service.h>
+// Sorts the dimensions of an einsum into the rows, columns and terms of a matrix product, and loops over the rest.
+#include <oneapi/tbb/parallel_for.h>
 
 #include <algorithm>
-#include <utility>
 
-#include "simulator/external_memory.h"
 #include "simulator/tiles/kernels.h"
 #include "simulator/tiles/loop_nest.h"
-#include "simulator/tiles/transfer.h"
-#include "support/error.h"
+#include "simulator/tiles/matrices.h"
 
 namespace waferloom {
 namespace {
 
-using ProductNest = LoopNest<3>;
-constexpr int64_t kFloatBytes = sizeof(float);
-
-struct Matrix {
-  int64_t address;
-  int64_t rows;
-  int64_t columns;
-  int64_t rowStride;
-  int64_t columnStride;
-
-  Matrix transposed() const { return {address, columns, rows, columnStride, rowStride}; }
-  bool isRowMajor() const {
-    return (columns == 1 || columnStride == kFloatBytes) && (rows == 1 || rowStride >= columns * kFloatBytes);
-  }
-  int64_t leadingDimension() const { return rows == 1 ? columns : rowStride / kFloatBytes; }
-  View view() const { return {address, {rowStride, columnStride}}; }
-  Box box() const { return Box::whole({rows, columns}); }
-};
-
-/// The matrix itself if a BLAS can take it, or else a row-major copy.
-class Packed {
+class MatrixProducts {
  public:
-  Packed(const Matrix& matrix, bool mayBeTransposed) : matrix_(matrix) {
-    if (matrix.isRowMajor() || (mayBeTransposed && matrix.transposed().isRowMajor())) return;
-    storage_ = allocateBytes(matrix.rows * matrix.columns * kFloatBytes);
-    matrix_ = {addressOf(storage_.get()), matrix.rows, matrix.columns, matrix.columns * kFloatBytes, kFloatBytes};
-    copy(matrix.box(), matrix.view(), matrix_.view(), ElementType::Float32);
-  }
+  enum Operand : unsigned char { Left, Right, Result };
 
-  CBLAS_TRANSPOSE order() const { return matrix_.isRowMajor() ? CblasNoTrans : CblasTrans; }
-  float* data() const { return at<float>(matrix_.address); }
-  int64_t leadingDimension() const {
-    return (matrix_.isRowMajor() ? matrix_ : matrix_.transposed()).leadingDimension();
-  }
-
-  void copyBackTo(const Matrix& original) const {
-    if (storage_) copy(original.box(), matrix_.view(), original.view(), ElementType::Float32);
-  }
-
- private:
-  Matrix matrix_;
-  std::shared_ptr<std::byte> storage_;
-};
-
-/// The engine's tasks are the parallelism. The caller's setting is put back, since libtorch shares it.
-class SingleBlasThread {
- public:
-  SingleBlasThread() = default;
-  ~SingleBlasThread() { mkl_set_num_threads_local(callerThreads_); }
-  SingleBlasThread(const SingleBlasThread&) = delete;
-  SingleBlasThread& operator=(const SingleBlasThread&) = delete;
-
- private:
-  int callerThreads_ = mkl_set_num_threads_local(1);
-};
-
-MKL_INT toBlasInt(int64_t count) {
-  if (!std::in_range<MKL_INT>(count)) fail(Status::Unsupported, "a matrix side of {} is too long for the BLAS", count);
-  return static_cast<MKL_INT>(count);
-}
-
-void multiplyAdd(const Matrix& left, const Matrix& right, const Matrix& result) {
-  if (!result.isRowMajor() && result.transposed().isRowMajor()) {
-    multiplyAdd(right.transposed(), left.transposed(), result.transposed());
-    return;
-  }
-  const Packed a(left, /*mayBeTransposed=*/true);
-  const Packed b(right, /*mayBeTransposed=*/true);
-  const Packed c(result, /*mayBeTransposed=*/false);
-  cblas_sgemm(CblasRowMajor, a.order(), b.order(), toBlasInt(result.rows), toBlasInt(result.columns),
-              toBlasInt(left.columns), 1, a.data(), toBlasInt(a.leadingDimension()), b.data(),
-              toBlasInt(b.leadingDimension()), 1, c.data(), toBlasInt(c.leadingDimension()));
-  c.copyBackTo(result);
-}
-
-/// Takes out of `levels` the longest run that all operands but `absent` step through as one dimension, preferring a
-/// run that is contiguous in one of them.
-ProductNest::Level takeMatrixSide(std::span<ProductNest::Level> levels, size_t absent) {
-  const auto moves = [&](const ProductNest::Level& level) {
-    return level.extent > 1 && level.strides[absent] == 0 && std::ranges::count(level.strides, 0) == 1;
-  };
-  for (ProductNest::Level& inner : levels) {
-    const auto continuesInner = [&](const auto& outer) { return moves(outer) && ProductNest::continues(outer, inner); };
-    while (moves(inner)) {
-      const auto outer = std::ranges::find_if(levels, continuesInner);
-      if (outer == levels.end()) break;
-      inner.extent *= std::exchange(*outer, {}).extent;
+  /// It borrows the thread's tables, so a thread can have only one at a time.
+  MatrixProducts(const Box& box, std::span<const View> views, size_t packedInput)
+      : views_({views[1 - packedInput], views[packedInput], views[Result]}), batches_(box, views_) {
+    Side rows, columns, terms;
+    for (int dim = 0; dim < kMaxRank; ++dim) {
+      const Level level = batches_.levelOf(dim);
+      if (level.extent == 1) continue;
+      if (level.strides[Result] == 0) {
+        terms.add(level);
+      } else if (level.strides[Right] == 0) {
+        rows.add(level);
+      } else if (level.strides[Left] == 0) {
+        columns.add(level);
+      } else {
+        batches_.keep(level);
+      }
     }
+    // The left matrix may be read in place, and the result is written in place.
+    rows.sortAlong(Left);
+    terms.sortAlong(Left);
+    columns.sortAlong(Result);
+    thread_local std::array<std::vector<int64_t>, 6> tables;
+    matrices_[Left] = {nullptr, rows.of(Left, tables[0]), terms.of(Left, tables[1])};
+    matrices_[Right] = {nullptr, terms.of(Right, tables[2]), columns.of(Right, tables[3])};
+    matrices_[Result] = {nullptr, rows.of(Result, tables[4]), columns.of(Result, tables[5])};
   }
-  const auto merit = [&](const ProductNest::Level& level) {
-    return std::tuple(moves(level), std::ranges::count(level.strides, kFloatBytes) > 0, level.extent);
+
+  template <typename Visit>
+  void forEach(const Visit& visit) const {
+    batches_.run(0, [&](const auto& addresses) {
+      std::array matrices = matrices_;
+      for (const Operand operand : {Left, Right, Result}) matrices[operand].data = at<float>(addresses[operand]);
+      visit(matrices[Left], matrices[Right], matrices[Result]);
+    });
+  }
+
+  const Matrix& right() const { return matrices_[Right]; }
+
+ private:
+  using Level = LoopNest<3>::Level;
+
+  class Side {
+   public:
+    void add(const Level& level) { levels_[count_++] = level; }
+
+    void sortAlong(Operand operand) {
+      const auto strideOf = [&](const Level& level) { return level.strides[operand]; };
+      for (auto* next = levels_.begin(); next != levels_.begin() + count_; ++next)
+        std::rotate(std::ranges::upper_bound(levels_.begin(), next, strideOf(*next), {}, strideOf), next, next + 1);
+    }
+
+    MatrixSide of(Operand operand, std::vector<int64_t>& offsets) const {
+      offsets.assign(1, 0);
+      int64_t run = 1;
+      for (const Level& level : std::span(levels_).first(count_)) {
+        const int64_t inner = std::ssize(offsets);
+        const int64_t stride = level.strides[operand] / int64_t{sizeof(float)};
+        if (run == inner && stride == inner) run *= level.extent;
+        offsets.resize(inner * level.extent);
+        for (int64_t step = 1; step < level.extent; ++step)
+          for (int64_t i = 0; i < inner; ++i) offsets[step * inner + i] = offsets[i] + step * stride;
+      }
+      return {offsets, run};
+    }
+
+   private:
+    /// From the innermost.
+    std::array<Level, kMaxRank> levels_;
+    size_t count_ = 0;
   };
-  ProductNest::Level& best = *std::ranges::max_element(levels, {}, merit);
-  return moves(best) ? std::exchange(best, {}) : ProductNest::Level();
-}
+
+  std::array<View, 3> views_;
+  LoopNest<3> batches_;
+  std::array<Matrix, 3> matrices_;
+};
 
 }  // namespace
 
-void runProduct(const Box& box, std::span<const View> views) {
-  enum Operand : unsigned char { Left, Right, Result };
-  ProductNest nest(box, views);
-  std::array<ProductNest::Level, kMaxRank> levels;
-  for (int dim = 0; dim < kMaxRank; ++dim) levels[dim] = nest.levelOf(kMaxRank - 1 - dim);
-  const ProductNest::Level m = takeMatrixSide(levels, Right);
-  const ProductNest::Level n = takeMatrixSide(levels, Left);
-  const ProductNest::Level k = takeMatrixSide(levels, Result);
-  for (const ProductNest::Level& level : levels) nest.wrap(level);
+size_t packedInputOf(const Computation& product, const Dims& resultOrder) {
+  for (const int position : resultOrder) {
+    const int dim = product.einsum.outputs[0][position];
+    const bool isInSecond = contains(product.einsum.inputs[1], dim);
+    if (product.extents[dim] > 1 && isInSecond != contains(product.einsum.inputs[0], dim)) return isInSecond ? 1 : 0;
+  }
+  return 1;
+}
 
-  const SingleBlasThread singleThread;
-  nest.run(0, [&](const auto& addresses) {
-    const auto matrix = [&](Operand operand, const ProductNest::Level& rows, const ProductNest::Level& columns) {
-      return Matrix{addresses[operand], rows.extent, columns.extent, rows.strides[operand], columns.strides[operand]};
-    };
-    multiplyAdd(matrix(Left, m, k), matrix(Right, k, n), matrix(Result, m, n));
+void runProduct(const Box& box, std::span<const View> views, const ProductOptions& options) {
+  MatrixProducts(box, views, options.packedInput)
+      .forEach([&](const Matrix& left, const Matrix& right, const Matrix& result) {
+        hostMatrixKernels().front().multiply(left, right, options.packed, result, options.adds);
+      });
+}
+
+void packProduct(const Box& box, std::span<const View> views, size_t packedInput, float* packed) {
+  MatrixProducts(box, views, packedInput).forEach([&](const Matrix&, const Matrix& right, const Matrix&) {
+    const MatrixKernels& kernels = hostMatrixKernels().front();
+    tbb::parallel_for(int64_t{0}, kernels.blockCount(right),
+                      [&](int64_t block) { kernels.pack(right, block, packed); });
   });
+}
+
+int64_t packedBytes(const Box& box, std::span<const View> views, size_t packedInput) {
+  return packedFloats(MatrixProducts(box, views, packedInput).right()) * int64_t{sizeof(float)};
 }
 
 }  // namespace waferloom

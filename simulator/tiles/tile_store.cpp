@@ -1,8 +1,8 @@
 #include "simulator/tiles/tile_store.h"
 
 #include "ir/program/liveness.h"
+#include "simulator/host_memory.h"
 #include "support/error.h"
-#include "support/text.h"
 
 namespace waferloom {
 
@@ -13,7 +13,7 @@ TileStore::TileStore(const Program& program, const GridSize& blockSize, External
     slotBytes_.push_back(buffer.type.slotElements() * byteSize(buffer.type.element));
   }
   if (isPerPe()) sram_.emplace(program);
-  requireHostMemory(hostBytes);
+  requireHostMemory(program, blockSize, tileBytes(), hostBytes);
 
   for (BufferId id = 0; id < std::ssize(program.buffers); ++id) {
     const Buffer& buffer = program.buffers[id];
@@ -29,15 +29,13 @@ TileStore::TileStore(const Program& program, const GridSize& blockSize, External
   if (sram_) sram_->allocate();
 }
 
-void TileStore::requireHostMemory(int64_t hostBytes) const {
-  std::map<std::string, int64_t> persistent;
+int64_t TileStore::tileBytes() const {
   std::vector<int64_t> transient(program_.buffers.size());
   int64_t bytes = sram_ ? sram_->hostBytes() : 0;
   for (BufferId id = 0; id < std::ssize(program_.buffers); ++id) {
     const Buffer& buffer = program_.buffers[id];
     if (buffer.storage == Storage::Iota || buffer.part || hasPlannedAddress(id)) continue;
-    (buffer.isPersistent() ? persistent[buffer.name] : transient[id]) =
-        tilingOf(id).totalElementCount() * byteSize(buffer.type.element) * buffer.type.copies;
+    if (!buffer.isPersistent()) transient[id] = tilingOf(id).totalElementCount() * byteSize(buffer.type.element) * buffer.type.copies;
     bytes += tilingOf(id).blockCount() * int64_t{sizeof(Tile)};
   }
   // Streamed tiles share external memory.
@@ -45,21 +43,7 @@ void TileStore::requireHostMemory(int64_t hostBytes) const {
     if (const auto* movement = std::get_if<Movement>(&instruction.action))
       if (movement->kind == MovementKind::Stream && !movement->background) transient[movement->destination] = 0;
   });
-  int64_t externalBytes = 0;
-  for (const auto& [name, tensorBytes] : persistent) externalBytes += tensorBytes;
-  bytes += externalBytes + findPeak(liveRanges(program_), transient).bytes;
-
-  const auto text = [](int64_t count) { return formatBytes(static_cast<double>(count)); };
-  if (externalBytes > hostBytes)
-    fail(Status::Unsupported,
-         "the model's weights and state need {} of host memory, and the host has {}; use a smaller model, or "
-         "--compile_only",
-         text(externalBytes), text(hostBytes));
-  if (bytes > hostBytes)
-    fail(Status::Unsupported,
-         "simulating '{}' in blocks of {} PEs needs {} of host memory, and the host has {}; use a larger --block, a "
-         "smaller batch, or --compile_only",
-         program_.name, toString(blockSize_), text(bytes), text(hostBytes));
+  return bytes + findPeak(liveRanges(program_), transient).bytes;
 }
 
 const Tiling& TileStore::tilingFor(const Shape& shape, const Layout& layout, const GridSize& blockSize) {

@@ -64,7 +64,8 @@ class TileStore {
     bool isWritten = false;
   };
 
-  void requireHostMemory(int64_t hostBytes) const;
+  /// At most, beside external memory.
+  int64_t tileBytes() const;
   bool hasPlannedAddress(BufferId buffer) const { return isPerPe() && program_.buffers[buffer].hasTiles(); }
   View plannedView(BufferId id, const BlockIndex& pe, int64_t slice) const;
   /// In the copy of the round in hand.
