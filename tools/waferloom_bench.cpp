@@ -1,4 +1,5 @@
 // `./dev bench`: the speed of the cycle engine, and the host time of a training step beside eager libtorch.
+// With `steps` it is one contender of `./dev bench train` (tools/bench/training_contenders.py).
 //
 // The simulator and libtorch take turns in short rounds within one process, so that a noisy machine slows both alike.
 #include <spdlog/spdlog.h>
@@ -6,6 +7,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <iostream>
 #include <thread>
 
 #include "support/error.h"
@@ -29,24 +31,45 @@ Recipe recipeOf(const TrainerOptions& options) {
           .seed = options.seed.value_or(0)};
 }
 
+zoo::RunConfig trainingRunOf(const std::string& params) {
+  return zoo::planRuns(zoo::readPhases(YamlValue::load(params), {}, zoo::Mode::Train), zoo::Mode::Train).front();
+}
+
 class Contender {
  public:
   Contender(std::string label, const zoo::RunConfig& run, const BackendOptions& options)
       : label_(std::move(label)), backend_(makeBackend(recipeOf(run.trainer), options)), loader_(run.training.value()) {
     backend_->prepareTraining(loader_.example());
+    backend_->start();
+  }
+
+  /// Returns its seconds.
+  double step() {
+    const Tensors batch = loader_.next();
+    const spdlog::stopwatch clock;
+    loss_ = backend_->accumulate(batch).at("loss").item<float>();
+    backend_->update();
+    return clock.elapsed().count();
   }
 
   void runRound() {
     // The other runtime's idle threads spin for a while. The first step after that refills the caches.
     std::this_thread::sleep_for(std::chrono::milliseconds(300));
-    for (int step = 0; step <= kStepsPerRound; ++step) {
-      const Tensors batch = loader_.next();
-      const spdlog::stopwatch clock;
-      loss_ = backend_->accumulate(batch).at("loss").item<float>();
-      backend_->update();
-      if (step > 0) seconds_.push_back(clock.elapsed().count());
-    }
+    step();
+    std::generate_n(std::back_inserter(seconds_), kStepsPerRound, [&] { return step(); });
     std::ranges::sort(seconds_);
+  }
+
+  /// Takes as many steps as each line of the standard input says.
+  void answerTurns() {
+    int64_t parameters = 0;
+    for (const Parameter& parameter : backend_->learner().parameters()) parameters += parameter.value.numel();
+    std::cout << Settings{{"parameters", parameters}} << '\n' << std::flush;
+    for (size_t count = 0; std::cin >> count;) {
+      std::vector<double> seconds(count);
+      std::ranges::generate(seconds, [&] { return step(); });
+      std::cout << Settings{{"seconds", seconds}, {"loss", loss_}} << '\n' << std::flush;
+    }
   }
 
   double quantile(double fraction) const {
@@ -68,8 +91,7 @@ class Contender {
 };
 
 bool timeTrainingStep(const std::string& params) {
-  const zoo::RunConfig run =
-      zoo::planRuns(zoo::readPhases(YamlValue::load(params), {}, zoo::Mode::Train), zoo::Mode::Train).front();
+  const zoo::RunConfig run = trainingRunOf(params);
   BackendOptions eager = run.trainer.backend;
   eager.device = DeviceKind::Cpu;
   BackendOptions onGrid = run.trainer.backend;
@@ -101,8 +123,13 @@ bool timeTrainingStep(const std::string& params) {
 
 int main(int argc, char** argv) {
   try {
-    if (argc != 2) waferloom::fail(waferloom::Status::InvalidInput, "usage: waferloom-bench cycle|PARAMS.yaml");
     spdlog::set_level(spdlog::level::warn);
+    if (argc == 3 && std::string_view(argv[1]) == "steps") {
+      const waferloom::zoo::RunConfig run = waferloom::trainingRunOf(argv[2]);
+      waferloom::Contender("", run, run.trainer.backend).answerTurns();
+      return 0;
+    }
+    if (argc != 2) waferloom::fail(waferloom::Status::InvalidInput, "usage: waferloom-bench cycle|[steps] PARAMS.yaml");
     const std::string subject = argv[1];
     const bool isMet = subject == "cycle" ? waferloom::bench::timeCycleEngine() : waferloom::timeTrainingStep(subject);
     return isMet ? 0 : 1;

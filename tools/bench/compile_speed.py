@@ -1,6 +1,6 @@
 """`./dev bench compile`: the host time and memory of `fit --compile_only` on full-size models, from an empty cache."""
 
-from compiles import Compile, Settings, compile_only, params_for, with_validation
+from compiles import Compile, Settings, compile_only, params_for, verdict, with_validation
 from published_runs import PUBLISHED
 
 GIB = 2**30
@@ -18,11 +18,6 @@ LLAMA3_405B: Settings = {
 def compile_both_graphs(model: Settings, batch: int, micro_batch: int | None = None) -> Compile:
     absent = {"data_processor": "GptHDF5MapDataProcessor", "data_dir": "absent"}
     return compile_only(with_validation(params_for(model, batch, absent, micro_batch)))
-
-
-def verdict(claim: str, *, is_met: bool) -> bool:
-    print(f"{claim}: {'met' if is_met else 'MISSED'}", flush=True)
-    return is_met
 
 
 def is_within(name: str, compiled: Compile, seconds: float, gib: float) -> bool:

@@ -38,6 +38,11 @@ def params_for(model: Settings, batch: int, data: Settings | None = None, micro_
     return {"trainer": {"init": init, "fit": {"train_dataloader": loader}, "validate": {"val_dataloader": loader}}}
 
 
+def verdict(claim: str, *, is_met: bool) -> bool:
+    print(f"{claim}: {'met' if is_met else 'MISSED'}", flush=True)
+    return is_met
+
+
 def with_validation(params: Settings) -> Settings:
     trainer = params["trainer"]
     return {"trainer": {**trainer, "fit": {**trainer["fit"], **trainer["validate"]}}}
