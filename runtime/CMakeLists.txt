@@ -5,7 +5,7 @@ waferloom_room(runtime
     compile_cache.cpp compiler.cpp cycle_progress.cpp host_code_cache.cpp host_cost.cpp pe_census.cpp rounding.cpp
     routine_compiler.cpp routine_loops.cpp simulated_wafer.cpp strategy_choice.cpp
   USES report
-  LIBRARIES MLIRExecutionEngineShared)
+  LIBRARIES MLIRExecutionEngineShared OpenMP::OpenMP_CXX)
 target_compile_definitions(waferloom_runtime PUBLIC WAFERLOOM_VERSION="${PROJECT_VERSION}")
 
 # A saved executable is reused only by the compiler that made it. The digest is compiled apart, so that an edit to a pass

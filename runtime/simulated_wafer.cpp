@@ -1,5 +1,6 @@
 #include "runtime/simulated_wafer.h"
 
+#include <omp.h>
 #include <oneapi/tbb/task_arena.h>
 #include <spdlog/spdlog.h>
 
@@ -60,6 +61,8 @@ void SimulatedWafer::announce(const std::map<std::string, int64_t>& runs) {
 
 void SimulatedWafer::run(const std::string& program) {
   Loaded& loaded = find(program);
+  // After any larger op of PyTorch's on the host, its idle threads would spin on the engine's cores for 200 ms.
+  omp_pause_resource_all(omp_pause_soft);
   if (std::exchange(loaded.generation, memory_.generation()) != memory_.generation()) loaded.cycle.reset();
   loaded.fast ? loaded.fast->run() : runCycleByCycle(loaded);
 }

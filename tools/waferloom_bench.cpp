@@ -38,14 +38,16 @@ zoo::RunConfig trainingRunOf(const std::string& params) {
 class Contender {
  public:
   Contender(std::string label, const zoo::RunConfig& run, const BackendOptions& options)
-      : label_(std::move(label)), backend_(makeBackend(recipeOf(run.trainer), options)), loader_(run.training.value()) {
-    backend_->prepareTraining(loader_.example());
+      : label_(std::move(label)), backend_(makeBackend(recipeOf(run.trainer), options)) {
+    DataLoader loader = run.training.value();
+    std::ranges::generate(batches_, [&] { return loader.next(); });
+    backend_->prepareTraining(loader.example());
     backend_->start();
   }
 
   /// Returns its seconds.
   double step() {
-    const Tensors batch = loader_.next();
+    const Tensors& batch = batches_[steps_++ % batches_.size()];
     const spdlog::stopwatch clock;
     loss_ = backend_->accumulate(batch).at("loss").item<float>();
     backend_->update();
@@ -85,7 +87,9 @@ class Contender {
  private:
   std::string label_;
   std::unique_ptr<Backend> backend_;
-  DataLoader loader_;
+  /// Read beforehand, so that no reader competes for the cores.
+  std::array<Tensors, 4> batches_;
+  size_t steps_ = 0;
   std::vector<double> seconds_;
   float loss_ = 0;
 };

@@ -1,6 +1,8 @@
 #include "trainer/data_loader.h"
 
+#include <ATen/Parallel.h>
 #include <ATen/ops/tensor.h>
+#include <omp.h>
 
 #include "support/arithmetic.h"
 #include "support/error.h"
@@ -96,7 +98,13 @@ Tensors DataLoader::next() {
   const std::shared_future<Tensors> ahead = std::exchange(ahead_, {});
   Tensors batch = ahead.valid() ? ahead.get() : planBatch()();
   samplesStreamed_ += batchSize_;
-  if (dataset_->isWorthReadingAhead()) ahead_ = std::async(std::launch::async, planBatch());
+  if (dataset_->isWorthReadingAhead()) 
+    ahead_ = std::async(std::launch::async, [read = planBatch()] {
+      // The step has the cores meanwhile. PyTorch would set this thread's count again if it had not yet done so.
+      at::internal::lazy_init_num_threads();
+      omp_set_num_threads(1);
+      return read();
+    });
   return batch;
 }
 
