@@ -5,7 +5,7 @@ waferloom_room(simulator
     fast/engine.cpp fast/movement.cpp
     joined/address_plan.cpp joined/dataflow.cpp joined/group.cpp joined/group_cost.cpp joined/group_step.cpp
     joined/grouping.cpp joined/runner.cpp joined/storage_order.cpp
-    tiles/kernel_step.cpp tiles/lookup_kernel.cpp tiles/map_kernel.cpp tiles/matrices.cpp tiles/product_kernel.cpp
+    tiles/kernel_step.cpp tiles/lookup_kernel.cpp tiles/map_kernel.cpp products/matrices.cpp tiles/product_kernel.cpp
     tiles/sram.cpp tiles/tile_store.cpp tiles/transfer.cpp
   USES program
   LIBRARIES TBB::tbb TBB::tbbmalloc)
@@ -13,5 +13,5 @@ waferloom_room(simulator
 target_compile_options(waferloom_simulator PRIVATE -O3 -ffp-contract=fast)
 set_source_files_properties(
   joined/address_plan.cpp joined/dataflow.cpp joined/group.cpp joined/group_cost.cpp joined/group_step.cpp
-  joined/grouping.cpp joined/runner.cpp joined/storage_order.cpp tiles/matrices.cpp
+  joined/grouping.cpp joined/runner.cpp joined/storage_order.cpp products/matrices.cpp
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

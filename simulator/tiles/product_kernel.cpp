@@ -3,9 +3,9 @@
 
 #include <algorithm>
 
+#include "simulator/products/matrices.h"
 #include "simulator/tiles/kernels.h"
 #include "simulator/tiles/loop_nest.h"
-#include "simulator/tiles/matrices.h"
 
 namespace waferloom {
 namespace {
