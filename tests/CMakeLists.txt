@@ -15,11 +15,12 @@ endfunction()
 waferloom_test_executable(core-tests bench
   ir/executable_file_test.cpp ir/layout_test.cpp ir/wafer_test.cpp passes/cost_test.cpp passes/evictions_test.cpp
   passes/lowering_test.cpp passes/placer_test.cpp simulator/cycle_engine_test.cpp simulator/engine_test.cpp
-  support/float_format_test.cpp support/trial_run_test.cpp support/yaml_test.cpp tools/bench_test.cpp)
+  simulator/products_test.cpp support/float_format_test.cpp support/trial_run_test.cpp support/yaml_test.cpp
+  tools/bench_test.cpp)
 waferloom_test_executable(torch-tests zoo
   frontend/lowering_test.cpp frontend/tracing_test.cpp runtime/report_test.cpp trainer/checkpoint_test.cpp
-  trainer/matches_cpu_test.cpp trainer/pipeline_test.cpp trainer/placement_test.cpp trainer/precision_test.cpp
-  trainer/random_graphs_test.cpp trainer/sram_saving_test.cpp
+  trainer/joined_test.cpp trainer/matches_cpu_test.cpp trainer/pipeline_test.cpp trainer/placement_test.cpp
+  trainer/precision_test.cpp trainer/random_graphs_test.cpp trainer/sram_saving_test.cpp
   trainer/storage_test.cpp trainer/trainer_test.cpp trainer/update_test.cpp)
 waferloom_test_executable(zoo-tests zoo
   trainer/config_test.cpp trainer/sparsity_test.cpp zoo/data_test.cpp zoo/models_test.cpp zoo/runs_test.cpp)

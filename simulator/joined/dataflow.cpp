@@ -23,7 +23,7 @@ class Flattening {
       tensorOf_.push_back(isNew ? next : first);
       if (isNew)
         flow_.tensors.push_back({buffer.type.shape, buffer.type.element, name, buffer.storage == Storage::Iota,
-                                 rowMajorOrder(buffer.type.shape.size())});
+                                 rowMajorOrder(buffer.type.shape.size()), first == next ? std::nullopt : std::optional(first)});
     }
     isWritten_.resize(flow_.tensors.size());
   }
@@ -105,12 +105,12 @@ class Flattening {
   std::vector<bool> isWritten_;
 };
 
-/// For each tensor, the positions of the ops that write it, or of all that touch it, in order.
+/// For each tensor's memory, the positions of the ops that write it, or of all that touch it, in order.
 std::vector<std::vector<int64_t>> positionsOf(const Dataflow& flow, bool onlyWriters) {
   std::vector<std::vector<int64_t>> positions(flow.tensors.size());
   for (int64_t position = 0; position < std::ssize(flow.ops); ++position)
     for (const Operand& operand : flow.ops[position].operands)
-      if (operand.isOutput || !onlyWriters) positions[operand.tensor].push_back(position);
+      if (operand.isOutput || !onlyWriters) positions[flow.memoryOf(operand)].push_back(position);
   return positions;
 }
 
@@ -139,7 +139,7 @@ void readThroughCopies(Dataflow& flow) {
     const Operand& copy = op.operands[1];
     const Interval life = lives[copy.tensor];
     if (!flow.tensors[copy.tensor].isTemporary() || copy.adds || !copy.shifts.empty() ||
-        writers[copy.tensor].size() > 1 || life.begin < position || anyWithin(writers[op.operands[0].tensor], life))
+        writers[copy.tensor].size() > 1 || life.begin < position || anyWithin(writers[flow.memoryOf(op.operands[0])], life))
       continue;
     sources[copy.tensor] = op.operands[0];
     op.operands.clear();
@@ -161,9 +161,10 @@ void writeThroughCopies(Dataflow& flow) {
     if (copy.kind != Op::Kind::Copy) continue;
     const TensorId source = copy.operands[0].tensor;
     const Operand& destination = copy.operands[1];
+    if (!flow.tensors[source].isTemporary() || users[source].size() != 2) continue;
     const int64_t written = users[source].front();
-    if (!flow.tensors[source].isTemporary() || users[source].size() != 2 || written < latestMarker ||
-        anyWithin(users[destination.tensor], {written, position}))
+    if (written < latestMarker ||
+        anyWithin(users[flow.memoryOf(destination)], {written, position}))
       continue;
     Op& writer = flow.ops[written];
     Operand& result = *std::ranges::find(writer.operands, source, &Operand::tensor);
@@ -172,7 +173,7 @@ void writeThroughCopies(Dataflow& flow) {
         !suits(writer, flow.tensors[destination.tensor]))
       continue;
     result = {destination.tensor, result.subscripts, destination.shifts, true, result.combines, destination.adds};
-    *std::ranges::find(users[destination.tensor], position) = written;
+    *std::ranges::find(users[flow.memoryOf(destination)], position) = written;
     copy.operands.clear();
   }
   dropEmptied(flow);
@@ -181,6 +182,10 @@ void writeThroughCopies(Dataflow& flow) {
 }  // namespace
 
 bool Op::touches(TensorId tensor) const { return std::ranges::count(operands, tensor, &Operand::tensor) > 0; }
+
+bool Op::allOperandsHave(int dim) const {
+  return std::ranges::all_of(operands, [&](const Operand& operand) { return contains(operand.subscripts, dim); });
+}
 
 double Op::points(const Shape& extents) const {
   return uncheckedElementCount(extents) / static_cast<double>(kind == Kind::Lookup ? extents[work.indexedDim] : 1);

@@ -12,6 +12,9 @@ namespace waferloom::joined {
 /// Fewer neighbouring elements fill no vector.
 inline constexpr int64_t kShortestRun = 8;
 
+/// An index into `Dataflow::tensors`.
+using TensorId = int;
+
 struct Tensor {
   Shape shape;
   ElementType element = ElementType::Float32;
@@ -20,13 +23,12 @@ struct Tensor {
   bool isIota = false;
   /// Its dimensions as they are stored, from the innermost.
   Dims order;
+  /// Set if an earlier tensor is the same bytes of external memory, in another shape.
+  std::optional<TensorId> reshapes;
 
   bool isTemporary() const { return name.empty() && !isIota; }
   int64_t bytes() const { return elementCount(shape) * byteSize(element); }
 };
-
-/// An index into `Dataflow::tensors`.
-using TensorId = int;
 
 /// Where a part begins along `dim`: at `first`, and `step` further in each round of the repeat at `depth`.
 struct Shift {
@@ -67,6 +69,7 @@ struct Op {
 
   bool isMarker() const { return kind == Kind::BeginRepeat || kind == Kind::EndRepeat; }
   bool touches(TensorId tensor) const;
+  bool allOperandsHave(int dim) const;
   /// A lookup visits one index of the dimension that it selects.
   double points(const Shape& extents) const;
 };
@@ -77,6 +80,8 @@ struct Dataflow {
   std::vector<Op> ops;
   std::vector<Routine> routines;
 
+  /// The same for all operands whose bytes may overlap.
+  TensorId memoryOf(const Operand& operand) const { return tensors[operand.tensor].reshapes.value_or(operand.tensor); }
   /// For each tensor, the ops during which it keeps its value. What crosses the edge of a repeat lasts for all of that.
   std::vector<Interval> lives() const;
 };

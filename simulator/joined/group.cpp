@@ -44,15 +44,11 @@ bool packsAhead(const Dataflow& flow, const Group& group, size_t member) {
   const Op& op = flow.ops[group.ops.begin + member];
   if (op.kind != Op::Kind::Product || group.pieces(/*summed=*/false) * group.pieces(/*summed=*/true) == 1) return false;
   const Operand& packed = op.operands[packedInputOf(flow, op)];
-  const auto isOneMatrix = [&](int dim) {
-    return op.work.extents[dim] == 1 ||
-           std::ranges::count_if(op.operands, [&](const Operand& each) { return contains(each.subscripts, dim); }) ==
-               (contains(packed.subscripts, dim) ? 2 : 1 + contains(op.operands[2].subscripts, dim));
-  };
+  const auto isBatch = [&](int dim) { return op.work.extents[dim] > 1 && op.allOperandsHave(dim); };
   const auto cutsATerm = [&](const Cut& cut) {
     return cut.length < cut.extent && !contains(op.operands[2].subscripts, cut.dims[member]);
   };
-  return group.shares(packed, member) && std::ranges::all_of(op.order, isOneMatrix) &&
+  return group.shares(packed, member) && std::ranges::none_of(op.order, isBatch) &&
          std::ranges::none_of(group.cuts, cutsATerm);
 }
 

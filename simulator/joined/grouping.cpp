@@ -24,15 +24,16 @@ void hoistMaps(Dataflow& flow) {
     int64_t anchor = -1;
     bool takesMemory = false;
     for (const Operand& operand : op.operands) {
-      anchor = std::max(anchor, (operand.isOutput ? lastTouch : lastWrite)[operand.tensor]);
+      anchor = std::max(anchor, (operand.isOutput ? lastTouch : lastWrite)[flow.memoryOf(operand)]);
       takesMemory |= operand.isOutput && flow.tensors[operand.tensor].isTemporary();
     }
     const bool moves = (op.kind == Op::Kind::Map || op.kind == Op::Kind::Copy) && anchor > latestMarker &&
                        (!takesMemory || position - anchor <= kFarthest);
     anchors.push_back(moves ? anchor : position);
     for (const Operand& operand : op.operands) {
-      lastTouch[operand.tensor] = std::max(lastTouch[operand.tensor], anchors.back());
-      if (operand.isOutput) lastWrite[operand.tensor] = anchors.back();
+      const TensorId memory = flow.memoryOf(operand);
+      lastTouch[memory] = std::max(lastTouch[memory], anchors.back());
+      if (operand.isOutput) lastWrite[memory] = anchors.back();
     }
   }
   std::vector<size_t> positions(anchors.size());
@@ -47,17 +48,17 @@ void hoistMaps(Dataflow& flow) {
 /// Where a dimension of one op's iteration space lies in another's, by way of a tensor that both touch.
 std::optional<int> carry(int dim, const Operand& from, const Operand& to) {
   const std::optional<int> position = positionOf(from.subscripts, dim);
-  return position && from.shifts == to.shifts ? std::optional(to.subscripts[*position]) : std::nullopt;
+  return position && from.tensor == to.tensor && from.shifts == to.shifts ? std::optional(to.subscripts[*position]) : std::nullopt;
 }
 
 /// Continues a cut of all but the last of `ops` into that one, if it can go on.
-bool extend(Cut& cut, std::span<const Op> ops) {
+bool extend(Cut& cut, const Dataflow& flow, std::span<const Op> ops) {
   const Op& next = ops.back();
   const auto forEachPair = [&](const auto& visit) {
     for (size_t member = 0; member < cut.dims.size(); ++member)
       for (const Operand& earlier : ops[member].operands)
         for (const Operand& operand : next.operands)
-          if (earlier.tensor == operand.tensor && &earlier != &operand)
+          if (flow.memoryOf(earlier) == flow.memoryOf(operand) && &earlier != &operand)
             visit(carry(cut.dims[member], earlier, operand), earlier.isOutput || operand.isOutput);
   };
   if (cut.dims.size() < ops.size()) {
@@ -106,7 +107,7 @@ std::vector<Group> formGroups(Dataflow& flow) {
       const std::span<const Op> ops = std::span(flow.ops).subspan(begin, end - begin);
       std::vector<Cut> continued;
       for (Cut& cut : cuts)
-        if (extend(cut, ops)) continued.push_back(std::move(cut));
+        if (extend(cut, flow, ops)) continued.push_back(std::move(cut));
       cuts = std::move(continued);
       dropCoinciding(cuts);
       if (cuts.empty() && ops.size() > 1) break;

@@ -49,10 +49,9 @@ class Families {
   double meritOf(const Op& op, const Operand& operand, size_t position) const {
     constexpr double kScalarWork = 10;
     const int dim = operand.subscripts[position];
-    const auto has = [&](const Operand& other) { return contains(other.subscripts, dim); };
     const double lateness = static_cast<double>(position + 1) / static_cast<double>(operand.subscripts.size());
-    if (op.kind == Op::Kind::Lookup && (dim == op.work.indexedDim || has(op.operands[0]))) return -kScalarWork;
-    if (op.kind == Op::Kind::Product && std::ranges::all_of(op.operands, has)) return -kScalarWork;
+    if (op.kind == Op::Kind::Lookup && (dim == op.work.indexedDim || contains(op.operands[0].subscripts, dim))) return -kScalarWork;
+    if (op.kind == Op::Kind::Product && op.allOperandsHave(dim)) return -kScalarWork;
     // A copy is the place to turn a tensor, but any other op has to follow external memory.
     if (!flow_.tensors[operand.tensor].name.empty() && op.kind != Op::Kind::Copy && lateness == 1) return kScalarWork;
     return op.work.extents[dim] < kShortestRun ? lateness - kScalarWork : lateness;

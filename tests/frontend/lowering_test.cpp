@@ -141,11 +141,29 @@ TEST_P(Lowering, MatchesEager) {
   const ScratchFolder folder;
   const Tensors expected = run(onCpu());
   EXPECT_TRUE(areClose(run(onCsx(folder, GridSize{5, 3}, GridSize{1, 1})), expected, 2e-5, 1e-6));
+  EXPECT_TRUE(areClose(run(onCsx(folder, GridSize{5, 3})), expected, 2e-5, 1e-6));
   EXPECT_TRUE(areClose(run(onCycleEngine(folder, {5, 3})), expected, 2e-5, 1e-6));
 }
 
 INSTANTIATE_TEST_SUITE_P(Ops, Lowering, ::testing::ValuesIn(opCases()),
                          [](const auto& info) { return info.param.name; });
+
+TEST(ErrorFunction, IsWithinTwoTenMillionthsAndSaturates) {
+  const Tensor extremes = at::tensor({-INFINITY, -1e30F, -5.0F, 5.0F, 1e30F, INFINITY, NAN});
+  const Tensors batch = {{"x", at::linspace(-6, 6, 200'001)}, {"tiny", at::logspace(-30, -1, 300)}, {"far", extremes}};
+  const Task task = {FormulaModel::factory({}, [](Tensors all) {
+    for (auto& [name, tensor] : all) tensor = tensor.erf();
+    return all;
+  })};
+  const ScratchFolder folder;
+  const std::unique_ptr<Backend> backend = makeBackend({.model = task.model}, onCsx(folder));
+  backend->prepareForward("eval", batch, {"x", "tiny", "far"});
+  const Tensors results = backend->forward("eval", batch);
+  const auto exact = [&](const char* name) { return batch.at(name).to(at::kDouble).erf(); };
+  EXPECT_LT((results.at("x") - exact("x")).abs().max().item<double>(), 2e-7);
+  EXPECT_LT((results.at("tiny") / exact("tiny") - 1).abs().max().item<double>(), 3e-7);
+  EXPECT_TRUE(results.at("far").allclose(extremes.erf(), 0, 0, /*equal_nan=*/true));
+}
 
 }  // namespace
 }  // namespace waferloom::testing

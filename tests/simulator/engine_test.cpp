@@ -1,9 +1,11 @@
 #include <numeric>
 #include <random>
 
+#include "ir/program/liveness.h"
 #include "ir/program/verify.h"
 #include "passes/cost/estimate.h"
 #include "runtime/simulated_wafer.h"
+#include "simulator/joined/address_plan.h"
 #include "tests/helpers/grid_text.h"
 #include "tests/helpers/scratch.h"
 
@@ -42,6 +44,7 @@ class Bench {
     return wafer_.memory().floats("y", resultCount);
   }
 
+  Floats floats(const std::string& name, int64_t count) { return wafer_.memory().floats(name, count); }
   EngineCounters counters() { return wafer_.engine("main").counters(); }
   int64_t cycles() const { return wafer_.countedCycles("main").value(); }
 
@@ -60,6 +63,40 @@ TEST(Engines, RunAHandWrittenProgramOnTwoRectangles) {
   for (const GridSize& block : kBlocks)
     EXPECT_EQ(Bench(loadGridFile("simulator/two_rectangles.mlir"), block).run(x, w, 42), expected) << toString(block);
   EXPECT_EQ(Bench(loadGridFile("simulator/two_rectangles.mlir"), kCycleEngine).run(x, w, 42), expected);
+}
+
+TEST(FastEngine, ACopyKeepsItsValueWhenItsSourceChanges) {
+  const Floats x = wholeNumbers(24, 1);
+  const Floats w = wholeNumbers(24, 2);
+  Floats twice = x;
+  for (float& number : twice) number *= 2;
+  for (const GridSize& block : kBlocks) {
+    Bench bench(loadGridFile("simulator/changing_sources.mlir"), block);
+    EXPECT_EQ(bench.run(x, w, 24), x) << toString(block);
+    EXPECT_EQ(bench.floats("x", 24), w) << toString(block);
+    EXPECT_EQ(bench.floats("w", 24), twice) << toString(block);
+  }
+}
+
+TEST(FastEngine, HostBlocksThatLiveTogetherDoNotOverlapAndOthersShareMemory) {
+  constexpr int64_t kLargestBytes = 10'000;
+  std::mt19937 generator(0);
+  std::vector<Interval> lives(300);
+  std::vector<Interval> places(lives.size());
+  joined::AddressPlan plan;
+  for (size_t i = 0; i < lives.size(); ++i) {
+    lives[i].begin = std::uniform_int_distribution(0, 200)(generator);
+    lives[i].end = lives[i].begin + std::uniform_int_distribution(1, 10)(generator);
+    places[i].end = std::uniform_int_distribution<int64_t>(1, kLargestBytes)(generator);
+    plan.request(places[i].end, lives[i], places[i].begin);
+  }
+  const int64_t bytes = plan.assign();
+  EXPECT_LT(bytes, 20 * kLargestBytes);
+  for (size_t i = 0; i < lives.size(); ++i) {
+    places[i].end += places[i].begin;
+    ASSERT_LE(places[i].end, bytes);
+    for (size_t j = 0; j < i; ++j) ASSERT_FALSE(overlap(lives[i], lives[j]) && overlap(places[i], places[j]));
+  }
 }
 
 class SlicedStream : public ::testing::Test {
@@ -134,6 +171,8 @@ TEST_F(SlicedStream, ABlockSizeThatExceedsHostMemoryIsRefusedUpFront) {
     const FastEngine engine(program(), {}, memory, {.block = GridSize{1, 1}, .hostMemoryBytes = 2000});
   };
   EXPECT_THAT(load, failsWith(Status::Unsupported, "in blocks of 1x1 PEs needs"));
+  const auto loadJoined = [&] { const FastEngine engine(program(), {}, memory, {.hostMemoryBytes = 600}); };
+  EXPECT_THAT(loadJoined, failsWith(Status::Unsupported, "need 688 B of host memory"));
 }
 
 /// Builds programs that multiply under a random placement, with every tensor passing through another random layout.

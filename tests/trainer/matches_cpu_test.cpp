@@ -73,7 +73,7 @@ TEST(Determinism, BitsDoNotDependOnThreads) {
   expectSameBitsOnAnyThreads(mlpTask(), onCsx(folder, GridSize{1, 1}), 20);
 }
 
-TEST(Determinism, BitsDoNotDependOnThreadsWhenDefaultBlocksAndTheOptimizerAreSplit) {
+TEST(Determinism, BitsDoNotDependOnThreadsWhenKernelsAreCutIntoPieces) {
   const ScratchFolder folder;
   zoo::Gpt2Config config = tinyGptConfig(0.1);
   config.hiddenSize = 96;

@@ -29,18 +29,34 @@ at::Tensor randomGraph(int seed, const Tensors& all) {
   return values.back();
 }
 
+int64_t between(int64_t low, int64_t high) { return at::randint(low, high + 1, {}).item<int64_t>(); }
+
+Task randomTask(int seed, int64_t samples, int64_t side, double spread) {
+  const Tensors batch = {{"x", at::randn({samples, side, side})}};
+  const Tensors parameters = {{"w", at::randn({side, side}) * spread}, {"b", at::randn({side}) / 3}};
+  const auto loss = [seed](const Tensors& all) { return Tensors{{"loss", randomGraph(seed, all).sin().mean()}}; };
+  return {FormulaModel::factory(parameters, loss), [=](int /*step*/) { return Tensors(batch); }};
+}
+
+/// Large enough for the fast engine to cut them into pieces.
+void expectLargeRandomGraphsToAgree(int firstSeed, int count) {
+  for (int seed = firstSeed; seed < firstSeed + count; ++seed) {
+    SCOPED_TRACE("seed " + std::to_string(seed));
+    at::manual_seed(seed);
+    const int64_t side = between(60, 200);
+    const Task task = randomTask(seed, between(1, 9), side, 0.1 / std::sqrt(side));
+    const Recipe recipe = recipeFor(task, kPlainSgd);
+    const ScratchFolder folder;
+    expectSameTraining(train(recipe, task, onCsx(folder), 1), train(recipe, task, onCpu(), 1));
+  }
+}
+
 void expectRandomGraphsToAgree(int firstSeed, int count) {
   for (int seed = firstSeed; seed < firstSeed + count; ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     at::manual_seed(seed);
-    const auto between = [](int64_t low, int64_t high) { return at::randint(low, high + 1, {}).item<int64_t>(); };
     const int64_t side = between(4, 11);
-    const Tensors batch = {{"x", at::randn({between(1, 6), side, side})}};
-    const Tensors parameters = {{"w", at::randn({side, side}) / 3}, {"b", at::randn({side}) / 3}};
-    const Task task = {
-        FormulaModel::factory(
-            parameters, [seed](const Tensors& all) { return Tensors{{"loss", randomGraph(seed, all).sin().mean()}}; }),
-        [&](int /*step*/) { return Tensors(batch); }};
+    const Task task = randomTask(seed, between(1, 6), side, 1.0 / 3);
     const GridSize grid = {between(1, 12), between(2, 12)};
     const Recipe recipe = recipeFor(task, kPlainSgd);
     const ScratchFolder folder;
@@ -50,6 +66,8 @@ void expectRandomGraphsToAgree(int firstSeed, int count) {
   }
 }
 
+TEST(Equivalence, LargeRandomGraphsMatchCpu) { expectLargeRandomGraphsToAgree(0, 12); }
+TEST(LongSweep, LargeRandomGraphsMatchCpu) { expectLargeRandomGraphsToAgree(12, 150); }
 TEST(Cycle, RandomGraphsAgreeOnCpuFastAndCycle) { expectRandomGraphsToAgree(0, 12); }
 TEST(LongSweep, RandomGraphsAgreeOnCpuFastAndCycle) { expectRandomGraphsToAgree(12, 150); }
 
