@@ -8,8 +8,6 @@ pybind11_add_module(waferloom_python NO_EXTRAS
   binding/module.cpp binding/optimization.cpp binding/trainer.cpp)
 waferloom_configure(waferloom_python)
 target_link_libraries(waferloom_python PRIVATE waferloom::train_commands ${TORCH_PYTHON})
-# It only converts arguments, so optimising it would only slow the build.
-target_compile_options(waferloom_python PRIVATE -O0)
 set_target_properties(waferloom_python PROPERTIES OUTPUT_NAME _C LIBRARY_OUTPUT_DIRECTORY ${package})
 
 # Links, so that an edit needs no build.

@@ -183,10 +183,6 @@ void writeThroughCopies(Dataflow& flow) {
 
 bool Op::touches(TensorId tensor) const { return std::ranges::count(operands, tensor, &Operand::tensor) > 0; }
 
-bool Op::allOperandsHave(int dim) const {
-  return std::ranges::all_of(operands, [&](const Operand& operand) { return contains(operand.subscripts, dim); });
-}
-
 double Op::points(const Shape& extents) const {
   return uncheckedElementCount(extents) / static_cast<double>(kind == Kind::Lookup ? extents[work.indexedDim] : 1);
 }

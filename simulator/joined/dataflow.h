@@ -69,7 +69,6 @@ struct Op {
 
   bool isMarker() const { return kind == Kind::BeginRepeat || kind == Kind::EndRepeat; }
   bool touches(TensorId tensor) const;
-  bool allOperandsHave(int dim) const;
   /// A lookup visits one index of the dimension that it selects.
   double points(const Shape& extents) const;
 };

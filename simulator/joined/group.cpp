@@ -44,7 +44,10 @@ bool packsAhead(const Dataflow& flow, const Group& group, size_t member) {
   const Op& op = flow.ops[group.ops.begin + member];
   if (op.kind != Op::Kind::Product || group.pieces(/*summed=*/false) * group.pieces(/*summed=*/true) == 1) return false;
   const Operand& packed = op.operands[packedInputOf(flow, op)];
-  const auto isBatch = [&](int dim) { return op.work.extents[dim] > 1 && op.allOperandsHave(dim); };
+  const auto isBatch = [&](int dim) {
+    return op.work.extents[dim] > 1 &&
+           std::ranges::all_of(op.operands, [&](const Operand& operand) { return contains(operand.subscripts, dim); });
+  };
   const auto cutsATerm = [&](const Cut& cut) {
     return cut.length < cut.extent && !contains(op.operands[2].subscripts, cut.dims[member]);
   };

@@ -51,10 +51,10 @@ class Families {
     const int dim = operand.subscripts[position];
     const double lateness = static_cast<double>(position + 1) / static_cast<double>(operand.subscripts.size());
     if (op.kind == Op::Kind::Lookup && (dim == op.work.indexedDim || contains(op.operands[0].subscripts, dim))) return -kScalarWork;
-    if (op.kind == Op::Kind::Product && op.allOperandsHave(dim)) return -kScalarWork;
     // A copy is the place to turn a tensor, but any other op has to follow external memory.
     if (!flow_.tensors[operand.tensor].name.empty() && op.kind != Op::Kind::Copy && lateness == 1) return kScalarWork;
-    return op.work.extents[dim] < kShortestRun ? lateness - kScalarWork : lateness;
+    const double emptyLanes = 1 - static_cast<double>(std::min(op.work.extents[dim], kShortestRun)) / kShortestRun;
+    return lateness - emptyLanes * kScalarWork;
   }
 
   void vote(size_t position) {
