@@ -7,6 +7,7 @@ dependencies:
   - python=3.12
   - pytorch=2.13.0=cpu_mkl*
   - libtorch=2.13.0=cpu_mkl*
+  - mkl=2026.1.0
   - mlir=21.1.8
   - llvmdev=21.1.8
   - zlib=1.3.2
@@ -21,8 +22,6 @@ dependencies:
   - pybind11=3.0.4
   # Libraries
   - tbb-devel=2023.1.0
-  - mkl=2026.1.0 # the BLAS that libtorch loads anyway
-  - mkl-include=2025.3.1
   - yaml-cpp=0.8.0
   - spdlog=1.17.0
   - fmt=12.1.0

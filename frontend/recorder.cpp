@@ -1,7 +1,7 @@
 #include "frontend/recorder.h"
 
 #include <ATen/CPUGeneratorImpl.h>
-#include <ATen/ops/full.h>
+#include <ATen/ops/scalar_tensor.h>
 #include <fmt/ranges.h>
 #include <torch/csrc/autograd/function.h>
 
@@ -91,23 +91,26 @@ void Recorder::declareBatch(const at::Tensor& tensor) {
 
 graph::Expr Recorder::constantArgument(const at::Tensor& hostTensor) {
   const ElementType element = toElementType(hostTensor.scalar_type());
-  const std::string name = fmt::format("{}.constant.{}", name_, hostInputs_.constants.size());
   // A copy, since the caller may change the tensor afterwards.
-  hostInputs_.constants[name] =
-      hostTensor.detach().to(storedType(hostTensor.scalar_type())).clone(at::MemoryFormat::Contiguous);
-  return addArgument(name, hostTensor.sizes().vec(), element);
+  return ownedArgument(hostTensor.detach().to(toScalarType(element)).clone(at::MemoryFormat::Contiguous));
+}
+
+graph::Expr Recorder::ownedArgument(const at::Tensor& stored) {
+  const std::string name = fmt::format("{}.constant.{}", name_, hostInputs_.constants.size());
+  hostInputs_.constants[name] = stored;
+  return addArgument(name, stored.sizes().vec(), toElementType(stored.scalar_type()));
 }
 
 graph::Expr Recorder::number(double value) {
   if (!takesNumbersAsInputs()) return graph::constant(builder_, value);
-  return constantArgument(at::full({}, value, at::kDouble).to(at::kFloat));
+  return ownedArgument(at::scalar_tensor(static_cast<float>(value), at::kFloat));
 }
 
 /// Drawing from PyTorch's own generator makes `manual_seed` work. Activation checkpointing rewinds that generator, and
 /// so gets the keys of the forward pass again.
 graph::Expr Recorder::freshRandomKey() {
   const uint64_t drawn = drawFromHostGenerator();
-  if (purpose_ != Purpose::EntryPoint) return constantArgument(at::full({}, static_cast<int64_t>(drawn), at::kLong));
+  if (purpose_ != Purpose::EntryPoint) return ownedArgument(at::scalar_tensor(static_cast<int64_t>(drawn), at::kLong));
   mlir::Value& key = randomKeys_[drawn];
   if (!key) {
     std::vector<std::string>& names = hostInputs_.randomKeys[name_];

@@ -11,8 +11,9 @@ namespace waferloom {
 namespace {
 
 /// Of u / x in x^2, from the highest power: the least largest relative error of erf on [0, 4.2], by Lawson's iteration.
-constexpr std::array kErfCoefficients = {2.19135842e-07F, -1.5992581e-06F, 2.51695328e-05F, 9.3183553e-05F, 0.0014604684F,
-                                         0.0125895534F,   0.0804803893F,   0.342219681F,    1.12837923F};
+constexpr std::array kErfCoefficients = {2.19135842e-07F, -1.5992581e-06F, 2.51695328e-05F,
+                                         9.3183553e-05F,  0.0014604684F,   0.0125895534F,
+                                         0.0804803893F,   0.342219681F,    1.12837923F};
 /// From here on the result is exactly 1.
 constexpr float kErfSaturation = 5;
 
@@ -25,8 +26,8 @@ mlir::Value erfOnHost(mlir::math::ErfOp op) {
   };
   // A NaN passes.
   mlir::Value x = op.getOperand();
-  for (const auto& [beyond, bound] : {std::pair(CmpFPredicate::OGT, real(kErfSaturation)),
-                                      std::pair(CmpFPredicate::OLT, real(-kErfSaturation))})
+  for (const auto& [beyond, bound] :
+       {std::pair(CmpFPredicate::OGT, real(kErfSaturation)), std::pair(CmpFPredicate::OLT, real(-kErfSaturation))})
     x = SelectOp::create(builder, CmpFOp::create(builder, beyond, x, bound), bound, x);
 
   const mlir::Value square = MulFOp::create(builder, x, x);

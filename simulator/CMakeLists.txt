@@ -5,13 +5,10 @@ waferloom_room(simulator
     fast/engine.cpp fast/movement.cpp
     joined/address_plan.cpp joined/dataflow.cpp joined/group.cpp joined/group_cost.cpp joined/group_step.cpp
     joined/grouping.cpp joined/runner.cpp joined/storage_order.cpp
-    tiles/kernel_step.cpp tiles/lookup_kernel.cpp tiles/map_kernel.cpp products/matrices.cpp tiles/product_kernel.cpp
-    tiles/sram.cpp tiles/tile_store.cpp tiles/transfer.cpp
+    products/matrices.cpp
+    tiles/kernel_step.cpp tiles/lookup_kernel.cpp tiles/map_kernel.cpp tiles/product_kernel.cpp tiles/sram.cpp
+    tiles/tile_store.cpp tiles/transfer.cpp
   USES program
   LIBRARIES TBB::tbb TBB::tbbmalloc)
 # The loops that copy and add tiles are vectorised only at this level, and products rely on fused multiply-adds.
 target_compile_options(waferloom_simulator PRIVATE -O3 -ffp-contract=fast)
-set_source_files_properties(
-  joined/address_plan.cpp joined/dataflow.cpp joined/group.cpp joined/group_cost.cpp joined/group_step.cpp
-  joined/grouping.cpp joined/runner.cpp joined/storage_order.cpp products/matrices.cpp
-  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -98,7 +98,7 @@ Tensors DataLoader::next() {
   const std::shared_future<Tensors> ahead = std::exchange(ahead_, {});
   Tensors batch = ahead.valid() ? ahead.get() : planBatch()();
   samplesStreamed_ += batchSize_;
-  if (dataset_->isWorthReadingAhead()) 
+  if (dataset_->isWorthReadingAhead())
     ahead_ = std::async(std::launch::async, [read = planBatch()] {
       // The step has the cores meanwhile. PyTorch would set this thread's count again if it had not yet done so.
       at::internal::lazy_init_num_threads();

@@ -42,7 +42,8 @@ struct BackendConfig : Config {
   std::optional<GridSize> grid =
       field("grid", gridSizeType(), kUnset, "The rectangle of PEs; by default the smallest within 1% of the fastest");
   std::optional<GridSize> block =
-      field("block", gridSizeType(), kUnset, "PEs to a host task; `1x1` runs each PE on its planned SRAM");
+      field("block", gridSizeType(), kUnset,
+            "PEs whose tiles the host joins, by default all; `1x1` runs each PE on its planned SRAM");
   std::optional<int64_t> threads =
       field("threads", types::integer(1, EngineOptions::kMostThreads), kUnset, "Host threads; by default all cores");
   std::string engine =

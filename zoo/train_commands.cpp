@@ -93,7 +93,7 @@ CLI::App& TrainCommands::addCommand(CLI::App& app, const std::string& name, cons
       {"The wafer",
        {{"wafer", "NAME|FILE", "wse1, wse2, wse3 or a wafer file (default: wse3)"},
         {"grid", "WxH", "Spread over exactly this rectangle of PEs (default: chosen by cost)"},
-        {"block", "WxH", "PEs to a host task; 1x1 runs each PE on its planned SRAM (default: by the program)"},
+        {"block", "WxH", "PEs whose tiles the host joins; 1x1 runs each PE on its planned SRAM (default: all)"},
         {"threads", "N", "Host threads; results on CSX do not depend on it (default: all cores)"},
         {"engine", "fast|cycle", "Estimate simulated time, or count it wavelet by wavelet (default: fast)"},
         {"execution_strategy", "NAME", "weight_streaming (default), pipeline, or auto for the faster that fits"},

@@ -21,7 +21,8 @@ std::string lineOutside(const std::vector<std::string>& folders) {
     auto* raw = reinterpret_cast<PyFrameObject*>(frame.ptr());
     const auto code = py::reinterpret_steal<py::object>(reinterpret_cast<PyObject*>(PyFrame_GetCode(raw)));
     // As bytes, since a file's name need not be UTF-8.
-    const std::string file = py::reinterpret_steal<py::bytes>(PyUnicode_EncodeFSDefault(code.attr("co_filename").ptr()));
+    const std::string file =
+        py::reinterpret_steal<py::bytes>(PyUnicode_EncodeFSDefault(code.attr("co_filename").ptr()));
     if (std::ranges::none_of(folders, [&](const std::string& folder) { return file.starts_with(folder); }))
       return fmt::format("{}:{}", file, PyFrame_GetLineNumber(raw));
     frame = py::reinterpret_steal<py::object>(reinterpret_cast<PyObject*>(PyFrame_GetBack(raw)));

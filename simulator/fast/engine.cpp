@@ -27,8 +27,9 @@ void requireWellFormed(const Program& program) {
 
 /// Blocks of one PE have their planned SRAM, even where there is only one.
 bool isOneBlock(const Program& program, const EngineOptions& options) {
-  return !options.block || (options.block != GridSize{1, 1} && Rectangle{.size = *options.block}.encloses(
-                                                                   {.size = program.footprint().value_or(Rectangle()).size}));
+  return !options.block ||
+         (options.block != GridSize{1, 1} &&
+          Rectangle{.size = *options.block}.encloses({.size = program.footprint().value_or(Rectangle()).size}));
 }
 
 /// By name. Unnamed ones all count as one.

@@ -24,7 +24,7 @@ struct EngineCounters {
   int64_t overlappedKernels = 0;
 };
 
-/// Runs one grid program with real values, a block of neighbouring PEs to each host task.
+/// Runs one grid program with real values, on a grid that is coarsened into blocks of neighbouring PEs.
 ///
 /// With blocks of one PE, every slice, collective and SRAM address is as planned, and an asynchronous movement lands at
 /// its wait. With larger blocks, a loop's slices are joined into one, and collectives work only between blocks. A

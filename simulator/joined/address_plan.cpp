@@ -47,7 +47,8 @@ class Heap {
 }  // namespace
 
 int64_t AddressPlan::assign() {
-  std::ranges::stable_sort(requests_, {}, [](const Request& each) { return std::pair(each.life.begin, -each.life.end); });
+  std::ranges::stable_sort(requests_, {},
+                           [](const Request& each) { return std::pair(each.life.begin, -each.life.end); });
   Heap heap;
   std::multimap<int64_t, Interval> heldUntil;
   for (const auto& [bytes, life, offset] : requests_) {

@@ -23,7 +23,8 @@ class Flattening {
       tensorOf_.push_back(isNew ? next : first);
       if (isNew)
         flow_.tensors.push_back({buffer.type.shape, buffer.type.element, name, buffer.storage == Storage::Iota,
-                                 rowMajorOrder(buffer.type.shape.size()), first == next ? std::nullopt : std::optional(first)});
+                                 rowMajorOrder(buffer.type.shape.size()),
+                                 first == next ? std::nullopt : std::optional(first)});
     }
     isWritten_.resize(flow_.tensors.size());
   }
@@ -139,7 +140,8 @@ void readThroughCopies(Dataflow& flow) {
     const Operand& copy = op.operands[1];
     const Interval life = lives[copy.tensor];
     if (!flow.tensors[copy.tensor].isTemporary() || copy.adds || !copy.shifts.empty() ||
-        writers[copy.tensor].size() > 1 || life.begin < position || anyWithin(writers[flow.memoryOf(op.operands[0])], life))
+        writers[copy.tensor].size() > 1 || life.begin < position ||
+        anyWithin(writers[flow.memoryOf(op.operands[0])], life))
       continue;
     sources[copy.tensor] = op.operands[0];
     op.operands.clear();
@@ -163,9 +165,7 @@ void writeThroughCopies(Dataflow& flow) {
     const Operand& destination = copy.operands[1];
     if (!flow.tensors[source].isTemporary() || users[source].size() != 2) continue;
     const int64_t written = users[source].front();
-    if (written < latestMarker ||
-        anyWithin(users[flow.memoryOf(destination)], {written, position}))
-      continue;
+    if (written < latestMarker || anyWithin(users[flow.memoryOf(destination)], {written, position})) continue;
     Op& writer = flow.ops[written];
     Operand& result = *std::ranges::find(writer.operands, source, &Operand::tensor);
     if (!result.shifts.empty() || !copy.operands[0].shifts.empty() || result.adds ||

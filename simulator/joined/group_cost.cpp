@@ -33,7 +33,10 @@ double copyCycles(int64_t run) { return run >= kShortestRun ? 0.3 : 1.5; }
 class Pricing {
  public:
   Pricing(const Dataflow& flow, std::span<const Interval> lives, const Group& group)
-      : flow_(flow), lives_(lives), group_(group), ops_(std::span(flow.ops).subspan(group.ops.begin, group.ops.size())) {}
+      : flow_(flow),
+        lives_(lives),
+        group_(group),
+        ops_(std::span(flow.ops).subspan(group.ops.begin, group.ops.size())) {}
 
   struct Price {
     double cycles;
@@ -59,8 +62,8 @@ class Pricing {
       const auto tasks = static_cast<double>(group_.pieces(/*summed=*/false) * lanes);
       const double partialBytes = tally.summedBytes * static_cast<double>(lanes - 1);
       // Half a task's time is lost at the end on average, by each of two cores.
-      const double cycles = work * (1 + 1 / tasks) + (tasks > 1 ? kForkCycles : 0) +
-                            3 * partialBytes * cyclesPerByte(8 * partialBytes);
+      const double cycles =
+          work * (1 + 1 / tasks) + (tasks > 1 ? kForkCycles : 0) + 3 * partialBytes * cyclesPerByte(8 * partialBytes);
       if (cycles < best.cycles) best = {cycles, lanes};
     }
     return best;
@@ -151,7 +154,8 @@ class Pricing {
     }
     // Beside its terms, a patch of the result costs as much as this many more.
     constexpr double kPatchTerms = 8;
-    const double patched = static_cast<double>(roundUp(rows, 2)) * static_cast<double>(roundUp(columns, kVectorPairFloats));
+    const double patched =
+        static_cast<double>(roundUp(rows, 2)) * static_cast<double>(roundUp(columns, kVectorPairFloats));
     tally.pieceCycles += batches * (kCallCycles + patched * (terms + kPatchTerms) / kMultiplyAddsPerCycle);
 
     const auto copying = [&](const Operand& operand) {

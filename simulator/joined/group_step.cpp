@@ -118,8 +118,8 @@ View GroupStep::viewOf(const Place& place, const Memory& memory, int64_t lane) c
     return {memory.arena + place.partialView.origin + (lane - 1) * place.partialBytes, place.partialView.strides};
   View view = {memory.addresses[place.operand->tensor], place.view.strides};
   for (const auto& [dim, first, step, depth] : place.operand->shifts)
-    view.origin += (first + (depth > 0 ? step * memory.rounds[depth - 1] : 0)) *
-                   view.strides[place.operand->subscripts[dim]];
+    view.origin +=
+        (first + (depth > 0 ? step * memory.rounds[depth - 1] : 0)) * view.strides[place.operand->subscripts[dim]];
   return view;
 }
 

@@ -10,8 +10,8 @@ namespace {
 
 constexpr int64_t kLongestGroup = 16;
 
-/// Autograd puts a weight's gradient between a product and the map that reads it. An op goes only a little way up, since
-/// its results then live longer; one that was put late to save memory stays there.
+/// Autograd puts a weight's gradient between a product and the map that reads it. An op goes only a little way up,
+/// since its results then live longer; one that was put late to save memory stays there.
 void hoistMaps(Dataflow& flow) {
   constexpr int64_t kFarthest = 8;
   // Each op is anchored to one that stays, and follows that.
@@ -48,7 +48,8 @@ void hoistMaps(Dataflow& flow) {
 /// Where a dimension of one op's iteration space lies in another's, by way of a tensor that both touch.
 std::optional<int> carry(int dim, const Operand& from, const Operand& to) {
   const std::optional<int> position = positionOf(from.subscripts, dim);
-  return position && from.tensor == to.tensor && from.shifts == to.shifts ? std::optional(to.subscripts[*position]) : std::nullopt;
+  return position && from.tensor == to.tensor && from.shifts == to.shifts ? std::optional(to.subscripts[*position])
+                                                                          : std::nullopt;
 }
 
 /// Continues a cut of all but the last of `ops` into that one, if it can go on.

@@ -1,5 +1,6 @@
-// Dimensions that an element-wise op or a lookup walks together form a family. Every tensor and op takes its best family
-// innermost, so neighbours agree without a search. Products tie nothing together, since they pack what they read.
+// Dimensions that an element-wise op or a lookup walks together form a family. Every tensor and op takes its best
+// family innermost, so neighbours agree without a search. Products tie nothing together, since they pack what they
+// read.
 #include "simulator/joined/storage_order.h"
 
 #include <algorithm>
@@ -10,6 +11,12 @@
 
 namespace waferloom::joined {
 namespace {
+
+Dims leadingWith(int dim, const Dims& order) {
+  Dims turned = without(order, {dim});
+  turned.insert(turned.begin(), dim);
+  return turned;
+}
 
 class Families {
  public:
@@ -50,7 +57,8 @@ class Families {
     constexpr double kScalarWork = 10;
     const int dim = operand.subscripts[position];
     const double lateness = static_cast<double>(position + 1) / static_cast<double>(operand.subscripts.size());
-    if (op.kind == Op::Kind::Lookup && (dim == op.work.indexedDim || contains(op.operands[0].subscripts, dim))) return -kScalarWork;
+    if (op.kind == Op::Kind::Lookup && (dim == op.work.indexedDim || contains(op.operands[0].subscripts, dim)))
+      return -kScalarWork;
     // A copy is the place to turn a tensor, but any other op has to follow external memory.
     if (!flow_.tensors[operand.tensor].name.empty() && op.kind != Op::Kind::Copy && lateness == 1) return kScalarWork;
     const double emptyLanes = 1 - static_cast<double>(std::min(op.work.extents[dim], kShortestRun)) / kShortestRun;
@@ -65,8 +73,9 @@ class Families {
       const double weight =
           std::min(op.points(op.work.extents), uncheckedElementCount(extentsOf(op.work.extents, operand.subscripts)));
       for (size_t dim = 0; dim < operand.subscripts.size(); ++dim) {
-        Votes& votes = votes_[tensor.isTemporary() ? familyOf(operand.tensor, static_cast<int>(dim))
-                                                   : familyOf(flow_.tensors.size() + position, operand.subscripts[dim])];
+        Votes& votes =
+            votes_[tensor.isTemporary() ? familyOf(operand.tensor, static_cast<int>(dim))
+                                        : familyOf(flow_.tensors.size() + position, operand.subscripts[dim])];
         votes.merit += weight * meritOf(op, operand, dim);
         votes.weight += weight;
       }
@@ -75,13 +84,12 @@ class Families {
 
   /// Row-major, but for the innermost.
   Dims orderOf(size_t owner, const Shape& extents) {
-    Dims order = rowMajorOrder(extents.size());
+    const Dims order = rowMajorOrder(extents.size());
     const auto best = std::ranges::max_element(order, {}, [&](int dim) {
       const Votes& votes = votes_[familyOf(owner, dim)];
       return std::pair(extents[dim] > 1, votes.weight > 0 ? votes.merit / votes.weight : 0);
     });
-    if (best != order.end()) std::rotate(order.begin(), best, best + 1);
-    return order;
+    return order.empty() ? order : leadingWith(*best, order);
   }
 
   const Dataflow& flow_;
@@ -102,8 +110,7 @@ void turnTables(Dataflow& flow) {
       if (!along || along == table.order.front() ||
           uncheckedElementCount(shape) * kLeastSweeps > op.points(op.work.extents))
         continue;
-      Op copy = {.kind = Op::Kind::Copy, .order = without(table.order, {*along}), .origin = op.origin};
-      copy.order.insert(copy.order.begin(), *along);
+      Op copy = {.kind = Op::Kind::Copy, .order = leadingWith(*along, table.order), .origin = op.origin};
       copy.work.extents = shape;
       const auto turned = static_cast<TensorId>(flow.tensors.size());
       flow.tensors.push_back({.shape = shape, .element = table.element, .order = copy.order});
@@ -115,6 +122,15 @@ void turnTables(Dataflow& flow) {
     ops.push_back(std::move(op));
   }
   flow.ops = std::move(ops);
+}
+
+/// A lookup that turns a tensor of external memory reads along its runs, since only the result is in the cache.
+void followExternalValues(const Dataflow& flow, Op& lookup) {
+  const Operand& values = lookup.operands[1];
+  if (flow.tensors[values.tensor].isTemporary() || values.subscripts.empty()) return;
+  const int dim = values.subscripts.back();
+  if (dim != lookup.work.indexedDim && lookup.work.extents[dim] >= kShortestRun)
+    lookup.order = leadingWith(dim, lookup.order);
 }
 
 void turnRoutines(Dataflow& flow) {
@@ -140,6 +156,8 @@ void chooseStorageOrders(Dataflow& flow) {
   for (TensorId id = 0; id < std::ssize(flow.tensors); ++id)
     if (flow.tensors[id].isTemporary()) flow.tensors[id].order = families.orderOfTensor(id);
   for (size_t op = 0; op < flow.ops.size(); ++op) flow.ops[op].order = families.orderOfOp(op);
+  for (Op& op : flow.ops)
+    if (op.kind == Op::Kind::Lookup) followExternalValues(flow, op);
   turnTables(flow);
   turnRoutines(flow);
 }

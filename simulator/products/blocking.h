@@ -1,5 +1,5 @@
-// The usual blocking: a patch of the result in registers, a few rows of the left matrix in the first cache, and a packed
-// block of the right one in the second.
+// The usual blocking: a patch of the result in registers, a few rows of the left matrix in the first cache, and a
+// packed block of the right one in the second.
 #pragma once
 
 #include <memory>
@@ -63,7 +63,8 @@ class Blocking {
             lookahead.add(right, isLast ? blocks.termsFrom(terms.end) : terms,
                           blocks.columnsFrom(isLast ? 0 : columns.end));
           if (isLast && !isReadInPlace) lookahead.add(left, rows, blocks.termsFrom(terms.end));
-          Patches<Lanes, Rows>(factors, {panels, terms.size(), columns}, result, adds || term > 0, lookahead).multiply();
+          Patches<Lanes, Rows>(factors, {panels, terms.size(), columns}, result, adds || term > 0, lookahead)
+              .multiply();
         }
       }
   }

@@ -28,19 +28,23 @@ template <auto Function, typename... Arguments>
 }  // namespace
 
 int64_t packedFloats(const Matrix& right) {
- constexpr int64_t kWidestPanel = Blocking<16, 8>::kPanelWidth;
- return right.rows.count() * roundUp(right.columns.count(), kWidestPanel); }
+  constexpr int64_t kWidestPanel = Blocking<16, 8>::kPanelWidth;
+  return right.rows.count() * roundUp(right.columns.count(), kWidestPanel);
+}
 
 std::span<const MatrixKernels> hostMatrixKernels() {
   static const std::vector<MatrixKernels> kKernels = [] {
     std::vector<MatrixKernels> kernels;
 #ifdef __x86_64__
     if (__builtin_cpu_supports("avx512vl"))
-      kernels.push_back({withAvx512<Blocking<16, 8>::multiply>, Blocking<16, 8>::blockCount, withAvx512<Blocking<16, 8>::pack>});
+      kernels.push_back(
+          {withAvx512<Blocking<16, 8>::multiply>, Blocking<16, 8>::blockCount, withAvx512<Blocking<16, 8>::pack>});
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-      kernels.push_back({withAvx2<Blocking<8, 6>::multiply>, Blocking<8, 6>::blockCount, withAvx2<Blocking<8, 6>::pack>});
+      kernels.push_back(
+          {withAvx2<Blocking<8, 6>::multiply>, Blocking<8, 6>::blockCount, withAvx2<Blocking<8, 6>::pack>});
 #endif
-    kernels.push_back({onAnyHost<Blocking<4, 6>::multiply>, Blocking<4, 6>::blockCount, onAnyHost<Blocking<4, 6>::pack>});
+    kernels.push_back(
+        {onAnyHost<Blocking<4, 6>::multiply>, Blocking<4, 6>::blockCount, onAnyHost<Blocking<4, 6>::pack>});
     return kernels;
   }();
   return kKernels;

@@ -60,7 +60,8 @@ void copySquares(const Matrix& matrix, Interval rows, Interval columns, int64_t 
     const int64_t width = std::min<int64_t>(8, columns.end - column);
     if (width == 8 && (rowsAreRuns || (!columnsAreRuns && matrix.columns.areNeighbours(column, 8)))) {
       for (int64_t i = 0; i < height; ++i)
-        Floats<8>::at(square + i * rowFloats) = Floats<8>::at(matrix.data + rowOffsets[row + i] + columnOffsets[column]);
+        Floats<8>::at(square + i * rowFloats) =
+            Floats<8>::at(matrix.data + rowOffsets[row + i] + columnOffsets[column]);
     } else if (width == 8 && height == 8 && (columnsAreRuns || matrix.rows.areNeighbours(row, 8))) {
       transposeEight(matrix.data + rowOffsets[row], columnOffsets + column, square, rowFloats);
     } else {
@@ -84,8 +85,8 @@ void copySquares(const Matrix& matrix, Interval rows, Interval columns, int64_t 
   sweep(columns, columnOffsets, rows, rowOffsets, [&](int64_t column, int64_t row) { copySquare(row, column); });
 }
 
-/// The cache lines that the next blocks will be copied from. They are fetched a few at a time while the present ones are
-/// multiplied, since a copy by itself would wait for each.
+/// The cache lines that the next blocks will be copied from. They are fetched a few at a time while the present ones
+/// are multiplied, since a copy by itself would wait for each.
 class Lookahead {
  public:
   void add(const Matrix& matrix, Interval rows, Interval columns) {

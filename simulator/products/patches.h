@@ -105,7 +105,8 @@ class Patches {
   void trimPanels() {
     bool isTrimmed = false;
     for (int64_t panel = 0; panel < panelCount_; ++panel) {
-      const Interval terms = trimmed([&](int64_t term) { return areZero(panelAt(panel, term), kTermsAtOnce * kWidth); });
+      const Interval terms =
+          trimmed([&](int64_t term) { return areZero(panelAt(panel, term), kTermsAtOnce * kWidth); });
       panelTerms_[panel] = {static_cast<int16_t>(terms.begin), static_cast<int16_t>(terms.end)};
       isTrimmed |= terms.size() < right_.depth;
     }
@@ -143,7 +144,8 @@ class Patches {
         patch[i] = isWhole ? result_.data + rowOffsets[i] + columnOffsets[0] : &aside[i * kWidth];
 
       lookahead_.fetchSome();
-      const Interval terms = skipsZeros_ ? rowTerms & Interval{panelTerms_[panel][0], panelTerms_[panel][1]} : Interval();
+      const Interval terms =
+          skipsZeros_ ? rowTerms & Interval{panelTerms_[panel][0], panelTerms_[panel][1]} : Interval();
       const Interval run = {left_.runs[0].begin + terms.begin, left_.runs[0].begin + terms.end};
       multiplyPatch<Height>(starts, skipsZeros_ ? std::span(&run, 1) : std::span(left_.runs.data(), left_.runCount),
                             panelAt(panel, terms.begin), patch, isWhole && adds_);
@@ -156,8 +158,8 @@ class Patches {
   }
 
   template <int Height>
-  static void multiplyPatch(const std::array<const float*, Height>& starts, std::span<const Interval> runs, const float* panel,
-                            const std::array<float*, Height>& patch, bool adds) {
+  static void multiplyPatch(const std::array<const float*, Height>& starts, std::span<const Interval> runs,
+                            const float* panel, const std::array<float*, Height>& patch, bool adds) {
     constexpr int64_t kFloatsAhead = 256;
     // NOLINTNEXTLINE(*-avoid-c-arrays): as above.
     typename Lane::Vector sums[Height][2] = {};
@@ -168,16 +170,16 @@ class Patches {
     }
     for (const Interval run : runs)
 #pragma GCC unroll 4
-    for (int64_t term = run.begin; term < run.end; ++term, panel += kWidth) {
-      for (int64_t line = 0; line < kWidth; line += kLineFloats) __builtin_prefetch(panel + kFloatsAhead + line);
-      const typename Lane::Vector first = Lane::at(panel);
-      const typename Lane::Vector second = Lane::at(panel + Lanes);
+      for (int64_t term = run.begin; term < run.end; ++term, panel += kWidth) {
+        for (int64_t line = 0; line < kWidth; line += kLineFloats) __builtin_prefetch(panel + kFloatsAhead + line);
+        const typename Lane::Vector first = Lane::at(panel);
+        const typename Lane::Vector second = Lane::at(panel + Lanes);
 #pragma GCC unroll 8
-      for (int i = 0; i < Height; ++i) {
-        sums[i][0] += starts[i][term] * first;
-        sums[i][1] += starts[i][term] * second;
+        for (int i = 0; i < Height; ++i) {
+          sums[i][0] += starts[i][term] * first;
+          sums[i][1] += starts[i][term] * second;
+        }
       }
-    }
 #pragma GCC unroll 8
     for (int i = 0; i < Height; ++i) {
       Lane::at(patch[i]) = adds ? Lane::at(patch[i]) + sums[i][0] : sums[i][0];

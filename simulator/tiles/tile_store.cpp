@@ -35,7 +35,8 @@ int64_t TileStore::tileBytes() const {
   for (BufferId id = 0; id < std::ssize(program_.buffers); ++id) {
     const Buffer& buffer = program_.buffers[id];
     if (buffer.storage == Storage::Iota || buffer.part || hasPlannedAddress(id)) continue;
-    if (!buffer.isPersistent()) transient[id] = tilingOf(id).totalElementCount() * byteSize(buffer.type.element) * buffer.type.copies;
+    if (!buffer.isPersistent())
+      transient[id] = tilingOf(id).totalElementCount() * byteSize(buffer.type.element) * buffer.type.copies;
     bytes += tilingOf(id).blockCount() * int64_t{sizeof(Tile)};
   }
   // Streamed tiles share external memory.

@@ -36,7 +36,13 @@ class Contender:
         start = time.perf_counter()
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
-                command, cwd=folder, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True
+                command,
+                cwd=folder,
+                env=environment,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                text=True,
             )
         self.parameters: int = self._answer()["parameters"]
         self.start_seconds = time.perf_counter() - start
