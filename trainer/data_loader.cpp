@@ -100,9 +100,8 @@ Tensors DataLoader::next() {
   samplesStreamed_ += batchSize_;
   if (dataset_->isWorthReadingAhead())
     ahead_ = std::async(std::launch::async, [read = planBatch()] {
-      // The step has the cores meanwhile. PyTorch would set this thread's count again if it had not yet done so.
-      at::internal::lazy_init_num_threads();
-      omp_set_num_threads(1);
+      // The step has the cores meanwhile. PyTorch sets a thread's count when that is first asked for, so ask first.
+      if (at::get_num_threads() > 1) omp_set_num_threads(1);
       return read();
     });
   return batch;

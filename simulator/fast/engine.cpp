@@ -25,11 +25,12 @@ void requireWellFormed(const Program& program) {
     fail(Status::InvalidInput, "op {} of '{}' {}", fault->origin.index, program.name, fault->message);
 }
 
-/// Blocks of one PE have their planned SRAM, even where there is only one.
 bool isOneBlock(const Program& program, const EngineOptions& options) {
-  return !options.block ||
-         (options.block != GridSize{1, 1} &&
-          Rectangle{.size = *options.block}.encloses({.size = program.footprint().value_or(Rectangle()).size}));
+  if (!options.block) return true;
+  // Even on a single PE, 1x1 means that buffers lie at their planned addresses.
+  if (options.block == GridSize{1, 1}) return false;
+  const GridSize size = program.footprint().value_or(Rectangle()).size;
+  return std::ranges::all_of(kAxes, [&](int axis) { return (*options.block)[axis] >= size[axis]; });
 }
 
 /// By name. Unnamed ones all count as one.

@@ -19,7 +19,8 @@ class Flattening {
       const std::string name = buffer.isPersistent() && !buffer.part ? buffer.name : "";
       // Several buffers may stand for one tensor in external memory.
       const TensorId first = name.empty() ? next : named.try_emplace(name, next).first->second;
-      const bool isNew = first == next || flow_.tensors[first].shape != buffer.type.shape;
+      const bool isNew = first == next || flow_.tensors[first].shape != buffer.type.shape ||
+                         flow_.tensors[first].element != buffer.type.element;
       tensorOf_.push_back(isNew ? next : first);
       if (isNew)
         flow_.tensors.push_back({buffer.type.shape, buffer.type.element, name, buffer.storage == Storage::Iota,
@@ -173,7 +174,7 @@ void writeThroughCopies(Dataflow& flow) {
         !suits(writer, flow.tensors[destination.tensor]))
       continue;
     result = {destination.tensor, result.subscripts, destination.shifts, true, result.combines, destination.adds};
-    *std::ranges::find(users[flow.memoryOf(destination)], position) = written;
+    *std::ranges::lower_bound(users[flow.memoryOf(destination)], position) = written;
     copy.operands.clear();
   }
   dropEmptied(flow);

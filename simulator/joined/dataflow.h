@@ -23,7 +23,7 @@ struct Tensor {
   bool isIota = false;
   /// Its dimensions as they are stored, from the innermost.
   Dims order;
-  /// Set if an earlier tensor is the same bytes of external memory, in another shape.
+  /// Set if an earlier tensor is the same bytes of external memory, in another shape or type.
   std::optional<TensorId> reshapes;
 
   bool isTemporary() const { return name.empty() && !isIota; }

@@ -39,7 +39,7 @@ struct Group {
   bool shares(const Operand& operand, size_t member) const;
 };
 
-/// The tensors that live within the group, and of which only one piece exists at a time.
+/// Whether the operand lives within the group, so that a thread holds only one piece of it at a time.
 bool isLocal(const Dataflow& flow, std::span<const Interval> lives, const Group& group, size_t member,
              const Operand& operand);
 

@@ -64,13 +64,16 @@ Runner::Runner(const Program& program, const std::vector<RoutineFunction>& routi
       arena_(Arena::shared()) {
   const std::vector<Interval> lives = flow_.lives();
   steps_.reserve(groups_.size());
+  int64_t usedScratchBytes = 0;
   for (const Group& group : groups_) {
     const GroupStep& step = steps_.emplace_back(flow_, lives, group, routines);
     memory_.scratchBytes = std::max(memory_.scratchBytes, step.scratchBytes());
+    usedScratchBytes =
+        std::max(usedScratchBytes, step.scratchBytes() * std::min<int64_t>(group.tasks(), threads_.count()));
   }
   planArena();
   memory_.addresses.resize(flow_.tensors.size());
-  requireHostMemory(program, program.footprint().value_or(Rectangle()).size, arenaBytes_ + memory_.scratchBytes,
+  requireHostMemory(program, program.footprint().value_or(Rectangle()).size, arenaBytes_ + usedScratchBytes,
                     options.memoryBytes());
 }
 

@@ -12,7 +12,7 @@ namespace waferloom::joined {
 /// The routines that a `Runner` of this program calls.
 std::vector<Routine> routinesOf(const Program& program);
 
-/// Runs a grid program as one block. All is planned when it is made, so a run allocates no tensor and decides nothing.
+/// Runs a grid program as one block. All is planned when it is made, and only the first run has to get memory.
 class Runner {
  public:
   /// `routines` are `routinesOf(program)`, compiled.

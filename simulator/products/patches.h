@@ -161,7 +161,7 @@ class Patches {
   static void multiplyPatch(const std::array<const float*, Height>& starts, std::span<const Interval> runs,
                             const float* panel, const std::array<float*, Height>& patch, bool adds) {
     constexpr int64_t kFloatsAhead = 256;
-    // NOLINTNEXTLINE(*-avoid-c-arrays): as above.
+    // NOLINTNEXTLINE(*-avoid-c-arrays): a template argument would lose the vector's attributes.
     typename Lane::Vector sums[Height][2] = {};
 #pragma GCC unroll 8
     for (const float* row : patch) {

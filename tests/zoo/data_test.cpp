@@ -1,3 +1,4 @@
+#include <ATen/Parallel.h>
 #include <zlib.h>
 
 #include <numeric>
@@ -392,6 +393,23 @@ TEST_F(MnistData, BadFilesAreNamedWithTheirNumbers) {
   EXPECT_THAT(loading("<html>", labels), isInvalid("not an IDX file"));
   EXPECT_THAT(loading(twoImages(), idx({1}, "\x03")), isInvalid("has shape [2, 28, 28], but"));
   EXPECT_THAT(loading(twoImages(), idx({2}, "\x03\x0A")), isInvalid("label 1 of"));
+}
+
+TEST(ReadingAhead, TakesOneThreadAndLeavesTheCallerItsOwn) {
+  struct ThreadCounts final : Dataset {
+    int64_t size() const override { return 4; }
+    bool isWorthReadingAhead() const override { return true; }
+    Tensors gather(std::span<const int64_t> /*samples*/) const override {
+      return {{"threads", at::tensor({at::get_num_threads()})}};
+    }
+  };
+  const int before = at::get_num_threads();
+  at::set_num_threads(2);
+  DataLoader loader(std::make_shared<ThreadCounts>(), 1);
+  EXPECT_EQ(loader.next().at("threads").item<int>(), 2);
+  EXPECT_EQ(loader.next().at("threads").item<int>(), 1);
+  EXPECT_EQ(at::get_num_threads(), 2);
+  at::set_num_threads(before);
 }
 
 }  // namespace

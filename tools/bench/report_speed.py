@@ -6,8 +6,8 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from compile_speed import LLAMA3_405B, compile_both_graphs, verdict
-from compiles import Settings
+from compile_speed import LLAMA3_405B, compile_both_graphs
+from compiles import Settings, verdict
 from playwright.sync_api import sync_playwright
 
 LLAMA3_70B: Settings = {

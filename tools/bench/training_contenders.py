@@ -31,8 +31,10 @@ class Contender:
     def __init__(self, label: str, command: Sequence[str], folder: Path) -> None:
         self.label = label
         self.seconds: list[float] = []
+        #: After each turn.
+        self.losses: list[float] = []
         self._log = folder / "log"
-        environment = {"TORCHINDUCTOR_CACHE_DIR": str(folder / "inductor"), **os.environ}
+        environment = {**os.environ, "TORCHINDUCTOR_CACHE_DIR": str(folder / "inductor")}
         start = time.perf_counter()
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
@@ -61,6 +63,7 @@ class Contender:
         answer = self._answer()
         if answer["loss"] is None or not math.isfinite(answer["loss"]):
             raise SystemExit(f"the loss of {self.label} is not finite")
+        self.losses.append(answer["loss"])
         return list(answer["seconds"])
 
     def take_turn(self) -> None:
@@ -77,6 +80,10 @@ class Contender:
     def peak_bytes(self) -> int:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", status)[0])
+
+    def forget_peak(self) -> None:
+        """From now on the peak counts from the memory in use, and no longer hides growth below that of the compile."""
+        Path(f"/proc/{self.process.pid}/clear_refs").write_text("5")
 
 
 class Field(contextlib.ExitStack):

@@ -47,7 +47,7 @@ class Census(TorchDispatchMode):
     """Counts the products of the ops that run under it. A convolution is the product of its windows and its weights."""
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.products: Counter[Product] = Counter()
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

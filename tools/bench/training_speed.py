@@ -15,6 +15,9 @@ def race(contenders: list[Contender], rounds: int) -> None:
     for _ in range(rounds):
         for contender in contenders:
             contender.take_turn()
+    for each in contenders:
+        if each.label != "floor" and each.losses[-1] >= each.losses[0]:
+            raise SystemExit(f"{each.label} has not learnt: its loss went from {each.losses[0]} to {each.losses[-1]}")
     print(f"  {'':<24}{'median ms':>10}{'10%':>10}{'90%':>10}{'peak MB':>9}{'first step ends, s':>20}")
     for each in contenders:
         low, *_, high = statistics.quantiles(each.seconds, n=10, method="inclusive")
@@ -74,6 +77,7 @@ def steady_memory() -> list[bool]:
     with Field() as field:
         ours = field.native("CSX", CASES["gpt-0.8M"].params())
         ours.step(10)
+        ours.forget_peak()
         before = ours.peak_bytes
         ours.step(1000)
         return [at_most("Growth of peak memory", 100 * (ours.peak_bytes / before - 1), 1, "%")]

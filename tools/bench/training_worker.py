@@ -59,16 +59,16 @@ def repeat(step: Callable[..., Tensor], model: nn.Module, batches: list[Batch]) 
             turns.end_step(step(*batch).item())
 
 
-def fused_adamw(model: nn.Module) -> torch.optim.Optimizer:
-    return torch.optim.AdamW(model.parameters(), lr=RATE, weight_decay=WEIGHT_DECAY, fused=True)
-
-
-def eager(model: nn.Module, batches: list[Batch]) -> None:
-    repeat(step_of(model, fused_adamw(model)), model, batches)
+def eager(model: nn.Module, batches: list[Batch], *, compiles: bool = False) -> None:
+    if any(isinstance(module, nn.Conv2d) for module in model.modules()):
+        model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        batches = [(images.contiguous(memory_format=torch.channels_last), labels) for images, labels in batches]
+    optimizer = torch.optim.AdamW(model.parameters(), lr=RATE, weight_decay=WEIGHT_DECAY, fused=True)
+    repeat(step_of(torch.compile(model) if compiles else model, optimizer), model, batches)
 
 
 def compiled(model: nn.Module, batches: list[Batch]) -> None:
-    repeat(step_of(torch.compile(model), fused_adamw(model)), model, batches)
+    eager(model, batches, compiles=True)
 
 
 def floor(model: nn.Module, batches: list[Batch]) -> None:
@@ -113,7 +113,9 @@ def trainer(model: nn.Module, batches: list[Batch]) -> None:
 
 
 def main() -> None:
-    ways = {way.__name__: way for way in (eager, compiled, floor, traced, trainer)}
+    ways: dict[str, Callable[[nn.Module, list[Batch]], None]] = {
+        way.__name__: way for way in (eager, compiled, floor, traced, trainer)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("way", choices=ways)
     parser.add_argument("case", choices=CASES)
