@@ -238,9 +238,8 @@ void FastEngine::interpretAfresh() {
 }
 
 void FastEngine::run() {
-  if (joined_) return joined_->run();
-  if (generation_ != external_.generation()) interpretAfresh();
-  interpreter_->run();
+  if (interpreter_ && generation_ != external_.generation()) interpretAfresh();
+  joined_ ? joined_->run() : interpreter_->run();
 }
 
 EngineCounters FastEngine::counters() const { return interpreter_ ? interpreter_->counters() : EngineCounters(); }

@@ -39,7 +39,7 @@ class Flattening {
  private:
   void add(const Sequence& sequence) {
     for (const Instruction& instruction : sequence)
-      std::visit([&](const auto& action) { add(action, instruction.origin); }, instruction.action);
+      std::visit([&](const auto& action) { this->add(action, instruction.origin); }, instruction.action);
   }
 
   void add(const Kernel& kernel, const Origin& origin) {
@@ -169,8 +169,8 @@ void writeThroughCopies(Dataflow& flow) {
     if (written < latestMarker || anyWithin(users[flow.memoryOf(destination)], {written, position})) continue;
     Op& writer = flow.ops[written];
     Operand& result = *std::ranges::find(writer.operands, source, &Operand::tensor);
-    if (!result.shifts.empty() || !copy.operands[0].shifts.empty() || result.adds ||
-        (destination.adds && !(result.combines && writer.work.combine == Combine::Sum)) ||
+    const bool isSum = result.combines && writer.work.combine == Combine::Sum;
+    if (!result.shifts.empty() || !copy.operands[0].shifts.empty() || result.adds || (destination.adds && !isSum) ||
         !suits(writer, flow.tensors[destination.tensor]))
       continue;
     result = {destination.tensor, result.subscripts, destination.shifts, true, result.combines, destination.adds};

@@ -128,7 +128,10 @@ class Pricing {
       if (operand.isOutput) tally.summedBytes += elementsOf(operand, op.work.extents) * elementBytes;
     }
     tally.workingBytes = std::max(tally.workingBytes, touchedBytes);
-    if (op.kind == Op::Kind::Product) return addProduct(member, piece, tally);
+    if (op.kind == Op::Kind::Product) {
+      addProduct(member, piece, tally);
+      return;
+    }
     const auto operations = static_cast<double>(op.work.ops.simple + 8 * op.work.ops.special + op.operands.size());
     const double columns = op.order.empty() ? 1 : static_cast<double>(piece[op.order.front()]);
     tally.pieceCycles += points * (operations / 16 + kRowCycles / columns);

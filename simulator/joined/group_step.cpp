@@ -113,7 +113,7 @@ std::vector<TensorId> GroupStep::sharedTensors() const {
   return tensors;
 }
 
-View GroupStep::viewOf(const Place& place, const Memory& memory, int64_t lane) const {
+View GroupStep::viewOf(const Place& place, const Memory& memory, int64_t lane) {
   if (place.isSummed && lane > 0)
     return {memory.arena + place.partialView.origin + (lane - 1) * place.partialBytes, place.partialView.strides};
   View view = {memory.addresses[place.operand->tensor], place.view.strides};
@@ -123,7 +123,7 @@ View GroupStep::viewOf(const Place& place, const Memory& memory, int64_t lane) c
   return view;
 }
 
-GroupStep::Views GroupStep::viewsOf(const Member& member, const Box& box, const Memory& memory, int64_t lane) const {
+GroupStep::Views GroupStep::viewsOf(const Member& member, const Box& box, const Memory& memory, int64_t lane) {
   const int64_t scratch = memory.scratch + tbb::this_task_arena::current_thread_index() * memory.scratchBytes;
   Views views;
   for (size_t i = 0; const Place& place : member.places) {
@@ -157,7 +157,7 @@ void GroupStep::run(const Memory& memory) const {
     const int64_t lane = task % group_.lanes;
     for (int64_t piece = summedPieces * lane / group_.lanes; piece < summedPieces * (lane + 1) / group_.lanes; ++piece)
       for (size_t number = 0; number < members_.size(); ++number)
-        runPiece(number, boxOf(number, task / group_.lanes, piece), memory, lane);
+        runPiece(members_[number], boxOf(number, task / group_.lanes, piece), memory, lane);
   });
   for (const Member& member : members_)
     for (const Place& place : member.places)
@@ -187,8 +187,7 @@ void GroupStep::combineLanes(const Member& member, const Place& place, const Mem
   });
 }
 
-void GroupStep::runPiece(size_t number, const Box& box, const Memory& memory, int64_t lane) const {
-  const Member& member = members_[number];
+void GroupStep::runPiece(const Member& member, const Box& box, const Memory& memory, int64_t lane) const {
   const Op& op = *member.op;
   const Views allViews = viewsOf(member, box, memory, lane);
   const std::span views = std::span(allViews).first(member.places.size());
@@ -199,20 +198,24 @@ void GroupStep::runPiece(size_t number, const Box& box, const Memory& memory, in
       for (size_t i = 0; i < views.size(); ++i)
         if (op.operands[i].combines && !goesOn(member.places[i]))
           fillWithIdentity(within(op.operands[i], box), views[i], op.work.combine);
-      return runMap(box, views, op.order, member.routine);
+      runMap(box, views, op.order, member.routine);
+      break;
     case Op::Kind::Product:
-      return runProduct(box, views,
-                        {.adds = adds,
-                         .packedInput = member.packedInput,
-                         .packed = member.packedOffset ? at<float>(memory.arena + *member.packedOffset) : nullptr});
+      runProduct(box, views,
+                 {.adds = adds,
+                  .packedInput = member.packedInput,
+                  .packed = member.packedOffset ? at<float>(memory.arena + *member.packedOffset) : nullptr});
+      break;
     case Op::Kind::Lookup:
-      return runLookup(op.work, box, views, op.order, adds, *op.origin);
+      runLookup(op.work, box, views, op.order, adds, *op.origin);
+      break;
     case Op::Kind::Copy:
-      return adds ? combineInto(box, views[0], views[1], Combine::Sum)
-                  : copy(box, views[0], views[1], flow_.tensors[op.operands[0].tensor].element);
+      adds ? combineInto(box, views[0], views[1], Combine::Sum)
+           : copy(box, views[0], views[1], flow_.tensors[op.operands[0].tensor].element);
+      break;
     case Op::Kind::BeginRepeat:
     case Op::Kind::EndRepeat:
-      return;
+      break;
   }
 }
 

@@ -57,13 +57,13 @@ class GroupStep {
   using Views = std::array<View, kMaxOperands>;
 
   void placeLocals(std::span<const Interval> lives);
-  View viewOf(const Place& place, const Memory& memory, int64_t lane) const;
-  Views viewsOf(const Member& member, const Box& box, const Memory& memory, int64_t lane) const;
+  static View viewOf(const Place& place, const Memory& memory, int64_t lane);
+  static Views viewsOf(const Member& member, const Box& box, const Memory& memory, int64_t lane);
   Box boxOf(size_t member, int64_t freePiece, int64_t summedPiece) const;
 
   void packAhead(size_t member, const Memory& memory) const;
   void clearSummed(const Member& member, const Place& place, const Memory& memory) const;
-  void runPiece(size_t member, const Box& box, const Memory& memory, int64_t lane) const;
+  void runPiece(const Member& member, const Box& box, const Memory& memory, int64_t lane) const;
   void combineLanes(const Member& member, const Place& place, const Memory& memory) const;
 
   const Dataflow& flow_;

@@ -15,6 +15,7 @@ inline constexpr int64_t kLineFloats = 16;
 template <int Lanes>
 struct Floats {
   using Vector [[gnu::vector_size(Lanes * sizeof(float)), gnu::aligned(alignof(float)), gnu::may_alias]] = float;
+  // NOLINTNEXTLINE(readability-non-const-parameter): it is written through the result.
   static Vector& at(float* address) { return *reinterpret_cast<Vector*>(address); }
   static const Vector& at(const float* address) { return *reinterpret_cast<const Vector*>(address); }
 };

@@ -80,7 +80,7 @@ TEST(FastEngine, ACopyKeepsItsValueWhenItsSourceChanges) {
 
 TEST(FastEngine, HostBlocksThatLiveTogetherDoNotOverlapAndOthersShareMemory) {
   constexpr int64_t kLargestBytes = 10'000;
-  std::mt19937 generator(0);
+  std::mt19937 generator(0);  // NOLINT(bugprone-random-generator-seed): the same cases each time.
   std::vector<Interval> lives(300);
   std::vector<Interval> places(lives.size());
   joined::AddressPlan plan;
