@@ -18,6 +18,9 @@ constexpr int64_t kVectorPairFloats = 16;
 constexpr int64_t kMostLanes = 64;
 /// Memory is fetched ahead only along a run, so starting one costs as much as this many more bytes.
 constexpr double kRunStartBytes = 256;
+/// A packed matrix that stays in the last cache is fetched mostly behind the arithmetic.
+constexpr double kSharedCacheBytes = 1 << 22;
+constexpr double kUnhiddenShare = 0.25;
 
 /// For data that comes round again after `bytes` of traffic: from the second cache's rate to that of main memory.
 double cyclesPerByte(double bytes) {
@@ -124,7 +127,9 @@ class Pricing {
       const double runStarts = 1 + kRunStartBytes / (runOf(operand, piece) * elementBytes);
       tally.onceCycles += wholeBytes * runStarts * cyclesPerByte(8 * wholeBytes);
       if (group_.divides(operand, member)) continue;
-      tally.pieceCycles += bytes * runStarts * cyclesPerByte(std::max(bytes, wholeBytes / 4));
+      const bool isPacked = packsAhead(flow_, group_, member) && group_.shares(operand, member);
+      tally.pieceCycles += bytes * runStarts * cyclesPerByte(std::max(bytes, wholeBytes / 4)) *
+                           (isPacked && bytes <= kSharedCacheBytes ? kUnhiddenShare : 1);
       if (operand.isOutput) tally.summedBytes += elementsOf(operand, op.work.extents) * elementBytes;
     }
     tally.workingBytes = std::max(tally.workingBytes, touchedBytes);
