@@ -198,7 +198,7 @@ void GroupStep::runPiece(const Member& member, const Box& box, const Memory& mem
       for (size_t i = 0; i < views.size(); ++i)
         if (op.operands[i].combines && !goesOn(member.places[i]))
           fillWithIdentity(within(op.operands[i], box), views[i], op.work.combine);
-      runMap(box, views, op.order, member.routine);
+      runMap(op.work, box, views, op.order, member.routine);
       break;
     case Op::Kind::Product:
       runProduct(box, views,

@@ -73,7 +73,7 @@ void KernelStep::run(const BlockIndex& block, int64_t iteration) const {
   tasks_->forEachBox(block, store_.clip(work.extents, kernel_.slice, iteration), [&](const Box& box) {
     switch (work.kind) {
       case KernelKind::Map:
-        runMap(box, views, order_, routine_);
+        runMap(work, box, views, order_, routine_);
         break;
       case KernelKind::Lookup:
         runLookup(work, box, views, order_, /*adds=*/true, origin_);

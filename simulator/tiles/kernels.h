@@ -16,7 +16,8 @@ inline Dims rowMajorOrder(size_t rank) {
 }
 
 /// Outputs that combine must already hold their identity or an earlier box's contribution.
-void runMap(const Box& box, std::span<const View> views, const Dims& order, RoutineFunction routine);
+void runMap(const Computation& work, const Box& box, std::span<const View> views, const Dims& order,
+            RoutineFunction routine);
 
 /// With `adds` the result keeps what it holds. Throws if an index lies outside the indexed dimension.
 void runLookup(const Computation& work, const Box& box, std::span<const View> views, const Dims& order, bool adds,
