@@ -96,7 +96,8 @@ class Blocking {
     LeftBlock block = {left.data, rows, left.rows.offsets.data()};
     for (int64_t term = terms.begin; term < terms.end;) {
       const int64_t length = std::min(terms.end - term, left.columns.run - term % left.columns.run);
-      block.runs[block.runCount++] = {left.columns.offsets[term], left.columns.offsets[term] + length};
+      const int64_t first = term - terms.begin;
+      block.addRun({first, first + length}, left.columns.offsets[term] - first);
       term += length;
     }
     return block;
@@ -106,7 +107,9 @@ class Blocking {
     float* copy = workspace.left.data();
     const int64_t rowFloats = roundUp(terms.size(), 8);
     copySquares(left, rows, terms, rowFloats, [&](int64_t i, int64_t j) { return copy + i * rowFloats + j; });
-    return {copy, rows, nullptr, rowFloats, {Interval{0, terms.size()}}, 1};
+    LeftBlock block = {copy, rows, nullptr, rowFloats};
+    block.addRun({0, terms.size()}, 0);
+    return block;
   }
 
   static void packBlock(const Matrix& right, Interval terms, Interval columns, float* panels) {

@@ -10,11 +10,20 @@
 
 namespace waferloom::products {
 
-/// The most terms that are summed in registers, and the floats of a packed block.
+/// The most terms that are summed in registers, in one chain whose rounding error grows with its length.
+inline constexpr int64_t kLongestTermRun = 128;
+/// The most terms of a packed block, and its floats.
 inline constexpr int64_t kDeepestBlock = 384;
 inline constexpr int64_t kBlockFloats = 48 << 10;
 /// Shorter runs of terms are not worth reading in place, nor searching for zeros.
 inline constexpr int64_t kShortestTermRun = 32;
+
+/// Terms, counted within their block, that lie side by side in each row of the left matrix.
+struct TermRun {
+  Interval terms;
+  /// Term t lies at `shift + t`.
+  int64_t shift;
+};
 
 struct LeftBlock {
   const float* data;
@@ -22,9 +31,18 @@ struct LeftBlock {
   /// Null in a copy, whose rows are `rowFloats` apart.
   const int64_t* rowOffsets;
   int64_t rowFloats;
-  /// The terms lie at these offsets in each row.
-  std::array<Interval, kDeepestBlock / kShortestTermRun + 2> runs;
+  std::array<TermRun, kDeepestBlock / kShortestTermRun + 2> runs;
   size_t runCount;
+
+  void addRun(Interval terms, int64_t shift) {
+    const int64_t length = ceilDiv(terms.size(), ceilDiv(terms.size(), kLongestTermRun));
+    for (int64_t term = terms.begin; term < terms.end; term += length)
+      runs[runCount++] = {{term, std::min(terms.end, term + length)}, shift};
+  }
+  bool isOneStretch() const {
+    return std::ranges::count(runs.begin(), runs.begin() + runCount, runs[0].shift, &TermRun::shift) ==
+           static_cast<int64_t>(runCount);
+  }
 
   const float* startOf(int64_t row) const {
     return data + (rowOffsets != nullptr ? rowOffsets[row] : (row - rows.begin) * rowFloats);
@@ -69,7 +87,7 @@ class Patches {
         adds_(adds),
         lookahead_(lookahead),
         panelCount_(ceilDiv(right.columns.size(), kWidth)),
-        skipsZeros_(left.runCount == 1 && right.depth >= kShortestTermRun && right.depth % kTermsAtOnce == 0) {}
+        skipsZeros_(left.isOneStretch() && right.depth >= kShortestTermRun && right.depth % kTermsAtOnce == 0) {}
 
   void multiply() {
     lookahead_.spreadOver(ceilDiv(left_.rows.size(), Rows) * panelCount_);
@@ -111,13 +129,13 @@ class Patches {
       isTrimmed |= terms.size() < right_.depth;
     }
     for (int64_t row = left_.rows.begin; isTrimmed && skipsZeros_ && row < left_.rows.end; ++row)
-      skipsZeros_ = areFinite(left_.startOf(row) + left_.runs[0].begin, right_.depth);
+      skipsZeros_ = areFinite(left_.startOf(row) + left_.runs[0].shift, right_.depth);
   }
 
   Interval trimRows(std::span<const float* const> starts) {
     const Interval terms = trimmed([&](int64_t term) {
       return std::ranges::all_of(
-          starts, [&](const float* start) { return areZero(start + left_.runs[0].begin + term, kTermsAtOnce); });
+          starts, [&](const float* start) { return areZero(start + left_.runs[0].shift + term, kTermsAtOnce); });
     });
     if (terms.size() < right_.depth && !std::exchange(isRightChecked_, true))
       skipsZeros_ = areFinite(right_.panels, panelCount_ * right_.depth * kWidth);
@@ -145,10 +163,18 @@ class Patches {
 
       lookahead_.fetchSome();
       const Interval terms =
-          skipsZeros_ ? rowTerms & Interval{panelTerms_[panel][0], panelTerms_[panel][1]} : Interval();
-      const Interval run = {left_.runs[0].begin + terms.begin, left_.runs[0].begin + terms.end};
-      multiplyPatch<Height>(starts, skipsZeros_ ? std::span(&run, 1) : std::span(left_.runs.data(), left_.runCount),
-                            panelAt(panel, terms.begin), patch, isWhole && adds_);
+          skipsZeros_ ? rowTerms & Interval{panelTerms_[panel][0], panelTerms_[panel][1]} : Interval{0, right_.depth};
+#pragma GCC unroll 8
+      for (const float* row : patch) {
+        __builtin_prefetch(row, 1);
+        __builtin_prefetch(row + kWidth - 1, 1);
+      }
+      for (size_t i = 0; i < left_.runCount; ++i) {
+        const Interval some = left_.runs[i].terms & terms;
+        const int64_t shift = left_.runs[i].shift;
+        multiplyPatch<Height>(starts, {shift + some.begin, shift + some.end}, panelAt(panel, some.begin), patch,
+                              i > 0 || (isWhole && adds_));
+      }
       for (int64_t i = 0; !isWhole && i < rows.size(); ++i)
         for (int64_t j = 0; j < width; ++j) {
           float& element = result_.data[rowOffsets[i] + columnOffsets[j]];
@@ -158,28 +184,22 @@ class Patches {
   }
 
   template <int Height>
-  static void multiplyPatch(const std::array<const float*, Height>& starts, std::span<const Interval> runs,
-                            const float* panel, const std::array<float*, Height>& patch, bool adds) {
+  static void multiplyPatch(const std::array<const float*, Height>& starts, Interval run, const float* panel,
+                            const std::array<float*, Height>& patch, bool adds) {
     constexpr int64_t kFloatsAhead = 256;
     // NOLINTNEXTLINE(*-avoid-c-arrays): a template argument would lose the vector's attributes.
     typename Lane::Vector sums[Height][2] = {};
-#pragma GCC unroll 8
-    for (const float* row : patch) {
-      __builtin_prefetch(row, 1);
-      __builtin_prefetch(row + kWidth - 1, 1);
-    }
-    for (const Interval run : runs)
 #pragma GCC unroll 4
-      for (int64_t term = run.begin; term < run.end; ++term, panel += kWidth) {
-        for (int64_t line = 0; line < kWidth; line += kLineFloats) __builtin_prefetch(panel + kFloatsAhead + line);
-        const typename Lane::Vector first = Lane::at(panel);
-        const typename Lane::Vector second = Lane::at(panel + Lanes);
+    for (int64_t term = run.begin; term < run.end; ++term, panel += kWidth) {
+      for (int64_t line = 0; line < kWidth; line += kLineFloats) __builtin_prefetch(panel + kFloatsAhead + line);
+      const typename Lane::Vector first = Lane::at(panel);
+      const typename Lane::Vector second = Lane::at(panel + Lanes);
 #pragma GCC unroll 8
-        for (int i = 0; i < Height; ++i) {
-          sums[i][0] += starts[i][term] * first;
-          sums[i][1] += starts[i][term] * second;
-        }
+      for (int i = 0; i < Height; ++i) {
+        sums[i][0] += starts[i][term] * first;
+        sums[i][1] += starts[i][term] * second;
       }
+    }
 #pragma GCC unroll 8
     for (int i = 0; i < Height; ++i) {
       Lane::at(patch[i]) = adds ? Lane::at(patch[i]) + sums[i][0] : sums[i][0];
