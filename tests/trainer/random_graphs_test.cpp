@@ -17,8 +17,8 @@ at::Tensor randomGraph(int seed, const Tensors& all) {
     const int64_t dim = below(3);
     const std::array<std::function<at::Tensor()>, 8> choices = {
         [&] { return x.matmul(all.at("w").t()); },
-        // Scaled as in attention. A tanh of large sums would magnify rounding, the CPU's too.
-        [&] { return (x.matmul(earlier.transpose(1, 2)) / std::sqrt(x.size(2))).tanh(); },
+        // A mean, since of a saturated tanh the gradient is nothing but rounding.
+        [&] { return (x.matmul(earlier.transpose(1, 2)) / x.size(2)).tanh(); },
         [&] { return x.transpose(1, 2) + earlier; },
         [&] { return x.softmax(dim) + earlier; },
         [&] { return x - earlier.mean(dim, true) * 0.5; },
