@@ -19,8 +19,7 @@ at::Tensor randomGraph(int seed, const Tensors& all) {
         [&] { return x.matmul(all.at("w").t()); },
         // A mean, since of a saturated tanh the gradient is nothing but rounding.
         [&] { return (x.matmul(earlier.transpose(1, 2)) / x.size(2)).tanh(); },
-        [&] { return x.transpose(1, 2) + earlier; },
-        [&] { return x.softmax(dim) + earlier; },
+        [&] { return x.transpose(1, 2) + earlier; }, [&] { return x.softmax(dim) + earlier; },
         [&] { return x - earlier.mean(dim, true) * 0.5; },
         [&] { return at::layer_norm(x + earlier, {x.size(2)}, all.at("b") + 1); },
         [&] { return at::where(all.at("x") > 0, x, earlier.sigmoid()); },
