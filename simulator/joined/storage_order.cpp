@@ -97,23 +97,27 @@ class Families {
   std::vector<Votes> votes_;
 };
 
-/// A small table in external memory that a map sweeps many times, across its runs, is turned first.
-void turnTables(Dataflow& flow) {
-  constexpr double kLeastSweeps = 8;
+/// Whether an op that fills its vectors along its innermost loop would read all of the operand across its runs.
+bool readsAcross(const Op& op, const Operand& operand, const Tensor& tensor) {
+  if ((op.kind != Op::Kind::Map && op.kind != Op::Kind::Lookup) || operand.isOutput || op.order.empty()) return false;
+  const std::optional<int> along = positionOf(operand.subscripts, op.order.front());
+  return along && elementCount({tensor.shape.begin() + *along + 1, tensor.shape.end()}) > 1 &&
+         uncheckedElementCount(extentsOf(op.work.extents, operand.subscripts)) <= op.points(op.work.extents);
+}
+
+/// External memory is row-major, so an op that wants another order reads a turned copy.
+void turnExternalInputs(Dataflow& flow) {
   std::vector<Op> ops;
   for (Op& op : flow.ops) {
     for (Operand& operand : op.operands) {
-      const Tensor table = flow.tensors[operand.tensor];
-      if (op.kind != Op::Kind::Map || operand.isOutput || table.name.empty() || table.shape.empty()) continue;
-      const std::optional<int> along = positionOf(operand.subscripts, op.order.front());
+      const Tensor external = flow.tensors[operand.tensor];
+      if (external.name.empty() || !readsAcross(op, operand, external)) continue;
       const Shape shape = extentsOf(op.work.extents, operand.subscripts);
-      if (!along || along == table.order.front() ||
-          uncheckedElementCount(shape) * kLeastSweeps > op.points(op.work.extents))
-        continue;
-      Op copy = {.kind = Op::Kind::Copy, .order = leadingWith(*along, table.order), .origin = op.origin};
+      Op copy = {.kind = Op::Kind::Copy, .origin = op.origin};
       copy.work.extents = shape;
+      copy.order = leadingWith(positionOf(operand.subscripts, op.order.front()).value(), external.order);
       const auto turned = static_cast<TensorId>(flow.tensors.size());
-      flow.tensors.push_back({.shape = shape, .element = table.element, .order = copy.order});
+      flow.tensors.push_back({.shape = shape, .element = external.element, .order = copy.order});
       copy.operands.push_back({operand.tensor, allDims(shape.size()), operand.shifts});
       copy.operands.push_back({.tensor = turned, .subscripts = allDims(shape.size()), .isOutput = true});
       ops.push_back(std::move(copy));
@@ -122,15 +126,6 @@ void turnTables(Dataflow& flow) {
     ops.push_back(std::move(op));
   }
   flow.ops = std::move(ops);
-}
-
-/// A lookup that turns a tensor of external memory reads along its runs, since only the result is in the cache.
-void followExternalValues(const Dataflow& flow, Op& lookup) {
-  const Operand& values = lookup.operands[1];
-  if (flow.tensors[values.tensor].isTemporary() || values.subscripts.empty()) return;
-  const int dim = values.subscripts.back();
-  if (dim != lookup.work.indexedDim && lookup.work.extents[dim] >= kShortestRun)
-    lookup.order = leadingWith(dim, lookup.order);
 }
 
 void turnRoutines(Dataflow& flow) {
@@ -156,9 +151,7 @@ void chooseStorageOrders(Dataflow& flow) {
   for (TensorId id = 0; id < std::ssize(flow.tensors); ++id)
     if (flow.tensors[id].isTemporary()) flow.tensors[id].order = families.orderOfTensor(id);
   for (size_t op = 0; op < flow.ops.size(); ++op) flow.ops[op].order = families.orderOfOp(op);
-  for (Op& op : flow.ops)
-    if (op.kind == Op::Kind::Lookup) followExternalValues(flow, op);
-  turnTables(flow);
+  turnExternalInputs(flow);
   turnRoutines(flow);
 }
 

@@ -92,8 +92,7 @@ class Patches {
   void multiply() {
     lookahead_.spreadOver(ceilDiv(left_.rows.size(), Rows) * panelCount_);
     if (skipsZeros_) trimPanels();
-    for (int64_t row = left_.rows.begin; row < left_.rows.end; row += Rows) {
-      const Interval rows = {row, std::min(row + Rows, left_.rows.end)};
+    for (Interval rows = rowsFrom(left_.rows.begin); !rows.empty(); rows = rowsFrom(rows.end)) {
       if (rows.size() > 4) {
         multiplyRows<Rows>(rows);
       } else if (rows.size() > 2) {
@@ -107,6 +106,12 @@ class Patches {
  private:
   using Lane = Floats<Lanes>;
   static constexpr int64_t kTermsAtOnce = 8;
+
+  /// Two rows have too few sums to hide an addition's latency, so the last eight go as two fours.
+  Interval rowsFrom(int64_t row) const {
+    const int64_t rest = left_.rows.end - row;
+    return {row, row + (rest > Rows && rest <= 8 ? 4 : std::min<int64_t>(rest, Rows))};
+  }
 
   const float* panelAt(int64_t panel, int64_t term) const {
     return right_.panels + (panel * right_.depth + term) * kWidth;

@@ -1,3 +1,5 @@
+#include <optional>
+
 #include "simulator/tiles/kernels.h"
 #include "simulator/tiles/loop_nest.h"
 #include "simulator/tiles/transfer.h"
@@ -6,11 +8,21 @@
 namespace waferloom {
 namespace {
 
-/// A result always counts as a sum, which turns -0 into +0 whether or not there is anything to add to.
-#ifdef __x86_64__
-[[gnu::target_clones("avx2", "default")]]
-#endif
-void moveRun(const float* __restrict values, float* __restrict result, int64_t length, bool adds) {
+enum Operand : unsigned char { Indices, Values, Result };
+using Nest = LoopNest<3>;
+
+/// The two innermost loops. A result always counts as a sum, which turns -0 into +0 even with nothing to add to.
+struct Sheet {
+  Nest::Level columns;
+  Nest::Level rows;
+  /// Of the indexed dimension: all of it, the part that the box holds, and a step along it.
+  int64_t extent;
+  Interval held;
+  Nest::Offsets indexStrides;
+  bool adds;
+};
+
+inline void moveRun(const float* __restrict values, float* __restrict result, int64_t length, bool adds) {
   if (adds) {
     for (int64_t i = 0; i < length; ++i) result[i] += values[i];
   } else {
@@ -18,15 +30,40 @@ void moveRun(const float* __restrict values, float* __restrict result, int64_t l
   }
 }
 
+/// Stops at an index that is outside the table, and returns it: GCC lets no exception out of a cloned function.
+#ifdef __x86_64__
+[[gnu::target_clones("avx2", "default")]]
+#endif
+std::optional<int64_t> lookUp(const Sheet sheet, const Nest::Offsets starts) {
+  const bool movesRuns = sheet.columns.strides == Nest::Offsets{0, sizeof(float), sizeof(float)};
+  for (int64_t row = 0; row < sheet.rows.extent; ++row)
+    for (int64_t column = 0; column < (movesRuns ? 1 : sheet.columns.extent); ++column) {
+      const auto address = [&](Operand operand) {
+        return starts[operand] + row * sheet.rows.strides[operand] + column * sheet.columns.strides[operand];
+      };
+      const int64_t index = *at<int64_t>(address(Indices));
+      if (index < sheet.held.begin || index >= sheet.held.end) {
+        if (index < 0 || index >= sheet.extent) return index;
+        continue;
+      }
+      const auto* value = at<float>(address(Values) + (index - sheet.held.begin) * sheet.indexStrides[Values]);
+      auto* result = at<float>(address(Result) + (index - sheet.held.begin) * sheet.indexStrides[Result]);
+      if (movesRuns) {
+        moveRun(value, result, sheet.columns.extent, sheet.adds);
+      } else {
+        *result = (sheet.adds ? *result : 0.0F) + *value;
+      }
+    }
+  return std::nullopt;
+}
+
 }  // namespace
 
 void runLookup(const Computation& work, const Box& box, std::span<const View> views, const Dims& order, bool adds,
                const Origin& origin) {
-  enum Operand : unsigned char { Indices, Values, Result };
-  constexpr int64_t kFloatBytes = sizeof(float);
   const int indexed = work.indexedDim;
   const Interval held = box.ranges[indexed];
-  LoopNest<3> nest(box, views);
+  Nest nest(box, views);
   Box results = box;
   bool reachesEachOnce = views[Result].strides[indexed] == 0 && held.size() == work.extents[indexed];
   for (const int dim : order) {
@@ -37,30 +74,17 @@ void runLookup(const Computation& work, const Box& box, std::span<const View> vi
   }
   nest.lengthenSecondLevel();
   if (!adds && !reachesEachOnce) fillWithIdentity(results, views[Result], Combine::Sum);
-  adds |= !reachesEachOnce;
 
-  const auto [length, strides] = nest.level(0);
-  const auto [rows, rowStrides] = nest.level(1);
-  const bool movesRuns = strides[Indices] == 0 && strides[Values] == kFloatBytes && strides[Result] == kFloatBytes;
-  nest.run(2, [&](const auto& addresses) {
-    for (int64_t row = 0; row < rows; ++row)
-      for (int64_t i = 0; i < (movesRuns ? 1 : length); ++i) {
-        const auto address = [&](Operand operand) {
-          return addresses[operand] + row * rowStrides[operand] + i * strides[operand];
-        };
-        const int64_t index = *at<int64_t>(address(Indices));
-        if (index < 0 || index >= work.extents[indexed])
-          fail(Status::InvalidInput, "index {} is outside the {} rows of the table{}", index, work.extents[indexed],
-               inModule(origin));
-        if (index < held.begin || index >= held.end) continue;
-        const auto* value = at<float>(address(Values) + (index - held.begin) * views[Values].strides[indexed]);
-        auto* result = at<float>(address(Result) + (index - held.begin) * views[Result].strides[indexed]);
-        if (movesRuns) {
-          moveRun(value, result, length, adds);
-        } else {
-          *result = (adds ? *result : 0.0F) + *value;
-        }
-      }
+  const Sheet sheet = {.columns = nest.level(0),
+                       .rows = nest.level(1),
+                       .extent = work.extents[indexed],
+                       .held = held,
+                       .indexStrides = nest.levelOf(indexed).strides,
+                       .adds = adds || !reachesEachOnce};
+  nest.run(2, [&](const Nest::Offsets& starts) {
+    if (const std::optional<int64_t> stray = lookUp(sheet, starts))
+      fail(Status::InvalidInput, "index {} is outside the {} rows of the table{}", *stray, sheet.extent,
+           inModule(origin));
   });
 }
 
