@@ -4,7 +4,7 @@ waferloom_room(simulator
     cycle/cores.cpp cycle/deadlock.cpp cycle/engine.cpp cycle/machine.cpp
     fast/engine.cpp fast/movement.cpp
     joined/address_plan.cpp joined/dataflow.cpp joined/group.cpp joined/group_cost.cpp joined/group_step.cpp
-    joined/grouping.cpp joined/runner.cpp joined/storage_order.cpp
+    joined/grouping.cpp joined/runner.cpp joined/scratch_plan.cpp joined/storage_order.cpp
     products/matrices.cpp
     tiles/kernel_step.cpp tiles/lookup_kernel.cpp tiles/map_kernel.cpp tiles/product_kernel.cpp tiles/sram.cpp
     tiles/tile_store.cpp tiles/transfer.cpp

@@ -6,10 +6,15 @@
 
 namespace waferloom::joined {
 
-int64_t Group::pieces(bool summed) const {
+int64_t Group::pieces() const {
   int64_t count = 1;
-  for (const Cut& cut : cuts)
-    if (cut.isSummed == summed) count *= cut.pieces();
+  for (const Cut& cut : cuts) count *= cut.pieces();
+  return count;
+}
+
+int64_t Group::summedPieces() const {
+  int64_t count = 1;
+  for (const Cut& cut : cuts) count *= cut.isSummed ? cut.pieces() : 1;
   return count;
 }
 
@@ -40,19 +45,30 @@ size_t packedInputOf(const Dataflow& flow, const Op& product) {
   return waferloom::packedInputOf(product.work, flow.tensors[product.operands[2].tensor].order);
 }
 
+MatrixSizes matrixSizesOf(const Dataflow& flow, const Op& product, const Shape& extents) {
+  const size_t packed = packedInputOf(flow, product);
+  MatrixSizes sizes;
+  for (const int dim : product.order) {
+    const auto lacks = [&](size_t operand) { return !contains(product.operands[operand].subscripts, dim); };
+    if (lacks(2)) {
+      sizes.terms *= extents[dim];
+    } else if (lacks(packed)) {
+      sizes.rows *= extents[dim];
+    } else if (lacks(1 - packed)) {
+      sizes.columns *= extents[dim];
+    } else {
+      sizes.batches *= extents[dim];
+    }
+  }
+  return sizes;
+}
+
 bool packsAhead(const Dataflow& flow, const Group& group, size_t member) {
   const Op& op = flow.ops[group.ops.begin + member];
-  if (op.kind != Op::Kind::Product || group.pieces(/*summed=*/false) * group.pieces(/*summed=*/true) == 1) return false;
-  const Operand& packed = op.operands[packedInputOf(flow, op)];
-  const auto isBatch = [&](int dim) {
-    return op.work.extents[dim] > 1 &&
-           std::ranges::all_of(op.operands, [&](const Operand& operand) { return contains(operand.subscripts, dim); });
-  };
-  const auto cutsATerm = [&](const Cut& cut) {
-    return cut.length < cut.extent && !contains(op.operands[2].subscripts, cut.dims[member]);
-  };
-  return group.shares(packed, member) && std::ranges::none_of(op.order, isBatch) &&
-         std::ranges::none_of(group.cuts, cutsATerm);
+  if (op.kind != Op::Kind::Product || group.pieces() == 1) return false;
+  if (!group.shares(op.operands[packedInputOf(flow, op)], member)) return false;
+  const MatrixSizes whole = matrixSizesOf(flow, op, op.work.extents);
+  return whole.batches == 1 && whole.terms == matrixSizesOf(flow, op, group.pieceOf(op, member)).terms;
 }
 
 }  // namespace waferloom::joined

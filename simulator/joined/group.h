@@ -30,8 +30,11 @@ struct Group {
   /// The pieces along the summed cuts are dealt out to this many tasks, each with partial results of its own.
   int64_t lanes = 1;
 
-  int64_t pieces(bool summed) const;
-  int64_t tasks() const { return pieces(/*summed=*/false) * lanes; }
+  int64_t pieces() const;
+  /// Along the summed cuts, and along the others.
+  int64_t summedPieces() const;
+  int64_t freePieces() const { return pieces() / summedPieces(); }
+  int64_t tasks() const { return freePieces() * lanes; }
   /// The iteration space of a whole piece. `member` counts the group's ops.
   Shape pieceOf(const Op& op, size_t member) const;
   /// Whether every piece has elements of its own in the operand, and whether all have the same ones.
@@ -45,6 +48,16 @@ bool isLocal(const Dataflow& flow, std::span<const Interval> lives, const Group&
 
 /// Of a product: the input that is packed, because it runs along the innermost dimension of the result.
 size_t packedInputOf(const Dataflow& flow, const Op& product);
+
+/// A product as `batches` products of matrices. The columns are those of the packed input.
+struct MatrixSizes {
+  int64_t batches = 1;
+  int64_t rows = 1;
+  int64_t columns = 1;
+  int64_t terms = 1;
+};
+MatrixSizes matrixSizesOf(const Dataflow& flow, const Op& product, const Shape& extents);
+
 /// Whether all the pieces of a product would pack the same matrix, so that it is done once before them.
 bool packsAhead(const Dataflow& flow, const Group& group, size_t member);
 

@@ -48,8 +48,8 @@ class Pricing {
 
   /// Of the group as it is cut now.
   Price price() const {
-    const int64_t summedPieces = group_.pieces(/*summed=*/true);
-    const auto pieces = static_cast<double>(group_.pieces(/*summed=*/false) * summedPieces);
+    const int64_t summedPieces = group_.summedPieces();
+    const auto pieces = static_cast<double>(group_.pieces());
     Tally tally;
     for (size_t member = 0; member < ops_.size(); ++member) add(member, tally);
     // Short last pieces make the mean piece smaller than a whole one.
@@ -62,7 +62,7 @@ class Pricing {
     Price best = {std::numeric_limits<double>::infinity(), 1};
     for (int64_t most = 1; most < 2 * summedPieces && most <= kMostLanes; most *= 2) {
       const int64_t lanes = std::min(most, summedPieces);
-      const auto tasks = static_cast<double>(group_.pieces(/*summed=*/false) * lanes);
+      const auto tasks = static_cast<double>(group_.freePieces() * lanes);
       const double partialBytes = tally.summedBytes * static_cast<double>(lanes - 1);
       // Half a task's time is lost at the end on average, by each of two cores.
       const double cycles =
@@ -147,24 +147,12 @@ class Pricing {
     const Operand& right = op.operands[packedInputOf(flow_, op)];
     const Operand& left = op.operands[1 - packedInputOf(flow_, op)];
     const Operand& result = op.operands[2];
-    int64_t rows = 1, columns = 1;
-    double terms = 1, batches = 1;
-    for (const int dim : op.order) {
-      if (!contains(result.subscripts, dim)) {
-        terms *= static_cast<double>(piece[dim]);
-      } else if (!contains(right.subscripts, dim)) {
-        rows *= piece[dim];
-      } else if (!contains(left.subscripts, dim)) {
-        columns *= piece[dim];
-      } else {
-        batches *= static_cast<double>(piece[dim]);
-      }
-    }
+    const auto [batches, rows, columns, terms] = matrixSizesOf(flow_, op, piece);
     // Beside its terms, a patch of the result costs as much as this many more.
-    constexpr double kPatchTerms = 8;
-    const double patched =
-        static_cast<double>(roundUp(rows, 2)) * static_cast<double>(roundUp(columns, kVectorPairFloats));
-    tally.pieceCycles += batches * (kCallCycles + patched * (terms + kPatchTerms) / kMultiplyAddsPerCycle);
+    constexpr int64_t kPatchTerms = 8;
+    const double multiplyAdds =
+        uncheckedElementCount({roundUp(rows, 2), roundUp(columns, kVectorPairFloats), terms + kPatchTerms});
+    tally.pieceCycles += static_cast<double>(batches) * (kCallCycles + multiplyAdds / kMultiplyAddsPerCycle);
 
     const auto copying = [&](const Operand& operand) {
       const int dim = innermostOf(operand);

@@ -2,10 +2,10 @@
 
 #include <oneapi/tbb/parallel_for.h>
 
-#include <map>
 #include <ranges>
 
 #include "simulator/host_pages.h"
+#include "simulator/joined/scratch_plan.h"
 #include "simulator/tiles/transfer.h"
 
 namespace waferloom::joined {
@@ -54,6 +54,8 @@ void forEachShare(const Op& op, const Operand& operand, const Tensor& tensor, in
 GroupStep::GroupStep(const Dataflow& flow, std::span<const Interval> lives, const Group& group,
                      std::span<const RoutineFunction> routines)
     : flow_(flow), group_(group) {
+  const ScratchPlan scratch = planScratch(flow, lives, group);
+  scratchBytes_ = scratch.bytes;
   for (const Op& op : std::span(flow.ops).subspan(group.ops.begin, group.ops.size())) {
     const size_t number = members_.size();
     Member& member = members_.emplace_back(&op);
@@ -66,6 +68,7 @@ GroupStep::GroupStep(const Dataflow& flow, std::span<const Interval> lives, cons
       place.isLocal = isLocal(flow, lives, group, number, operand);
       const Shape stored = place.isLocal ? extentsOf(group.pieceOf(op, number), operand.subscripts) : tensor.shape;
       place.view = denseView(tensor, stored).under(operand.subscripts);
+      if (place.isLocal) place.view.origin = scratch.offsets.at(operand.tensor);
       place.isSummed = operand.isOutput && !group.divides(operand, number);
       if (!place.isSummed) continue;
       const Shape shape = extentsOf(op.work.extents, operand.subscripts);
@@ -73,24 +76,6 @@ GroupStep::GroupStep(const Dataflow& flow, std::span<const Interval> lives, cons
       place.partialBytes = roundUp(elementCount(shape) * byteSize(tensor.element), kCacheLineBytes);
     }
   }
-  placeLocals(lives);
-}
-
-void GroupStep::placeLocals(std::span<const Interval> lives) {
-  AddressPlan scratch;
-  std::map<TensorId, int64_t> offsets;
-  for (size_t number = 0; number < members_.size(); ++number)
-    for (const Place& place : members_[number].places) {
-      const Operand& operand = *place.operand;
-      if (!place.isLocal || offsets.contains(operand.tensor)) continue;
-      const Shape shape = extentsOf(group_.pieceOf(*members_[number].op, number), operand.subscripts);
-      scratch.request(elementCount(shape) * byteSize(flow_.tensors[operand.tensor].element), lives[operand.tensor],
-                      offsets[operand.tensor]);
-    }
-  scratchBytes_ = scratch.assign();
-  for (Member& member : members_)
-    for (Place& place : member.places)
-      if (place.isLocal) place.view.origin = offsets.at(place.operand->tensor);
 }
 
 void GroupStep::requestRoom(AddressPlan& arena, Interval life) {
@@ -152,7 +137,7 @@ void GroupStep::run(const Memory& memory) const {
     for (const Place& place : members_[number].places)
       if (place.isSummed) clearSummed(members_[number], place, memory);
   }
-  const int64_t summedPieces = group_.pieces(/*summed=*/true);
+  const int64_t summedPieces = group_.summedPieces();
   forEachTask(group_.tasks(), [&](int64_t task) {
     const int64_t lane = task % group_.lanes;
     for (int64_t piece = summedPieces * lane / group_.lanes; piece < summedPieces * (lane + 1) / group_.lanes; ++piece)

@@ -25,6 +25,8 @@ class GroupStep {
   GroupStep(const Dataflow& flow, std::span<const Interval> lives, const Group& group,
             std::span<const RoutineFunction> routines);
 
+  const Group& group() const { return group_; }
+
   /// Asks for its partial results and packed matrices. It must not move before they are assigned.
   void requestRoom(AddressPlan& arena, Interval life);
   int64_t scratchBytes() const { return scratchBytes_; }
@@ -56,7 +58,6 @@ class GroupStep {
   };
   using Views = std::array<View, kMaxOperands>;
 
-  void placeLocals(std::span<const Interval> lives);
   static View viewOf(const Place& place, const Memory& memory, int64_t lane);
   static Views viewsOf(const Member& member, const Box& box, const Memory& memory, int64_t lane);
   Box boxOf(size_t member, int64_t freePiece, int64_t summedPiece) const;

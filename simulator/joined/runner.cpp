@@ -59,29 +59,28 @@ Runner::Runner(const Program& program, const std::vector<RoutineFunction>& routi
     : external_(external),
       threads_(options.threads),
       flow_(orderedDataflowOf(program)),
-      groups_(formGroups(flow_)),
       offsets_(flow_.tensors.size()),
       arena_(Arena::shared()) {
+  const std::vector<Group> groups = formGroups(flow_);
   const std::vector<Interval> lives = flow_.lives();
-  steps_.reserve(groups_.size());
+  steps_.reserve(groups.size());
   int64_t usedScratchBytes = 0;
-  for (const Group& group : groups_) {
+  for (const Group& group : groups) {
     const GroupStep& step = steps_.emplace_back(flow_, lives, group, routines);
     memory_.scratchBytes = std::max(memory_.scratchBytes, step.scratchBytes());
     usedScratchBytes =
         std::max(usedScratchBytes, step.scratchBytes() * std::min<int64_t>(group.tasks(), threads_.count()));
   }
-  planArena();
+  planArena(lives);
   memory_.addresses.resize(flow_.tensors.size());
   requireHostMemory(program, program.footprint().value_or(Rectangle()).size, arenaBytes_ + usedScratchBytes,
                     options.memoryBytes());
 }
 
 /// The pieces of a group run in any order, so whatever it touches lives through all of it.
-void Runner::planArena() {
+void Runner::planArena(std::span<const Interval> lives) {
   std::vector<int64_t> stepOf;
-  for (int64_t step = 0; step < std::ssize(groups_); ++step) stepOf.resize(groups_[step].ops.end, step);
-  const std::vector<Interval> lives = flow_.lives();
+  for (int64_t step = 0; step < std::ssize(steps_); ++step) stepOf.resize(steps_[step].group().ops.end, step);
   AddressPlan plan;
   for (int64_t step = 0; step < std::ssize(steps_); ++step) {
     steps_[step].requestRoom(plan, {step, step + 1});
@@ -115,7 +114,7 @@ void Runner::runSteps() {
   Rounds& rounds = memory_.rounds = {};
   std::vector<size_t> beginnings;
   for (size_t step = 0; step < steps_.size(); ++step) {
-    const Op& op = flow_.ops[groups_[step].ops.begin];
+    const Op& op = flow_.ops[steps_[step].group().ops.begin];
     if (op.kind == Op::Kind::BeginRepeat) {
       rounds.push_back(0);
       beginnings.push_back(step);

@@ -24,14 +24,13 @@ class Runner {
  private:
   class Arena;
 
-  void planArena();
+  void planArena(std::span<const Interval> lives);
   void findExternals();
   void runSteps();
 
   ExternalMemory& external_;
   HostThreads threads_;
   Dataflow flow_;
-  std::vector<Group> groups_;
   std::vector<GroupStep> steps_;
   /// For each tensor in the arena.
   std::vector<std::optional<int64_t>> offsets_;

@@ -54,8 +54,9 @@ void transformBits(const Box& box, const View& source, const View& destination, 
 }  // namespace
 
 void fillWithIdentity(const Box& box, const View& destination, Combine combine) {
-  const float identity = combine == Combine::Sum ? 0 : -std::numeric_limits<float>::infinity();
-  transform<float>(box, destination, destination, [identity](float, float) { return identity; });
+  // Two lambdas, since a constant zero becomes a `memset`.
+  if (combine == Combine::Sum) return transform<float>(box, destination, destination, [](float, float) { return 0.0F; });
+  transform<float>(box, destination, destination, [](float, float) { return -std::numeric_limits<float>::infinity(); });
 }
 
 void poison(const Box& box, const View& destination, ElementType element) {

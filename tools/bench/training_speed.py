@@ -11,12 +11,13 @@ from training_contenders import Contender, Field
 MB = 10**6
 
 
-def race(contenders: list[Contender], rounds: int) -> None:
+def race(learners: list[Contender], rounds: int, floor: Contender | None = None) -> None:
+    contenders = learners + ([floor] if floor else [])
     for _ in range(rounds):
         for contender in contenders:
             contender.take_turn()
-    for each in contenders:
-        if each.label != "floor" and each.losses[-1] >= each.losses[0]:
+    for each in learners:
+        if each.losses[-1] >= each.losses[0]:
             raise SystemExit(f"{each.label} has not learnt: its loss went from {each.losses[0]} to {each.losses[-1]}")
     print(f"  {'':<24}{'median ms':>10}{'10%':>10}{'90%':>10}{'peak MB':>9}{'first step ends, s':>20}")
     for each in contenders:
@@ -40,7 +41,7 @@ def against_pytorch(name: str, rounds: int) -> list[bool]:
         floor = field.python("floor", "floor", name)
         if ours.parameters != eager.parameters:
             raise SystemExit(f"the models differ: {ours.parameters:,} parameters against {eager.parameters:,}")
-        race([ours, eager, compiled, floor], rounds)
+        race([ours, eager, compiled], rounds, floor)
         print(f"  CSX over the floor: {ours.median / floor.median:.2f}")
         return [
             at_most("CSX over the faster PyTorch", ours.median / min(eager.median, compiled.median), case.target),
