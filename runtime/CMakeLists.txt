@@ -2,8 +2,8 @@ add_subdirectory(report)
 
 waferloom_room(runtime
   SOURCES
-    compile_cache.cpp compiler.cpp cycle_progress.cpp error_function.cpp host_code_cache.cpp host_cost.cpp
-    pe_census.cpp rounding.cpp routine_compiler.cpp routine_loops.cpp simulated_wafer.cpp strategy_choice.cpp
+    compile_cache.cpp compiler.cpp cycle_progress.cpp host_code_cache.cpp host_cost.cpp pe_census.cpp rounding.cpp
+    routine_compiler.cpp routine_loops.cpp simulated_wafer.cpp special_functions.cpp strategy_choice.cpp
   USES report
   LIBRARIES MLIRExecutionEngineShared OpenMP::OpenMP_CXX)
 target_compile_definitions(waferloom_runtime PUBLIC WAFERLOOM_VERSION="${PROJECT_VERSION}")
@@ -11,7 +11,7 @@ target_compile_definitions(waferloom_runtime PUBLIC WAFERLOOM_VERSION="${PROJECT
 # A saved executable is reused only by the compiler that made it. The digest is compiled apart, so that an edit to a pass
 # does not rebuild this room.
 file(GLOB_RECURSE compiler_sources CONFIGURE_DEPENDS ../ir/*.cpp ../ir/*.h ../ir/*.td ../passes/*.cpp ../passes/*.h
-  error_function.cpp rounding.cpp routine_*.cpp ../simulator/routine_call.h)
+  rounding.cpp routine_*.cpp special_functions.cpp ../simulator/routine_call.h)
 set(digest ${CMAKE_CURRENT_BINARY_DIR}/compiler_digest.cpp)
 add_custom_command(
   OUTPUT ${digest}

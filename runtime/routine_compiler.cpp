@@ -27,10 +27,10 @@
 
 #include "ir/context.h"
 #include "runtime/compiler_digest.h"
-#include "runtime/error_function.h"
 #include "runtime/host_code_cache.h"
 #include "runtime/rounding.h"
 #include "runtime/routine_loops.h"
+#include "runtime/special_functions.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -77,13 +77,13 @@ std::unique_ptr<llvm::Module> translatePoint(const std::string& source, llvm::LL
   mlir::OwningOpRef<mlir::ModuleOp> module = mlir::parseSourceString<mlir::ModuleOp>(source, context.get());
   if (!module) cannotCompile("its source does not parse");
   expandRounding(*module);
-  expandErrorFunction(*module);
+  expandSpecialFunctions(*module);
   guardDivisions(*module);
 
   // Calls into libm would stop the loop from being vectorised.
   mlir::RewritePatternSet polynomials(context.get());
   mlir::populateMathPolynomialApproximationPatterns(polynomials, [](llvm::StringRef function) {
-    return llvm::is_contained({"math.erfc", "math.exp", "math.log", "math.tanh"}, function);
+    return llvm::is_contained({"math.erfc", "math.exp", "math.log"}, function);
   });
   mlir::PassManager lowering(context.get());
   lowering.addPass(mlir::createConvertMathToLLVMPass());

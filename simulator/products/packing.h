@@ -5,12 +5,13 @@
 #include <vector>
 
 #include "ir/program/layout.h"
+#include "simulator/host_pages.h"
 #include "simulator/products/matrices.h"
 #include "support/arithmetic.h"
 
 namespace waferloom::products {
 
-inline constexpr int64_t kLineFloats = 16;
+inline constexpr int64_t kLineFloats = kCacheLineBytes / sizeof(float);
 
 template <int Lanes>
 struct Floats {

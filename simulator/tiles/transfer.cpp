@@ -55,7 +55,8 @@ void transformBits(const Box& box, const View& source, const View& destination, 
 
 void fillWithIdentity(const Box& box, const View& destination, Combine combine) {
   // Two lambdas, since a constant zero becomes a `memset`.
-  if (combine == Combine::Sum) return transform<float>(box, destination, destination, [](float, float) { return 0.0F; });
+  if (combine == Combine::Sum)
+    return transform<float>(box, destination, destination, [](float, float) { return 0.0F; });
   transform<float>(box, destination, destination, [](float, float) { return -std::numeric_limits<float>::infinity(); });
 }
 

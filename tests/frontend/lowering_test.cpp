@@ -148,21 +148,29 @@ TEST_P(Lowering, MatchesEager) {
 INSTANTIATE_TEST_SUITE_P(Ops, Lowering, ::testing::ValuesIn(opCases()),
                          [](const auto& info) { return info.param.name; });
 
-TEST(ErrorFunction, IsWithinTwoTenMillionthsAndSaturates) {
-  const Tensor extremes = at::tensor({-INFINITY, -1e30F, -5.0F, 5.0F, 1e30F, INFINITY, NAN});
-  const Tensors batch = {{"x", at::linspace(-6, 6, 200'001)}, {"tiny", at::logspace(-30, -1, 300)}, {"far", extremes}};
-  const Task task = {FormulaModel::factory({}, [](Tensors all) {
-    for (auto& [name, tensor] : all) tensor = tensor.erf();
-    return all;
-  })};
+Tensor onHost(Tensor (*function)(const Tensor&), const Tensor& x) {
+  const Task task = {FormulaModel::factory({}, [=](Tensors all) { return Tensors{{"y", function(all.at("x"))}}; })};
   const ScratchFolder folder;
   const std::unique_ptr<Backend> backend = makeBackend({.model = task.model}, onCsx(folder));
-  backend->prepareForward("eval", batch, {"x", "tiny", "far"});
-  const Tensors results = backend->forward("eval", batch);
-  const auto exact = [&](const char* name) { return batch.at(name).to(at::kDouble).erf(); };
-  EXPECT_LT((results.at("x") - exact("x")).abs().max().item<double>(), 2e-7);
-  EXPECT_LT((results.at("tiny") / exact("tiny") - 1).abs().max().item<double>(), 3e-7);
-  EXPECT_TRUE(results.at("far").allclose(extremes.erf(), 0, 0, /*equal_nan=*/true));
+  backend->prepareForward("eval", {{"x", x}}, {"y"});
+  return backend->forward("eval", {{"x", x}}).at("y").clone();
+}
+
+TEST(SpecialFunctions, AreWithinTwoTenMillionthsAndSaturate) {
+  const Tensor x = at::linspace(-10, 10, 400'001);
+  const Tensor tiny = at::logspace(-30, -1, 300);
+  const Tensor extremes = at::tensor({-INFINITY, -1e30F, -10.0F, 0.0F, 10.0F, 44.0F, 1e30F, INFINITY, NAN});
+  for (const auto function : {at::erf, at::tanh}) {
+    EXPECT_LT((onHost(function, x) - function(x.to(at::kDouble))).abs().max().item<double>(), 2e-7);
+    EXPECT_LT((onHost(function, tiny) / function(tiny.to(at::kDouble)) - 1).abs().max().item<double>(), 3e-7);
+    EXPECT_TRUE(onHost(function, extremes).allclose(function(extremes), 0, 0, /*equal_nan=*/true));
+  }
+}
+
+TEST(SpecialFunctions, TanhIsRoundedOnlyOnceNearOne) {
+  constexpr double kLastPlace = 0x1p-24;
+  const Tensor x = at::linspace(3, 10, 100'001);
+  EXPECT_LT((onHost(at::tanh, x) - x.to(at::kDouble).tanh()).abs().max().item<double>(), 0.52 * kLastPlace);
 }
 
 }  // namespace

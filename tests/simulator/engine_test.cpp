@@ -6,6 +6,7 @@
 #include "passes/cost/estimate.h"
 #include "runtime/simulated_wafer.h"
 #include "simulator/joined/address_plan.h"
+#include "simulator/joined/scratch_plan.h"
 #include "tests/helpers/grid_text.h"
 #include "tests/helpers/scratch.h"
 
@@ -76,6 +77,29 @@ TEST(FastEngine, ACopyKeepsItsValueWhenItsSourceChanges) {
     EXPECT_EQ(bench.floats("x", 24), w) << toString(block);
     EXPECT_EQ(bench.floats("w", 24), twice) << toString(block);
   }
+}
+
+TEST(FastEngine, AMapWritesOverAnInputOnlyWhereItReadsTheSameElement) {
+  // Tensor 0 is made, and then read through each of `reads` by a map that makes tensor 1.
+  const auto sharesRoom = [](const std::vector<Dims>& reads, const Dims& resultOrder, bool isReadLater = false) {
+    const auto map = [](std::vector<joined::Operand> operands) {
+      joined::Op op = {.kind = joined::Op::Kind::Map, .operands = std::move(operands)};
+      op.work.extents = {8, 8};
+      return op;
+    };
+    joined::Dataflow flow = {{{.shape = {8, 8}, .order = {1, 0}}, {.shape = {8, 8}, .order = resultOrder}}};
+    flow.ops = {map({{.tensor = 0, .subscripts = {0, 1}, .isOutput = true}}), map({})};
+    for (const Dims& subscripts : reads) flow.ops[1].operands.push_back({0, subscripts});
+    flow.ops[1].operands.push_back({.tensor = 1, .subscripts = {0, 1}, .isOutput = true});
+    if (isReadLater) flow.ops.push_back(map({{0, {0, 1}}}));
+    const joined::ScratchPlan plan = joined::planScratch(flow, flow.lives(), {.ops = {0, std::ssize(flow.ops)}});
+    return plan.offsets.at(0) == plan.offsets.at(1);
+  };
+  EXPECT_TRUE(sharesRoom({{0, 1}}, {1, 0}));
+  EXPECT_TRUE(sharesRoom({{1, 0}}, {0, 1}));
+  EXPECT_FALSE(sharesRoom({{0, 1}}, {0, 1}));
+  EXPECT_FALSE(sharesRoom({{0, 1}, {1, 0}}, {1, 0}));
+  EXPECT_FALSE(sharesRoom({{0, 1}}, {1, 0}, /*isReadLater=*/true));
 }
 
 TEST(FastEngine, HostBlocksThatLiveTogetherDoNotOverlapAndOthersShareMemory) {
