@@ -65,22 +65,27 @@ class MatrixProducts {
         std::rotate(std::ranges::upper_bound(levels_.begin(), next, strideOf(*next), {}, strideOf), next, next + 1);
     }
 
-    MatrixSide of(Operand operand, std::vector<int64_t>& offsets) const {
-      offsets.assign(1, 0);
-      int64_t run = 1;
-      for (const Level& level : std::span(levels_).first(count_)) {
-        const int64_t inner = std::ssize(offsets);
-        const int64_t stride = level.strides[operand] / int64_t{sizeof(float)};
-        if (run == inner && stride == inner) run *= level.extent;
-        offsets.resize(inner * level.extent);
+    MatrixSide of(Operand operand, std::vector<int64_t>& table) const {
+      const auto strideOf = [&](const Level& level) { return level.strides[operand] / int64_t{sizeof(float)}; };
+      int64_t count = 1;
+      for (const Level& level : levels_) count *= level.extent;
+      // The table only grows, and its first level has a loop of its own: this is done for every piece.
+      if (std::ssize(table) < count) table.resize(count);
+      const std::span offsets = std::span(table).first(count);
+      const Level first = levels_.front();
+      for (int64_t step = 0; step < first.extent; ++step) offsets[step] = step * strideOf(first);
+      int64_t run = strideOf(first) == 1 ? first.extent : 1;
+      for (int64_t inner = first.extent; const Level level : std::span(levels_).subspan(1)) {
+        if (run == inner && strideOf(level) == inner) run *= level.extent;
         for (int64_t step = 1; step < level.extent; ++step)
-          for (int64_t i = 0; i < inner; ++i) offsets[step * inner + i] = offsets[i] + step * stride;
+          for (int64_t i = 0; i < inner; ++i) offsets[step * inner + i] = offsets[i] + step * strideOf(level);
+        inner *= level.extent;
       }
       return {offsets, run};
     }
 
    private:
-    /// From the innermost.
+    /// From the innermost. Those beyond `count_` have a single step.
     std::array<Level, kMaxRank> levels_;
     size_t count_ = 0;
   };

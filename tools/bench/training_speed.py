@@ -88,7 +88,7 @@ def main() -> int:
     subjects = [*CASES, "variants", "memory"]
     parser = argparse.ArgumentParser(prog="./dev bench train", description=__doc__)
     parser.add_argument("subjects", nargs="*", metavar="SUBJECT", help=f"any of {', '.join(subjects)}; by default all")
-    parser.add_argument("--rounds", type=int, default=9, help="turns that each contender takes (default: 9)")
+    parser.add_argument("--rounds", type=int, default=21, help="turns that each contender takes (default: 21)")
     arguments = parser.parse_args()
     if unknown := sorted(set(arguments.subjects) - set(subjects)):
         parser.error(f"there is no '{unknown[0]}'; choose from {', '.join(subjects)}")
