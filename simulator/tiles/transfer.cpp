@@ -54,10 +54,13 @@ void transformBits(const Box& box, const View& source, const View& destination, 
 }  // namespace
 
 void fillWithIdentity(const Box& box, const View& destination, Combine combine) {
+  constexpr float kLowest = -std::numeric_limits<float>::infinity();
   // Two lambdas, since a constant zero becomes a `memset`.
-  if (combine == Combine::Sum)
-    return transform<float>(box, destination, destination, [](float, float) { return 0.0F; });
-  transform<float>(box, destination, destination, [](float, float) { return -std::numeric_limits<float>::infinity(); });
+  if (combine == Combine::Sum) {
+    transform<float>(box, destination, destination, [](float, float) { return 0.0F; });
+  } else {
+    transform<float>(box, destination, destination, [](float, float) { return kLowest; });
+  }
 }
 
 void poison(const Box& box, const View& destination, ElementType element) {
