@@ -47,11 +47,12 @@ bool followsDirectly(mlir::Operation* movement, mlir::Operation* kernel) {
   return false;
 }
 
-/// A movement from outside a repeat, or from another of its phases, cannot join the kernel's loop.
-bool sharesAPhase(mlir::Operation* movement, mlir::Operation* kernel) {
-  if (movement->getBlock() != kernel->getBlock()) return false;
-  if (kernel->isBeforeInBlock(movement)) std::swap(movement, kernel);
-  return std::none_of(movement->getIterator(), kernel->getIterator(), llvm::IsaPred<grid::PhaseOp>);
+/// A movement from outside a repeat, or from another of its phases, cannot join the kernel's loop. This walks, since
+/// `isBeforeInBlock` would number the whole block again after every loop that is made.
+bool sharesAPhase(mlir::Operation* earlier, mlir::Operation* later) {
+  for (mlir::Operation* op = earlier; op != nullptr && !mlir::isa<grid::PhaseOp>(op); op = op->getNextNode())
+    if (op == later) return true;
+  return false;
 }
 
 std::vector<StagedTile> stagedTilesOf(mlir::Operation* kernel, const Einsum& einsum) {
@@ -59,11 +60,12 @@ std::vector<StagedTile> stagedTilesOf(mlir::Operation* kernel, const Einsum& ein
   for (const auto [index, buffer, subscripts] : llvm::enumerate(kernel->getOperands(), einsum.subscripts())) {
     if (!buffer.hasNUses(2)) continue;
     for (mlir::Operation* user : buffer.getUsers()) {
-      const bool stages =
-          index < einsum.inputs.size()
-              ? mlir::isa<grid::StreamOp, grid::GatherOp, grid::ReshardOp>(user) && user->getOperand(1) == buffer
-              : mlir::isa<grid::ReduceOp, grid::SpillOp>(user) && followsDirectly(user, kernel);
-      if (stages && !user->hasAttr("async") && sharesAPhase(user, kernel))
+      const bool stages = index < einsum.inputs.size()
+                              ? mlir::isa<grid::StreamOp, grid::GatherOp, grid::ReshardOp>(user) &&
+                                    user->getOperand(1) == buffer && sharesAPhase(user, kernel)
+                              : mlir::isa<grid::ReduceOp, grid::SpillOp>(user) && followsDirectly(user, kernel) &&
+                                    sharesAPhase(kernel, user);
+      if (stages && !user->hasAttr("async"))
         tiles.push_back(
             {buffer,
              user,
