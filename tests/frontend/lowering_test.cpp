@@ -165,6 +165,7 @@ TEST(SpecialFunctions, AreWithinTwoTenMillionthsAndSaturate) {
     EXPECT_LT((onHost(function, tiny) / function(tiny.to(at::kDouble)) - 1).abs().max().item<double>(), 3e-7);
     EXPECT_TRUE(onHost(function, extremes).allclose(function(extremes), 0, 0, /*equal_nan=*/true));
   }
+  EXPECT_TRUE(onHost(at::erf, at::tensor({-5.0F, 5.0F})).equal(at::tensor({-1.0F, 1.0F})));
 }
 
 TEST(SpecialFunctions, TanhIsRoundedOnlyOnceNearOne) {
