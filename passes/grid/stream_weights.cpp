@@ -40,19 +40,12 @@ llvm::StringRef externalName(mlir::Value buffer) {
   return external ? external.getName().value_or("") : "";
 }
 
-/// Whether `movement` follows `kernel` with no other kernel in between.
-bool followsDirectly(mlir::Operation* movement, mlir::Operation* kernel) {
-  for (mlir::Operation* op = kernel->getNextNode(); op != nullptr && !grid::isKernel(op); op = op->getNextNode())
-    if (op == movement) return true;
-  return false;
-}
-
-/// A movement from outside a repeat, or from another of its phases, cannot join the kernel's loop. This walks, since
-/// `isBeforeInBlock` would number the whole block again after every loop that is made.
-bool sharesAPhase(mlir::Operation* earlier, mlir::Operation* later) {
-  for (mlir::Operation* op = earlier; op != nullptr && !mlir::isa<grid::PhaseOp>(op); op = op->getNextNode())
-    if (op == later) return true;
-  return false;
+/// Whether `later` follows `earlier` in the same phase of the same block, as a kernel and the movements of its loop
+/// must. This walks, since `isBeforeInBlock` would number the whole block again after every loop that is made.
+bool follows(mlir::Operation* later, mlir::Operation* earlier, bool pastKernels) {
+  for (mlir::Operation* op = earlier->getNextNode(); op != later; op = op->getNextNode())
+    if (op == nullptr || mlir::isa<grid::PhaseOp>(op) || (!pastKernels && grid::isKernel(op))) return false;
+  return true;
 }
 
 std::vector<StagedTile> stagedTilesOf(mlir::Operation* kernel, const Einsum& einsum) {
@@ -60,11 +53,11 @@ std::vector<StagedTile> stagedTilesOf(mlir::Operation* kernel, const Einsum& ein
   for (const auto [index, buffer, subscripts] : llvm::enumerate(kernel->getOperands(), einsum.subscripts())) {
     if (!buffer.hasNUses(2)) continue;
     for (mlir::Operation* user : buffer.getUsers()) {
-      const bool stages = index < einsum.inputs.size()
-                              ? mlir::isa<grid::StreamOp, grid::GatherOp, grid::ReshardOp>(user) &&
-                                    user->getOperand(1) == buffer && sharesAPhase(user, kernel)
-                              : mlir::isa<grid::ReduceOp, grid::SpillOp>(user) && followsDirectly(user, kernel) &&
-                                    sharesAPhase(kernel, user);
+      const bool stages =
+          index < einsum.inputs.size()
+              ? mlir::isa<grid::StreamOp, grid::GatherOp, grid::ReshardOp>(user) && user->getOperand(1) == buffer &&
+                    follows(kernel, user, /*pastKernels=*/true)
+              : mlir::isa<grid::ReduceOp, grid::SpillOp>(user) && follows(user, kernel, /*pastKernels=*/false);
       if (stages && !user->hasAttr("async"))
         tiles.push_back(
             {buffer,
