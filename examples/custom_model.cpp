@@ -61,6 +61,8 @@ int main(int argc, char** argv) try {
        .backend = {.device = DeviceKind::Csx, .modelDir = argc > 1 ? argv[1] : "model_dir/custom"},
        .checkpoint = {.steps = 100}});
   trainer.fit(training, {validation});
+} catch (const Dismissed&) {
+  return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;

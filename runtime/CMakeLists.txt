@@ -2,8 +2,8 @@ add_subdirectory(report)
 
 waferloom_room(runtime
   SOURCES
-    compile_cache.cpp compiler.cpp cycle_progress.cpp host_code_cache.cpp host_cost.cpp pe_census.cpp rounding.cpp
-    routine_compiler.cpp routine_loops.cpp simulated_wafer.cpp special_functions.cpp strategy_choice.cpp
+    compile_cache.cpp compiler.cpp cycle_progress.cpp host_code_cache.cpp host_cost.cpp pe_census.cpp program_share.cpp
+    rounding.cpp routine_compiler.cpp routine_loops.cpp simulated_wafer.cpp special_functions.cpp strategy_choice.cpp
   USES report
   LIBRARIES MLIRExecutionEngineShared OpenMP::OpenMP_CXX)
 target_compile_definitions(waferloom_runtime PUBLIC WAFERLOOM_VERSION="${PROJECT_VERSION}")

@@ -66,6 +66,7 @@ void verifyRouting(const Executable& executable, const CompileJob& job) {
 }
 
 void publish(const Json& report, const CompileJob& job) {
+  if (!job.writesReport) return;
   saveReport(report, job.reportPath());
   if (job.options.microBatch.mode == MicroBatching::Mode::Explore && !report["micro_batch_trials"].empty())
     for (const std::string& line : tabulateTrials(report)) spdlog::info("  {}", line);

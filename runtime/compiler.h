@@ -21,10 +21,15 @@ struct CompileJob {
   bool dumpIr = false;
   /// Lowers the executable on to each PE's code and routes, and verifies those.
   bool verifiesPe = false;
+  /// Off for all processes of a run but the first.
+  bool writesReport = true;
   /// The one that will run it. Only the cycle engine has a `pe` program to dump.
   EngineOptions engine;
 
   std::filesystem::path reportPath() const { return reportPathOf(modelDir, name); }
+  std::optional<std::filesystem::path> reportToAmend() const {
+    return writesReport ? std::optional(reportPath()) : std::nullopt;
+  }
   std::optional<std::filesystem::path> dumpFolder() const {
     return dumpIr ? std::optional(modelDir / "ir" / name) : std::nullopt;
   }

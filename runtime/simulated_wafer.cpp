@@ -29,18 +29,33 @@ std::vector<RoutineFunction> SimulatedWafer::compileForHost(const Program& progr
   return compilers.execute([&] { return compileRoutines(routines, hostCodeFolder_); });
 }
 
+void SimulatedWafer::shareWith(Peers& peers, int64_t wafers) {
+  peers_ = &peers;
+  wafers_ = wafers;
+}
+
 void SimulatedWafer::load(Executable executable, const std::optional<std::filesystem::path>& report) {
-  for (Program& source : executable.programs) {
-    auto loaded = std::make_unique<Loaded>(std::move(source));
-    const Program& program = loaded->program;
-    if (options_.kind == EngineKind::Cycle) requireRoomToLower(program, options_);
-    loaded->routines = compileForHost(program);
-    if (options_.kind == EngineKind::Fast)
-      loaded->fast = std::make_unique<FastEngine>(program, loaded->routines, memory_, options_);
-    loaded->report = report;
-    loaded->generation = memory_.generation();
-    programs_[program.name] = std::move(loaded);
+  for (Program& program : executable.programs) {
+    std::optional<ProgramShare> share = peers_ != nullptr ? shareOf(program, wafers_, peers_->share()) : std::nullopt;
+    auto entry = std::make_unique<Entry>();
+    entry->own.program = std::move(share ? share->own : program);
+    entry->own.report = report;
+    prepare(entry->own);
+    if (share) {
+      entry->totals = std::move(share->totals);
+      prepare(entry->closing.emplace(std::move(share->closing)));
+    }
+    std::unique_ptr<Entry>& place = programs_[entry->own.program.name];
+    place = std::move(entry);
   }
+}
+
+void SimulatedWafer::prepare(Loaded& loaded) {
+  if (options_.kind == EngineKind::Cycle) requireRoomToLower(loaded.program, options_);
+  loaded.routines = compileForHost(loaded.program);
+  if (options_.kind == EngineKind::Fast)
+    loaded.fast = std::make_unique<FastEngine>(loaded.program, loaded.routines, memory_, options_);
+  loaded.generation = memory_.generation();
 }
 
 void SimulatedWafer::announce(const std::map<std::string, int64_t>& runs) {
@@ -48,7 +63,7 @@ void SimulatedWafer::announce(const std::map<std::string, int64_t>& runs) {
   double cycles = 0;
   double seconds = 0;
   for (const auto& [name, count] : runs) {
-    const Program& program = find(name).program;
+    const Program& program = find(name).own.program;
     const Estimate cost = estimate(program, wafer_);
     const HostSeconds host = expectedHostSeconds(program, cost);
     cycles += static_cast<double>(count) * cost.cycles;
@@ -60,7 +75,25 @@ void SimulatedWafer::announce(const std::map<std::string, int64_t>& runs) {
 }
 
 void SimulatedWafer::run(const std::string& program) {
-  Loaded& loaded = find(program);
+  Entry& entry = find(program);
+  entry.closing ? runShared(entry) : run(entry.own);
+}
+
+void SimulatedWafer::runShared(Entry& entry) {
+  std::vector<Contribution> contributions;
+  for (const auto& [name, bytes, merge] : entry.totals) {
+    const std::span<std::byte> total = memory_.tensor(name, bytes);
+    // A gradient may hold the sum of earlier batches, which must count once.
+    if (merge == Merge::Join || (merge == Merge::Sum && peers_->share().index > 0))
+      std::ranges::fill(total, std::byte());
+    contributions.push_back({total, merge});
+  }
+  run(entry.own);
+  peers_->merge(fmt::format("the totals of '{}'", entry.own.program.name), contributions);
+  run(entry.closing.value());
+}
+
+void SimulatedWafer::run(Loaded& loaded) {
   // After any larger op of PyTorch's on the host, its idle threads would spin on the engine's cores for 200 ms.
   omp_pause_resource_all(omp_pause_soft);
   if (std::exchange(loaded.generation, memory_.generation()) != memory_.generation()) loaded.cycle.reset();
@@ -79,14 +112,14 @@ void SimulatedWafer::runCycleByCycle(Loaded& loaded) {
   if (loaded.report)
     amendReport(*loaded.report,
                 [&](nlohmann::ordered_json& report) { addCountedCycles(report, loaded.program, counters); });
-  if (!loaded.program.footprint()) return;
+  if (!loaded.program.footprint() || &loaded != &find(loaded.program.name).own) return;
   const double estimated = estimate(loaded.program, wafer_).cycles;
   spdlog::info("'{}' took {} simulated cycles; the cost model estimated {} ({:+.1f}%)", loaded.program.name,
                withCommas(cycles), withCommas(std::llround(estimated)),
                100 * (estimated / static_cast<double>(cycles) - 1));
 }
 
-SimulatedWafer::Loaded& SimulatedWafer::find(const std::string& program) const {
+SimulatedWafer::Entry& SimulatedWafer::find(const std::string& program) const {
   const auto loaded = programs_.find(program);
   if (loaded == programs_.end()) fail(Status::InvalidInput, "no program named '{}' is loaded", program);
   return *loaded->second;

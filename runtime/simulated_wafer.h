@@ -6,15 +6,20 @@
 #include <string>
 
 #include "runtime/cycle_progress.h"
+#include "runtime/program_share.h"
 #include "simulator/cycle/engine.h"
 #include "simulator/fast/engine.h"
 
 namespace waferloom {
 
-/// One system: its external memory, and the programs that are loaded to run against it.
+/// External memory, and the programs that are loaded to run against it. The wafers that share a batch take turns.
 class SimulatedWafer {
  public:
   explicit SimulatedWafer(const EngineOptions& options = {}, Wafer wafer = loadWafer());
+
+  /// For the programs that are loaded from now on: runs only this process's share of so many wafers, and merges the
+  /// results with its peers. They all hold the same in external memory before a run, and so after it.
+  void shareWith(Peers& peers, int64_t wafers);
 
   /// Compiles the programs' routines for this host. A program replaces any earlier one of its name. What the cycle
   /// engine counts in the first run of each goes into `report`.
@@ -28,9 +33,9 @@ class SimulatedWafer {
   void run(const std::string& program);
 
   /// For the fast engine only.
-  FastEngine& engine(const std::string& program) { return *find(program).fast; }
+  FastEngine& engine(const std::string& program) { return *find(program).own.fast; }
   /// Of the program's last run on the cycle engine, if there was one.
-  std::optional<int64_t> countedCycles(const std::string& program) const { return find(program).countedCycles; }
+  std::optional<int64_t> countedCycles(const std::string& program) const { return find(program).own.countedCycles; }
   ExternalMemory& memory() { return memory_; }
 
  private:
@@ -47,14 +52,26 @@ class SimulatedWafer {
     int64_t generation = 0;
   };
 
-  Loaded& find(const std::string& program) const;
+  struct Entry {
+    /// The whole program, unless that is shared with peers.
+    Loaded own;
+    std::vector<Total> totals;
+    std::optional<Loaded> closing;
+  };
+
+  Entry& find(const std::string& program) const;
+  void prepare(Loaded& loaded);
+  void run(Loaded& loaded);
+  void runShared(Entry& entry);
   void runCycleByCycle(Loaded& loaded);
 
   EngineOptions options_;
   Wafer wafer_;
   ExternalMemory memory_;
   std::optional<std::filesystem::path> hostCodeFolder_;
-  std::map<std::string, std::unique_ptr<Loaded>> programs_;
+  std::map<std::string, std::unique_ptr<Entry>> programs_;
+  Peers* peers_ = nullptr;
+  int64_t wafers_ = 1;
   CycleProgress progress_;
 };
 

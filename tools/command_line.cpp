@@ -56,6 +56,8 @@ int runCommandLine(int argc, char** argv) {
   constexpr const char* kOutOfMemory = "the host is out of memory; try a smaller model or batch, or --compile_only";
   try {
     return static_cast<int>(runCommand(std::span(argv, argc).subspan(1)));
+  } catch (const Dismissed&) {
+    return 0;
   } catch (const Interrupted& stop) {
     // What a shell reports for a process that the signal has killed.
     constexpr int kSignalBase = 128;

@@ -130,6 +130,7 @@ int main(int argc, char** argv) {
     spdlog::set_level(spdlog::level::warn);
     if (argc == 3 && std::string_view(argv[1]) == "steps") {
       const waferloom::zoo::RunConfig run = waferloom::trainingRunOf(argv[2]);
+      waferloom::Ranks::join(run.trainer.backend.mostRanks());
       waferloom::Contender("", run, run.trainer.backend).answerTurns();
       return 0;
     }

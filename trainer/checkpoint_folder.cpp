@@ -3,11 +3,13 @@
 #include <spdlog/spdlog.h>
 
 #include <cstring>
+#include <nlohmann/json.hpp>
 #include <ranges>
 #include <thread>
 
 #include "support/error.h"
 #include "support/text.h"
+#include "trainer/ranks/ranks.h"
 
 namespace waferloom {
 namespace {
@@ -187,6 +189,14 @@ std::vector<fs::path> expandGlob(const fs::path& pattern) {
   std::ranges::sort(
       paths, [](const fs::path& left, const fs::path& right) { return strverscmp(left.c_str(), right.c_str()) < 0; });
   return paths;
+}
+
+std::vector<fs::path> pathsOfFirstRank(const std::function<std::vector<fs::path>()>& find) {
+  const std::vector<std::string> paths = Ranks::ofProcess().fromFirst("the choice of checkpoints", [&] {
+    const std::vector<fs::path> found = find();
+    return std::vector<std::string>(found.begin(), found.end());
+  });
+  return {paths.begin(), paths.end()};
 }
 
 }  // namespace waferloom

@@ -82,5 +82,7 @@ class CheckpointFolder {
 
 /// The files that match a path with a glob as its file name, in the order of their numbers. No match is an error.
 std::vector<std::filesystem::path> expandGlob(const std::filesystem::path& pattern);
+/// What `find` gives on rank 0. Other hosts may see the same folder a while later.
+std::vector<std::filesystem::path> pathsOfFirstRank(const std::function<std::vector<std::filesystem::path>()>& find);
 
 }  // namespace waferloom

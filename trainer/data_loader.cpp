@@ -6,6 +6,7 @@
 
 #include "support/arithmetic.h"
 #include "support/error.h"
+#include "trainer/ranks/ranks.h"
 
 namespace waferloom {
 namespace {
@@ -16,10 +17,22 @@ std::vector<int64_t> withRows(int64_t rows, const at::Tensor& like) {
   return sizes;
 }
 
-at::Tensor paddedTo(int64_t rows, const at::Tensor& tensor) {
-  at::Tensor padded = tensor.new_zeros(withRows(rows, tensor));
-  padded.slice(0, 0, tensor.size(0)).copy_(tensor);
-  return padded;
+/// Zeros, but for `tensor` from row `first` on.
+at::Tensor placedAmong(int64_t rows, int64_t first, const at::Tensor& tensor) {
+  at::Tensor whole = tensor.new_zeros(withRows(rows, tensor));
+  whole.narrow(0, first, tensor.size(0)).copy_(tensor);
+  return whole;
+}
+
+/// The other ranks' rows are zero.
+Tensors gatherShare(const Dataset& dataset, std::span<const int64_t> samples, int64_t position, Share share) {
+  if (share.count == 1 || !dataset.isDivisible()) return dataset.gatherAt(samples, position);
+  const int64_t first = share.beginIn(std::ssize(samples));
+  const int64_t count = share.endIn(std::ssize(samples)) - first;
+  // A rank without samples needs one for the shapes.
+  Tensors batch = dataset.gatherAt(samples.subspan(first, std::max<int64_t>(count, 1)), position + first);
+  for (auto& [name, tensor] : batch) tensor = placedAmong(std::ssize(samples), first, tensor.narrow(0, 0, count));
+  return batch;
 }
 
 }  // namespace
@@ -86,17 +99,31 @@ std::function<Tensors()> DataLoader::planBatch() {
   for (int64_t position = samplesStreamed_; position < samplesStreamed_ + batchSize_; ++position)
     if (const int64_t place = position % positionsPerEpoch(); place < sampleCount())
       samples.push_back(sampleAt(position / positionsPerEpoch(), place));
-  return [dataset = dataset_, samples, position = samplesStreamed_, rows = batchSize_] {
-    Tensors batch = dataset->gatherAt(samples, position);
-    if (std::ssize(samples) < rows)
-      for (auto& [name, tensor] : batch) tensor = paddedTo(rows, tensor);
-    return batch;
+  return [dataset = dataset_, samples, position = samplesStreamed_, share = Ranks::ofProcess().share()] {
+    return gatherShare(*dataset, samples, position, share);
   };
+}
+
+Tensors DataLoader::joinOverRanks(Tensors own) const {
+  const bool isDivided = dataset_->isDivisible();
+  std::vector<at::Tensor> tensors;
+  // A whole batch may be the data's own memory.
+  for (auto& [name, tensor] : own) tensors.push_back(isDivided ? tensor : (tensor = tensor.clone()));
+  Ranks::ofProcess().merge("a batch", isDivided ? Merge::Join : Merge::First, tensors);
+  if (isDivided) dataset_->amendJoined(own);
+  return own;
 }
 
 Tensors DataLoader::next() {
   const std::shared_future<Tensors> ahead = std::exchange(ahead_, {});
-  Tensors batch = ahead.valid() ? ahead.get() : planBatch()();
+  Tensors batch;
+  Ranks::ofProcess().together([&] {
+    batch = ahead.valid() ? ahead.get() : planBatch()();
+    if (Ranks::ofProcess().areSeveral()) batch = joinOverRanks(std::move(batch));
+  });
+  if (epoch_.remainder == Remainder::IsPaddedWithZeros)
+    for (auto& [name, tensor] : batch)
+      if (tensor.size(0) < batchSize_) tensor = placedAmong(batchSize_, 0, tensor);
   samplesStreamed_ += batchSize_;
   if (dataset_->isWorthReadingAhead())
     ahead_ = std::async(std::launch::async, [read = planBatch()] {

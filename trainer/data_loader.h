@@ -20,6 +20,10 @@ class Dataset {
   virtual Tensors gather(std::span<const int64_t> samples) const = 0;
   /// For data that is changed at random as it is read. `position` counts the samples streamed before these.
   virtual Tensors gatherAt(std::span<const int64_t> samples, int64_t /*position*/) const { return gather(samples); }
+  /// Whether each rank may gather a few of a batch's samples. If not, all read the whole, and that of rank 0 counts.
+  virtual bool isDivisible() const { return true; }
+  /// For a batch that ranks have put together: works out again what `gatherAt` takes from all its samples.
+  virtual void amendJoined(Tensors& /*batch*/) const {}
   /// For the shapes and types of a batch. It reads one sample, which every row repeats.
   virtual Tensors example(int64_t batchSize) const;
   /// Whether the batch gathered last ends its step, however few batches that has had.
@@ -62,6 +66,7 @@ class DataLoader {
   int64_t sampleCount() const { return epoch_.samples.value_or(dataset_->size()); }
   int64_t batchesPerEpoch() const { return positionsPerEpoch() / batchSize_; }
 
+  /// Under a launcher every rank calls it, reads its share of the samples, and gets the whole batch.
   Tensors next();
   bool hasClosedStep() const { return dataset_->hasClosedStep(); }
   Tensors example() const { return dataset_->example(batchSize_); }
@@ -80,8 +85,9 @@ class DataLoader {
  private:
   int64_t positionsPerEpoch() const;
   int64_t sampleAt(int64_t epoch, int64_t place);
-  /// Chooses the next batch's samples. What it returns reads them, on any thread.
+  /// Chooses the next batch's samples. What it returns reads this rank's, on any thread.
   std::function<Tensors()> planBatch();
+  Tensors joinOverRanks(Tensors own) const;
 
   std::shared_ptr<const Dataset> dataset_;
   int64_t batchSize_;

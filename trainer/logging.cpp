@@ -10,6 +10,8 @@
 #include <fstream>
 #include <mutex>
 
+#include "trainer/ranks/launch.h"
+
 namespace waferloom {
 namespace {
 
@@ -65,13 +67,14 @@ class RunSink final : public spdlog::sinks::base_sink<std::mutex> {
 
   void setStatus(const std::string& text) {
     const std::scoped_lock lock(mutex_);
-    const size_t columns = terminalColumns();
+    const size_t columns = rank_ == 0 ? terminalColumns() : 0;
     toConsole("", columns > 0 ? text.substr(0, columns - 1) : "");
   }
 
  protected:
   void sink_it_(const spdlog::details::log_msg& message) override {
-    const std::string line = formatted(message);
+    if (rank_ > 0 && !spdlog::should_log(spdlog::level::debug)) return;
+    const std::string line = (rank_ > 0 ? fmt::format("[rank {}] ", rank_) : "") + formatted(message);
     toFile(line);
     toConsole(line, status_);
   }
@@ -106,6 +109,7 @@ class RunSink final : public spdlog::sinks::base_sink<std::mutex> {
     }
   }
 
+  int rank_ = Launch::from().rank;
   std::filesystem::path path_;
   std::ofstream file_;
   std::string backlog_;

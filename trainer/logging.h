@@ -7,7 +7,8 @@
 
 namespace waferloom {
 
-/// Replaces spdlog's default logger, once, and keeps its level.
+/// Replaces spdlog's default logger, once, and keeps its level. Of a launcher's ranks, only the first then logs,
+/// unless that level is DEBUG.
 void startLogging();
 /// Gives the text for stdout to `write` instead. Null undoes that.
 void redirectConsole(std::function<void(const std::string&)> write);

@@ -63,8 +63,13 @@ Trainer::Trainer(TrainerOptions options)
   startLogging();
   if (options_.logging.level) spdlog::set_level(*options_.logging.level);
   requireSound(options_);
-  if (options_.backend.goal != Goal::Validate) runFolder_.emplace(options_.backend.modelDir);
-  if (options_.backend.goal == Goal::Run) checkpoints_.claim();
+  ranks_ = &Ranks::join(options_.backend.mostRanks());
+  ranks_->together([&] { setUp(); });
+}
+
+void Trainer::setUp() {
+  if (isFirstRank() && options_.backend.goal != Goal::Validate) runFolder_.emplace(options_.backend.modelDir);
+  if (isFirstRank() && options_.backend.goal == Goal::Run) checkpoints_.claim();
   if (const Precision& precision = options_.precision;
       precision.logsLossScale.value_or(std::holds_alternative<DynamicLossScale>(precision.lossScale)))
     hooks_.callbacks.insert(hooks_.callbacks.begin(), std::make_shared<LogLossScale>());
@@ -75,15 +80,16 @@ Trainer::Trainer(TrainerOptions options)
   explainPrecision(options_.precision, options_.backend.device);
 
   hooks_(&Callback::preSetup);
-  backend_ = makeBackend({.model = asFactory(options_.model),
-                          .optimizer = options_.optimizer,
-                          .schedulers = options_.schedulers,
-                          .precision = options_.precision,
-                          .batchesPerUpdate = options_.loop.gradAccumSteps,
-                          .seed = options_.seed ? *options_.seed : drawSeed(),
-                          .hooks = hooks_,
-                          .sparsity = options_.sparsity},
-                         options_.backend);
+  backend_ =
+      makeBackend({.model = asFactory(options_.model),
+                   .optimizer = options_.optimizer,
+                   .schedulers = options_.schedulers,
+                   .precision = options_.precision,
+                   .batchesPerUpdate = options_.loop.gradAccumSteps,
+                   .seed = options_.seed ? *options_.seed : ranks_->fromFirst("the seed", drawSeed).get<uint64_t>(),
+                   .hooks = hooks_,
+                   .sparsity = options_.sparsity},
+                  options_.backend);
   sparsifier_ = std::make_unique<Sparsifier>(*backend_);
   hooks_(&Callback::setup);
   hooks_(&Callback::postSetup);
@@ -98,23 +104,29 @@ Backend& Trainer::backend() {
 
 double Trainer::validate(const DataLoader& loader, const CheckpointPath& checkpoint) {
   progress_.loss = std::nan("");
-  notifyingOfErrors(&Callback::onValidateException, [&] {
-    if (prepareValidation({loader}, 1)) validatePass(loader, checkpoint);
+  ranks_->together([&] {
+    notifyingOfErrors(&Callback::onValidateException, [&] {
+      requireSameRun({loader});
+      if (prepareValidation({loader}, 1)) validatePass(loader, checkpoint);
+    });
   });
   return progress_.loss;
 }
 
 void Trainer::validateAll(const std::vector<DataLoader>& loaders, const std::vector<CheckpointPath>& checkpoints) {
-  std::vector<CheckpointPath> each;
-  for (const CheckpointPath& checkpoint : checkpoints) {
-    const auto* pattern = std::get_if<std::filesystem::path>(&checkpoint);
-    if (pattern == nullptr || options_.backend.goal != Goal::Run) {
-      each.push_back(checkpoint);
-    } else {
-      std::ranges::copy(expandGlob(*pattern), std::back_inserter(each));
+  ranks_->together([&] {
+    std::vector<CheckpointPath> each;
+    for (const CheckpointPath& checkpoint : checkpoints) {
+      const auto* pattern = std::get_if<std::filesystem::path>(&checkpoint);
+      if (pattern == nullptr || options_.backend.goal != Goal::Run) {
+        each.push_back(checkpoint);
+      } else {
+        std::ranges::copy(pathsOfFirstRank([&] { return expandGlob(*pattern); }), std::back_inserter(each));
+      }
     }
-  }
-  if (prepareValidation(loaders, std::ssize(each))) validateEach(loaders, each);
+    requireSameRun(loaders);
+    if (prepareValidation(loaders, std::ssize(each))) validateEach(loaders, each);
+  });
 }
 
 size_t Trainer::numberOf(const DataLoader& loader) {
@@ -150,6 +162,7 @@ bool Trainer::prepareValidation(const std::vector<DataLoader>& loaders, int64_t 
   const Goal goal = options_.backend.goal;
   if (goal == Goal::Run) {
     backend_->announce(runs);
+    adoptStateOfFirstRank();
   } else {
     spdlog::info(goal == Goal::Validate ? "Compile validated locally" : "Compile completed successfully!");
   }
@@ -184,7 +197,7 @@ void Trainer::endLoop(void (Callback::*hook)(Trainer&)) {
 void Trainer::load(const CheckpointPath& choice) {
   // Opening a checkpoint forks, which must not happen while another thread is inside libhdf5.
   if (training_ && !std::holds_alternative<std::nullopt_t>(choice)) training_->stopReadingAhead();
-  std::optional<OpenCheckpoint> opened = options_.backend.goal == Goal::Run ? checkpoints_.open(choice) : std::nullopt;
+  std::optional<OpenCheckpoint> opened = options_.backend.goal == Goal::Run ? open(choice) : std::nullopt;
   hooks_(&Callback::onBeforeLoadCheckpoint, opened ? std::optional(opened->path) : std::nullopt);
   if (!opened) return;
   spdlog::info("Loading checkpoint {}", opened->path.string());
@@ -205,6 +218,7 @@ void Trainer::load(const CheckpointPath& choice) {
 }
 
 std::filesystem::path Trainer::saveCheckpoint() {
+  if (!isFirstRank()) return {};
   spdlog::info("Saving checkpoint at step {}", globalStep());
   for (const std::shared_ptr<Logger>& logger : options_.loggers) logger->flush();
   sparsifier_->makeMissingMasks();
@@ -229,10 +243,8 @@ void Trainer::saveIfAskedInitially() {
   if (options_.checkpoint.savesInitial && savedStep_ != globalStep()) saveCheckpoint();
 }
 
-bool Trainer::isStopping() const { return isFitting_ && (isStopRequested_ || StopSignals::received()); }
-
 void Trainer::saveBeforeStopping() {
-  const std::optional<int> signal = StopSignals::received();
+  const std::optional<int> signal = stopSignal_ ? stopSignal_ : StopSignals::received();
   if ((signal || options_.checkpoint.steps > 0) && savedStep_ != globalStep()) saveCheckpoint();
   if (signal)
     throw Interrupted(*signal,
@@ -271,7 +283,7 @@ void Trainer::requireFinite(double loss) const {
 }
 
 void Trainer::logMetrics(const Scalars& metrics) {
-  if (!progress_.isLogStep) return;
+  if (!progress_.isLogStep || !isFirstRank()) return;
   Scalars named;
   for (const auto& [name, value] : metrics) named[metricPrefix_ + name] = value;
   for (const std::shared_ptr<Logger>& logger : options_.loggers) logger->logMetrics(named, metricStep_);

@@ -6,6 +6,7 @@
 
 #include "trainer/checkpoint_folder.h"
 #include "trainer/data_loader.h"
+#include "trainer/ranks/ranks.h"
 #include "trainer/run_folder.h"
 #include "trainer/sparsifier.h"
 #include "trainer/step/backend.h"
@@ -45,6 +46,9 @@ struct TrainerOptions {
 
 /// Trains and validates one model. It holds the model directory for as long as it lives. Under `Goal::Validate` or
 /// `Goal::Compile`, each method stops once its steps are prepared, and no checkpoint is read or written.
+///
+/// Under torchrun or srun, every rank makes the same trainer and calls `fit` and `validate` alike. Rank 0 logs and
+/// saves. On a rank that has no wafer, the constructor throws `Dismissed`.
 class Trainer {
  public:
   explicit Trainer(TrainerOptions options);
@@ -60,7 +64,7 @@ class Trainer {
   void validateAll(const std::vector<DataLoader>& loaders,
                    const std::vector<CheckpointPath>& checkpoints = {Autoload()});
 
-  /// Between steps only.
+  /// Between steps only. On any rank but the first it does nothing, and returns an empty path.
   std::filesystem::path saveCheckpoint();
   /// Makes `fit` end after the present step, as if that were its last, but without a closing validation.
   void stop() { isStopRequested_ = true; }
@@ -80,7 +84,7 @@ class Trainer {
   /// The updates that sparsity's schedules have counted.
   int64_t sparsityStep() const { return sparsifier_->step(); }
   const CheckpointFolder& checkpoints() const { return checkpoints_; }
-  /// Absent under `Goal::Validate`, which writes nothing.
+  /// Absent under `Goal::Validate`, which writes nothing, and on any rank but the first.
   const std::optional<RunFolder>& runFolder() const { return runFolder_; }
 
   /// The first callback or logger of this type, or null.
@@ -103,6 +107,7 @@ class Trainer {
     }
     ~FitScope() {
       trainer_.isFitting_ = false;
+      trainer_.stopSignal_.reset();
       trainer_.progress_.plan = {};
     }
     FitScope(const FitScope&) = delete;
@@ -112,6 +117,8 @@ class Trainer {
     Trainer& trainer_;
   };
 
+  void setUp();
+  void runFit(const std::vector<DataLoader>& validation, const CheckpointPath& checkpoint);
   void trainStage();
   void trainStep();
   /// Wrong data ends the run. If that is between steps, the steps done are saved first.
@@ -130,17 +137,26 @@ class Trainer {
   /// Returns the number of batches.
   int64_t startValidating(const DataLoader& loader);
 
+  /// All that decides which steps the ranks take, and on what.
+  void requireSameRun(const std::vector<DataLoader>& validation);
+  /// A module that is given may have other weights in each process.
+  void adoptStateOfFirstRank();
+  /// That of rank 0.
+  std::optional<OpenCheckpoint> open(const CheckpointPath& choice);
   void load(const CheckpointPath& choice);
   void warnOfWorkAtRisk(const CheckpointPath& choice) const;
   void saveIfAskedInitially();
   void saveBeforeStopping();
-  bool isStopping() const;
+  /// What any rank has received, or was asked, holds for all.
+  bool isStopping();
+  bool isFirstRank() const { return ranks_->share().index == 0; }
   bool isUntrained() const { return loadedWeights_.empty() && globalStep() == 0; }
   void requireFinite(double loss) const;
   void endLoop(void (Callback::*hook)(Trainer&));
   void notifyingOfErrors(ExceptionHook hook, const std::function<void()>& body);
 
   TrainerOptions options_;
+  Ranks* ranks_ = nullptr;
   std::optional<RunFolder> runFolder_;
   CheckpointFolder checkpoints_;
   Hooks hooks_;
@@ -159,6 +175,8 @@ class Trainer {
   std::set<const c10::TensorImpl*> loadedWeights_;
   bool isFitting_ = false;
   bool isStopRequested_ = false;
+  /// As of the last `isStopping`.
+  std::optional<int> stopSignal_;
 };
 
 }  // namespace waferloom

@@ -231,6 +231,16 @@ TrainerOptions TrainerConfig::options(const CallbackContext& context, bool train
   return options;
 }
 
+Settings withoutKeysOfHost(Settings init) {
+  init.erase("model_dir");
+  for (const auto& [section, key] :
+       {std::pair("backend", "threads"), std::pair("backend", "compile_dir"), std::pair("logging", "log_level")}) {
+    if (!init[section].is_object()) init[section] = Settings::object();
+    init[section].erase(key);
+  }
+  return init;
+}
+
 void defineTrainerChoices(Settings& definitions) {
   optimizerRegistry().define(definitions);
   schedulerRegistry().define(definitions);

@@ -20,7 +20,7 @@ Type<std::vector<CheckpointPath>> checkpointPathsType();
 struct ClusterConfig : Config {
   using Config::Config;
   int64_t wafers = field("num_csx", types::integer(1, 2048), 1,
-                         "The wafers that share each batch. One simulates them all, and the estimate is for this many");
+                         "The wafers that share each batch. Under torchrun or srun, the ranks divide them");
   OtherKeys ofClusters =
       withoutEffect({"mgmt_address", "mgmt_namespace", "credentials_path", "mount_dirs", "python_paths", "cbcore_image",
                      "job_labels", "job_priority", "job_time_sec", "disable_version_check", "num_workers_per_csx",
@@ -196,5 +196,8 @@ struct TrainerConfig : Config {
 
 /// Adds the choices that these keys refer to, to a JSON Schema's `definitions`.
 void defineTrainerChoices(Settings& definitions);
+
+/// The keys of `trainer.init`, less those in which the ranks of a run may differ.
+Settings withoutKeysOfHost(Settings init);
 
 }  // namespace waferloom

@@ -8,27 +8,31 @@ namespace waferloom {
 
 void Trainer::fit(DataLoader training, const std::vector<DataLoader>& validation, const CheckpointPath& checkpoint) {
   training_ = std::move(training);
-  notifyingOfErrors(&Callback::onFitException, [&] {
-    ExitStack stack;
-    stack.enter<FitScope>(*this);
-    hooks_(&Callback::onEnterFit, stack);
-    load(checkpoint);
-    progress_.plan = options_.loop.plan(globalStep(), training_->batchesPerEpoch(), !validation.empty());
-    hooks_(&Callback::onFitStart, *training_);
-    if (!prepareFit(validation)) return;
-    warnOfWorkAtRisk(checkpoint);
-    sparsifier_->makeMissingMasks();
-    {
-      const StopSignals signals;
-      saveIfAskedInitially();
-      for (progress_.stage = 0; progress_.stage < progress_.plan.stageCount() && !isStopping(); ++progress_.stage) {
-        notifyingOfErrors(&Callback::onTrainException, [&] { trainStage(); });
-        if (options_.loop.validates() && !isStopping()) validateEach(validation, {std::nullopt});
-      }
-      if (isStopping()) saveBeforeStopping();
+  ranks_->together([&] { notifyingOfErrors(&Callback::onFitException, [&] { runFit(validation, checkpoint); }); });
+}
+
+void Trainer::runFit(const std::vector<DataLoader>& validation, const CheckpointPath& checkpoint) {
+  DataLoader& training = training_.value();
+  ExitStack stack;
+  stack.enter<FitScope>(*this);
+  hooks_(&Callback::onEnterFit, stack);
+  load(checkpoint);
+  progress_.plan = options_.loop.plan(globalStep(), training.batchesPerEpoch(), !validation.empty());
+  hooks_(&Callback::onFitStart, training);
+  requireSameRun(validation);
+  if (!prepareFit(validation)) return;
+  if (isFirstRank()) warnOfWorkAtRisk(checkpoint);
+  sparsifier_->makeMissingMasks();
+  {
+    const StopSignals signals;
+    saveIfAskedInitially();
+    for (progress_.stage = 0; progress_.stage < progress_.plan.stageCount() && !isStopping(); ++progress_.stage) {
+      notifyingOfErrors(&Callback::onTrainException, [&] { trainStage(); });
+      if (options_.loop.validates() && !isStopping()) validateEach(validation, {std::nullopt});
     }
-    hooks_(&Callback::onFitEnd);
-  });
+    if (isStopping()) saveBeforeStopping();
+  }
+  hooks_(&Callback::onFitEnd);
 }
 
 void Trainer::trainStage() {
@@ -96,7 +100,7 @@ void Trainer::validatePass(DataLoader loader, const CheckpointPath& checkpoint) 
   double lossSum = 0;
   for (int64_t done = 1; done <= batches; ++done, ++progress_.batchIndex) {
     // A figure for a part of the data is not reported.
-    if (StopSignals::received()) return;
+    if (isStopping() && stopSignal_) return;
     progress_.isLogStep = done % options_.logging.logSteps == 0 || done == batches;
     const Tensors batch = nextBatch(loader, /*isBetweenSteps=*/true);
     hooks_(&Callback::onValidateBatchStart, batch);

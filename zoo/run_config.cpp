@@ -131,7 +131,8 @@ void executePhase(const RunConfig& run) {
     } else if (run.mode == Mode::Validate) {
       trainer.validate(run.validation.front(), run.checkpoints.front());
     } else if (std::holds_alternative<Autoload>(run.checkpoints.front()) && run.trainer.backend.goal == Goal::Run) {
-      const std::vector<std::filesystem::path> all = trainer.checkpoints().listSound();
+      const std::vector<std::filesystem::path> all =
+          pathsOfFirstRank([&] { return trainer.checkpoints().listSound(); });
       trainer.validateAll(run.validation, {all.begin(), all.end()});
     } else {
       trainer.validateAll(run.validation, run.checkpoints);
@@ -171,11 +172,32 @@ std::vector<RunConfig> planRuns(const std::vector<Phase>& phases, Mode mode) {
   return runs;
 }
 
-void execute(const std::vector<RunConfig>& runs) {
+Ranks& joinRanks(const std::vector<Phase>& phases) {
+  int64_t wafers = 1;
+  Settings params = Settings::array();
+  for (const Phase& phase : phases) {
+    const InitConfig& init = phase.config.init;
+    if (init.deviceKind() == DeviceKind::Csx) wafers = std::max(wafers, init.backend.cluster.wafers);
+    Settings keys = phase.params.at("trainer");
+    keys["init"] = withoutKeysOfHost(keys["init"]);
+    params.push_back(keys);
+  }
+  Ranks& ranks = Ranks::join(wafers);
+  ranks.requireSame("config",
+                    phases.size() == 1 ? Settings{{"trainer", params.front()}} : Settings{{"trainer", params}});
+  return ranks;
+}
+
+void execute(const std::vector<RunConfig>& runs, bool skipsFinished) {
   for (size_t i = 0; i < runs.size(); ++i) {
-    const bool isPassedOver = i + 1 < runs.size() && isFinished(runs[i]);
-    if (runs.size() > 1)
+    const bool isPassedOver =
+        (skipsFinished || i + 1 < runs.size()) &&
+        Ranks::ofProcess().fromFirst("the start of a phase", [&] { return isFinished(runs[i]); }).get<bool>();
+    if (runs.size() > 1) {
       spdlog::info("Phase {} of {}{}", i + 1, runs.size(), isPassedOver ? " has already reached its max_steps" : "");
+    } else if (isPassedOver) {
+      spdlog::info("The run has already reached its max_steps");
+    }
     if (!isPassedOver) executePhase(runs[i]);
   }
 }

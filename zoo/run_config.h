@@ -48,9 +48,12 @@ struct RunConfig {
   std::vector<CheckpointPath> checkpoints;
 };
 
+/// As many as the phase with the most wafers can use. They must all have the same config.
+Ranks& joinRanks(const std::vector<Phase>& phases);
+
 std::vector<RunConfig> planRuns(const std::vector<Phase>& phases, Mode mode);
-/// In order. A phase that the model directory has already finished is passed over, unless it is the last.
-void execute(const std::vector<RunConfig>& runs);
+/// In order. A phase that the model directory has already finished is passed over; the last, only if so asked.
+void execute(const std::vector<RunConfig>& runs, bool skipsFinished = false);
 
 /// Finds the mistakes that show only with the model built and any data that is there opened. It traces no step.
 void rehearse(const std::vector<Phase>& phases);

@@ -98,7 +98,7 @@ CLI::App& TrainCommands::addCommand(CLI::App& app, const std::string& name, cons
         {"engine", "fast|cycle", "Estimate simulated time, or count it wavelet by wavelet (default: fast)"},
         {"execution_strategy", "NAME", "weight_streaming (default), pipeline, or auto for the faster that fits"},
         {"stages", "N", "The rectangles of a pipeline (default: the fastest number)"},
-        {"num_csx", "N", "The wafers that share each batch, for the estimate (default: 1)"},
+        {"num_csx", "N", "The wafers that share each batch; ranks of torchrun or srun divide them (default: 1)"},
         {"dump_ir", "", "Write the IR after each pass to MODEL_DIR/ir"},
         {"verify_pe", "", "Lower to each PE's code and routes, and verify them; minutes at full size"}}},
       {"For Cerebras's clusters; accepted, without effect",
@@ -122,6 +122,9 @@ CLI::App& TrainCommands::addCommand(CLI::App& app, const std::string& name, cons
         {"wsc_log_level", "TEXT..."}}}};
   for (const auto& [group, flags] : groups)
     for (const Flag& flag : flags) addFlag(command, flag, group);
+  if (name == "fit" || name == "run")
+    command.add_flag("--skip_finished", skipsFinished_, "Exit with 0 if a checkpoint has already reached max_steps")
+        ->group(groups.front().first);
   return command;
 }
 
@@ -213,9 +216,12 @@ Status TrainCommands::run(const zoo::Extension& extension) const {
   for (const auto& [key, value] : flags)
     if (!zoo::trains(mode) && (key == "max_steps" || key == "num_steps"))
       value.notice("has no effect, since nothing is trained; --eval_steps limits a validation");
-  std::vector<zoo::RunConfig> runs = zoo::planRuns(zoo::readPhases(file, flags, mode, mistakes, extension), mode);
-  std::ranges::for_each(runs, extension.amendRun);
-  zoo::execute(runs);
+  const std::vector<zoo::Phase> phases = zoo::readPhases(file, flags, mode, mistakes, extension);
+  zoo::joinRanks(phases).together([&] {
+    std::vector<zoo::RunConfig> runs = zoo::planRuns(phases, mode);
+    std::ranges::for_each(runs, extension.amendRun);
+    zoo::execute(runs, skipsFinished_);
+  });
   return Status::Done;
 }
 

@@ -31,6 +31,7 @@ class TrainCommands {
   std::string command_;
   std::string params_ = "configs/params.yaml";
   std::optional<std::string> mode_;
+  bool skipsFinished_ = false;
   /// Only the flags that were typed, by the key of `runconfig` that each sets.
   YamlValue::Entries settings_;
 };

@@ -49,11 +49,12 @@ mlir::Value GridEmitter::bring(mlir::Value source, const Layout& layout, double 
   return copy;
 }
 
-void GridEmitter::mapInto(mlir::Value output, mlir::ValueRange inputs, graph::BodyBuilder build) {
+void GridEmitter::mapInto(mlir::Value output, mlir::ValueRange inputs, graph::BodyBuilder build, Combine combine) {
   const BufferType type = grid::typeOf(output);
   const Dims dims = allDims(type.shape.size());
-  const Kernel kernel = {.computation = Computation{.einsum = Einsum{std::vector(inputs.size(), dims), {dims}}},
-                         .placement = type.layout};
+  const Kernel kernel = {
+      .computation = Computation{.einsum = Einsum{std::vector(inputs.size(), dims), {dims}}, .combine = combine},
+      .placement = type.layout};
   graph::buildScalarBody(grid::createKernel(*this, getLoc(), kernel, inputs, output)->getRegion(0),
                          std::vector(inputs.size(), graph::toScalarType(context, type.element)), build);
 }
@@ -68,11 +69,13 @@ void GridEmitter::fillWithIdentity(mlir::Value total, Combine combine) {
 void GridEmitter::combineInto(mlir::Value total, mlir::Value term, std::optional<Combine> combine) {
   llvm::SmallVector<mlir::Value> inputs = {term};
   if (combine) inputs.push_back(total);
-  mapInto(total, inputs, [&](mlir::OpBuilder& body, mlir::ValueRange values) -> llvm::SmallVector<mlir::Value> {
+  const auto build = [&](mlir::OpBuilder& body, mlir::ValueRange values) -> llvm::SmallVector<mlir::Value> {
     if (!combine) return {values[0]};
     if (combine == Combine::Max) return {mlir::arith::MaximumFOp::create(body, getLoc(), values[0], values[1])};
     return {mlir::arith::AddFOp::create(body, getLoc(), values[0], values[1])};
-  });
+  };
+  // The kernel says how it combines, since several processes must combine their totals likewise.
+  mapInto(total, inputs, build, combine.value_or(Combine::Sum));
 }
 
 }  // namespace waferloom

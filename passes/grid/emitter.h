@@ -27,7 +27,7 @@ class GridEmitter : public graph::Builder {
   void combineInto(mlir::Value total, mlir::Value term, std::optional<Combine> combine);
 
  private:
-  void mapInto(mlir::Value output, mlir::ValueRange inputs, graph::BodyBuilder build);
+  void mapInto(mlir::Value output, mlir::ValueRange inputs, graph::BodyBuilder build, Combine combine = Combine::Sum);
 };
 
 }  // namespace waferloom

@@ -37,6 +37,7 @@ void bindConfig(py::module_& module);
 void bindDevice(py::module_& module);
 void bindModels(py::module_& module);
 void bindOptimization(py::module_& module);
+void bindRanks(py::module_& module);
 void bindTrainer(py::module_& module);
 
 }  // namespace waferloom::python

@@ -2,6 +2,7 @@
 
 #include "python/binding/binding.h"
 #include "support/signals.h"
+#include "trainer/ranks/ranks.h"
 
 namespace waferloom::python {
 namespace {
@@ -101,6 +102,7 @@ py::object fromState(const State& state) {
 
 py::object toException(const std::exception& error) {
   if (const auto* carried = dynamic_cast<const py::error_already_set*>(&error)) return carried->value();
+  if (dynamic_cast<const Dismissed*>(&error) != nullptr) return py::handle(PyExc_SystemExit)(0);
   const py::module_ errors = py::module_::import("waferloom.errors");
   // A path in a message need not be UTF-8.
   const py::object message = py::bytes(error.what()).attr("decode")("utf-8", "backslashreplace");

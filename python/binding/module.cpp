@@ -63,7 +63,7 @@ PYBIND11_MODULE(_C, module) {
   module.attr("version") = WAFERLOOM_VERSION;
   py::register_local_exception_translator(translate);
   waferloom::FolderLock::shareWithinProcess();
-  for (const auto bind :
-       {bindLogging, bindStorage, bindConfig, bindDevice, bindModels, bindOptimization, bindTrainer, bindCommand})
+  for (const auto bind : {bindLogging, bindStorage, bindConfig, bindDevice, bindModels, bindOptimization, bindRanks,
+                          bindTrainer, bindCommand})
     bind(module);
 }

@@ -17,6 +17,8 @@ class PythonBatches final : public Dataset {
   Tensors gatherAt(std::span<const int64_t> /*samples*/, int64_t position) const override {
     return ask<Tensors>("batch_at", position / batchSize_);
   }
+  /// Python divides the loaders that it can.
+  bool isDivisible() const override { return false; }
   Tensors example(int64_t /*batchSize*/) const override { return ask<Tensors>("example"); }
   bool hasClosedStep() const override { return ask<bool>("has_closed_step"); }
 
@@ -54,6 +56,7 @@ std::unique_ptr<Trainer> makeTrainer(const YamlValue& init, const std::shared_pt
   for (const std::shared_ptr<Callback>& logger : buildChosen(config.loggers, context))
     options.loggers.push_back(std::dynamic_pointer_cast<Logger>(logger));
   const py::gil_scoped_release release;
+  Ranks::join(options.backend.mostRanks()).requireSame("config", withoutKeysOfHost(init.toSettings()));
   return std::make_unique<Trainer>(std::move(options));
 }
 

@@ -18,7 +18,7 @@ from waferloom.config import BaseConfig, ModelConfig, registry
 from waferloom.config._base import annotation_of, before_reading
 from waferloom.config._sections import PRECISION_KEYS
 from waferloom.errors import Error, InvalidInputError, UnsupportedError
-from waferloom.pytorch import Backend
+from waferloom.pytorch import Backend, distributed
 from waferloom.trainer import Trainer
 from waferloom.trainer.callbacks import TrainingLoop
 
@@ -48,7 +48,7 @@ def main(
     params = script.parent / "configs" / "params.yaml"
     default = ["--params", str(params)] if params.is_file() else []
     for each in [flags] if flags else _WHOLE_SEQUENCE:
-        if not flags:
+        if not flags and distributed.is_master_ordinal():
             print(f"==> {script.name} {' '.join(each)}", flush=True)
         command = _Command(model_fn, train_data_fn, eval_data_fn, config_class, loss)
         if status := command.run(script.name, default + each):

@@ -54,7 +54,7 @@ void FlopUtilization::onTrainBatchEnd(Trainer& trainer, const Tensors& /*outputs
 void SavePerformanceData::save(Trainer& trainer) {
   const Progress& progress = trainer.progress();
   const Tally& done = progress.loop;
-  if (done.batches == 0) return;
+  if (done.batches == 0 || !trainer.runFolder()) return;
   const std::filesystem::path executors = trainer.runFolder()->artifacts() / "executors";
   const std::filesystem::path folder = executors / fmt::format("{:06}", ++loops_);
   const Settings metadata = {

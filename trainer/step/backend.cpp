@@ -1,16 +1,25 @@
 #include "trainer/step/backend.h"
 
 #include "support/random.h"
+#include "trainer/ranks/ranks.h"
 
 namespace waferloom {
 
+EngineOptions BackendOptions::engineOfRank() const {
+  EngineOptions own = engine;
+  if (!own.threads) own.threads = Ranks::ofProcess().threadShare();
+  return own;
+}
+
 CompileJob BackendOptions::jobFor(const std::string& name) const {
+  const bool isFirst = Ranks::ofProcess().share().index == 0;
   return {.name = name,
           .options = CompileOptions{.wafer = compile.wafer},
           .modelDir = modelDir,
           .compileDir = compileFolder(),
-          .dumpIr = dumpIr,
-          .verifiesPe = verifiesPe,
+          .dumpIr = dumpIr && isFirst,
+          .verifiesPe = verifiesPe && isFirst,
+          .writesReport = isFirst,
           .engine = engine};
 }
 

@@ -27,6 +27,10 @@ struct BackendOptions {
   int64_t tracedSteps = 1;
 
   std::filesystem::path compileFolder() const { return compileDir.value_or(modelDir / "compile"); }
+  /// The CPU has no use for a second process.
+  int64_t mostRanks() const { return device == DeviceKind::Csx ? compile.wafers : 1; }
+  /// Unless `threads` is set, ranks that run on the same cores divide those.
+  EngineOptions engineOfRank() const;
   /// For a graph that has no batch.
   CompileJob jobFor(const std::string& name) const;
   CompileJob jobFor(const std::string& name, int64_t batchSize, bool trains) const;

@@ -5,6 +5,8 @@
 #include <mlir/IR/BuiltinOps.h>
 #include <spdlog/spdlog.h>
 
+#include <ranges>
+
 #include "frontend/device.h"
 #include "frontend/pending.h"
 #include "frontend/work.h"
@@ -13,7 +15,9 @@
 #include "support/error.h"
 #include "support/random.h"
 #include "support/text.h"
+#include "trainer/ranks/ranks.h"
 #include "trainer/step/backend.h"
+#include "trainer/step/shared_compile.h"
 
 namespace waferloom {
 namespace {
@@ -37,7 +41,7 @@ class CsxBackend final : public Backend {
       : Backend(recipe.seed),
         options_(std::move(options)),
         initialization_(recipe.precision.halfFormat()),
-        wafer_(options_.engine, options_.compile.wafer) {
+        wafer_(options_.engineOfRank(), options_.compile.wafer) {
     requireGridOnWafer(options_.compile);
     initialization_.record(kInit, [&](csx::EntryPoint& entry) {
       learner_ = std::make_unique<Learner>(recipe, csx::device());
@@ -47,6 +51,7 @@ class CsxBackend final : public Backend {
     });
     if (options_.goal != Goal::Run) csx::setPendingAside();
     wafer_.keepHostCodeIn(options_.compileFolder() / "host");
+    wafer_.shareWith(Ranks::ofProcess(), options_.compile.wafers);
     if (options_.goal == Goal::Run && !fitsOnHost())
       fail(Status::Unsupported,
            "the model's weights and state need {} of host memory, and the host has {}; use a smaller model, or "
@@ -166,7 +171,7 @@ class CsxBackend final : public Backend {
 
   std::optional<SimulatedSpeed> simulatedSpeed(const std::string& name) const override {
     const Step& step = steps_.at(name);
-    // The cycle engine is one wafer, which takes all the micro-batches.
+    // The cycle engine counts the micro-batches of several wafers one after the other.
     const double seconds =
         options_.compile.wafers > 1 ? step.estimatedSeconds : countedSeconds(name).value_or(step.estimatedSeconds);
     return SimulatedSpeed{static_cast<double>(step.samples) / seconds,
@@ -325,10 +330,16 @@ class CsxBackend final : public Backend {
       spdlog::info("Traced and verified the {} graph", name);
       return;
     }
-    Compiled compiled = compileAndReport(graph.module(), job);
-    steps_[name] = {job.step.samples(), compiled.stepSeconds, compiled.utilization, compiled.furtherSeconds};
-    buildInitialization();
-    load(std::move(compiled.executable), graph, job.reportPath());
+    compileOnEachRank(name, [&] {
+      Compiled compiled = compileAndReport(graph.module(), job);
+      steps_[name] = {job.step.samples(), compiled.stepSeconds, compiled.utilization, compiled.furtherSeconds};
+      buildInitialization();
+      std::string digest = compiled.executable.sourceDigest;
+      load(std::move(compiled.executable), graph, job.reportToAmend());
+      return digest;
+    });
+    const auto constants = std::views::values(graph.hostInputs().constants);
+    Ranks::ofProcess().merge("the model's constants", Merge::First, {constants.begin(), constants.end()});
   }
 
   /// It is an executable of its own, since a checkpoint is loaded before the steps are traced with its settings.

@@ -4,11 +4,19 @@
 #include <spdlog/spdlog.h>
 
 #include "frontend/pending.h"
+#include "trainer/ranks/ranks.h"
 #include "trainer/step/backend.h"
+#include "trainer/step/shared_compile.h"
 
 namespace waferloom {
 
 std::string TracedStep::operator()(const std::vector<at::Tensor>& batch, const std::function<void()>& body) {
+  std::string difference;
+  Ranks::join(options_.mostRanks()).together([&] { difference = traceAndRun(batch, body); });
+  return difference;
+}
+
+std::string TracedStep::traceAndRun(const std::vector<at::Tensor>& batch, const std::function<void()>& body) {
   const csx::Work work = csx::Work::trace(batch, body);
   try {
     std::string difference = compareWithEarlier(work.outline());
@@ -16,6 +24,9 @@ std::string TracedStep::operator()(const std::vector<at::Tensor>& batch, const s
     runs ? csx::runPending() : csx::setPendingAside();
     if (!work.module().getBody()->empty()) {
       SimulatedWafer& wafer = loaded_.find(work, [&] { return prepare(work, batch); });
+      // Each process has drawn its own weights, batch and random keys, unless the script has seeded them.
+      if (Ranks& ranks = Ranks::ofProcess(); runs && ranks.areSeveral())
+        ranks.merge("the inputs of a step", Merge::First, work.inputs(/*withState=*/step_ == 1));
       if (runs) work.run(wafer);
     }
     return difference;
@@ -47,25 +58,31 @@ std::unique_ptr<SimulatedWafer> TracedStep::prepare(const csx::Work& work, const
   if (first != batch.end() && first->dim() == 2 && !first->is_floating_point())
     job.step.tokensPerSample = first->size(1);
 
-  auto wafer = std::make_unique<SimulatedWafer>(options_.engine, options_.compile.wafer);
+  auto wafer = std::make_unique<SimulatedWafer>(options_.engineOfRank(), options_.compile.wafer);
   if (options_.goal == Goal::Validate) {
     validateGraph(work.module(), job.dumpFolder());
     return wafer;
   }
-  Executable executable;
-  std::optional<std::filesystem::path> report;
-  if (work.readsBatch()) {
-    Compiled compiled = compileAndReport(work.module(), job);
-    simulatedSamplesPerSecond_ = static_cast<double>(job.step.samples()) / compiled.stepSeconds;
-    executable = std::move(compiled.executable);
-    report = job.reportPath();
-  } else {
-    spdlog::warn("The step reads no tensor that it is called with, so it runs beside external memory, unreported");
-    executable = compileOrReuse(work.module(), options_.jobFor(name));
-  }
   wafer->keepHostCodeIn(options_.compileFolder() / "host");
-  if (options_.goal == Goal::Run) wafer->load(std::move(executable), report);
+  wafer->shareWith(Ranks::ofProcess(), options_.compile.wafers);
+  compileOnEachRank(name, [&] {
+    Executable executable = compile(work, job);
+    std::string digest = executable.sourceDigest;
+    if (options_.goal == Goal::Run)
+      wafer->load(std::move(executable), work.readsBatch() ? job.reportToAmend() : std::nullopt);
+    return digest;
+  });
   return wafer;
+}
+
+Executable TracedStep::compile(const csx::Work& work, const CompileJob& job) {
+  if (!work.readsBatch()) {
+    spdlog::warn("The step reads no tensor that it is called with, so it runs beside external memory, unreported");
+    return compileOrReuse(work.module(), options_.jobFor(job.name));
+  }
+  Compiled compiled = compileAndReport(work.module(), job);
+  simulatedSamplesPerSecond_ = static_cast<double>(job.step.samples()) / compiled.stepSeconds;
+  return std::move(compiled.executable);
 }
 
 }  // namespace waferloom

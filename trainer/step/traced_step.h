@@ -21,8 +21,10 @@ class TracedStep {
   const std::optional<double>& simulatedSamplesPerSecond() const { return simulatedSamplesPerSecond_; }
 
  private:
+  std::string traceAndRun(const std::vector<at::Tensor>& batch, const std::function<void()>& body);
   std::string compareWithEarlier(const csx::Outline& outline);
   std::unique_ptr<SimulatedWafer> prepare(const csx::Work& work, const std::vector<at::Tensor>& batch);
+  Executable compile(const csx::Work& work, const CompileJob& job);
 
   BackendOptions options_;
   csx::LoadedGraphs loaded_;

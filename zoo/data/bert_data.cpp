@@ -53,13 +53,21 @@ class CsvSamples final : public SampleSource {
                tensor.size(1), usual);
       return arrays;
     });
-    if (scalesLoss_)
-      batch["mlm_loss_scale"] =
-          at::ones({std::ssize(samples), 1}) * std::ssize(samples) / batch.at("masked_lm_mask").sum().clamp_min(1);
+    if (scalesLoss_) batch[kLossScale] = lossScaleOf(batch.at("masked_lm_mask"));
     return batch;
   }
 
+  void amendJoined(Tensors& batch) const override {
+    if (scalesLoss_ && batch.contains(kLossScale)) batch[kLossScale].copy_(lossScaleOf(batch.at("masked_lm_mask")));
+  }
+
  private:
+  static constexpr const char* kLossScale = "mlm_loss_scale";
+
+  static at::Tensor lossScaleOf(const at::Tensor& mask) {
+    return at::ones({mask.size(0), 1}) * mask.size(0) / mask.sum().clamp_min(1);
+  }
+
   CsvRows rows_;
   Reader reader_;
   uint64_t seed_;

@@ -99,6 +99,7 @@ class CheckedData final : public Dataset {
   int64_t size() const override { return source_->size(); }
   Settings settings() const override { return settings_; }
   bool isWorthReadingAhead() const override { return true; }
+  void amendJoined(Tensors& batch) const override { source_->amendJoined(batch); }
   Tensors gather(std::span<const int64_t> samples) const override { return gatherAt(samples, 0); }
 
   Tensors gatherAt(std::span<const int64_t> samples, int64_t position) const override {

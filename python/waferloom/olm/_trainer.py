@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from waferloom import _C, _batches, pytorch, trainer
+from waferloom import _C, _batches, _ranks, pytorch, trainer
 from waferloom.errors import InvalidInputError
 from waferloom.olm._parts import CrossEntropyLoss, TrainerCallback, WarmupCosine
 from waferloom.trainer._stream import ENDLESS
@@ -52,6 +52,7 @@ class Trainer:
         # The present backend may name a wafer or a grid.
         backend = pytorch.Backend(str(device))
         self._backend = pytorch.backend() if backend.is_csx and pytorch.use_cs() else backend
+        self._backend.join_ranks()
         self.model = model.to(backend.device)
         self.optimizer = (
             _built(optimizer, model, learning_rate, weight_decay) if isinstance(optimizer, type) else optimizer
@@ -100,7 +101,7 @@ class Trainer:
         with _only_warnings():
             inner = self._inner_trainer(progress)
             self.call("on_train_begin")
-            print(_row(_COLUMNS))
+            _print_row(_COLUMNS)
             for self.current_epoch in range(epochs):
                 self.call("on_epoch_begin", self.current_epoch)
                 steps_left = None if max_steps is None else max(1, max_steps - self.global_step)
@@ -138,7 +139,7 @@ class Trainer:
             loop=TrainingLoop(num_steps=ENDLESS // self.grad_accum_steps, grad_accum_steps=self.grad_accum_steps),
             checkpoint=Checkpoint(autoload_last_checkpoint=False),
             callbacks=[progress],
-            seed=int(torch.randint(2**31, (), device="cpu")),
+            seed=_ranks.draw_seed(),
         )
 
 
@@ -147,7 +148,8 @@ class _Epoch:
 
     def __init__(self, owner: Trainer, most_steps: int | None) -> None:
         self._owner = owner
-        self._windows = itertools.islice(itertools.batched(owner.dataloader, owner.grad_accum_steps), most_steps)
+        loader = _ranks.shared(owner.dataloader)
+        self._windows = itertools.islice(itertools.batched(loader, owner.grad_accum_steps), most_steps)
         # Read here, so that a loader that shuffles draws its order from the caller's generator.
         self._coming = next(self._windows, None)
         self.has_closed_step = False
@@ -234,11 +236,12 @@ class _Progress(Callback):
             f"{rate:.0f}",
             f"{owner.optimizer.param_groups[0]['lr']:.2e}",
         ]
-        print(_row([owner.current_epoch + 1, owner.global_step, *figures]), flush=True)
+        _print_row([owner.current_epoch + 1, owner.global_step, *figures])
 
 
-def _row(cells: Iterable[object]) -> str:
-    return " | ".join(f"{cell:^{width}}" for cell, width in zip(cells, _COLUMNS.values(), strict=True))
+def _print_row(cells: Iterable[object]) -> None:
+    if pytorch.distributed.is_master_ordinal():
+        print(" | ".join(f"{cell:^{width}}" for cell, width in zip(cells, _COLUMNS.values(), strict=True)), flush=True)
 
 
 def _built(kind: Any, model: nn.Module, learning_rate: float, weight_decay: float) -> torch.optim.Optimizer:

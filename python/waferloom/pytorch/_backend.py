@@ -38,6 +38,10 @@ class Backend:
         _current = self
         _steps.present.has_values = self.is_e2e_execution
 
+    def join_ranks(self) -> None:
+        """Under torchrun or srun, connects to the other ranks, once. A rank for which there is no wafer exits here."""
+        _C.join_ranks(self._options)
+
     def init_keys(self) -> dict[str, Any]:
         """Itself and the present `backends.csx` flags, as keys of `trainer.init`."""
         flags = backends.changed_flags()

@@ -10,10 +10,16 @@ from torch.utils._pytree import tree_map_only
 
 from waferloom import _C
 from waferloom.errors import InvalidInputError
+from waferloom.pytorch.distributed import is_master_ordinal
 
 
 def save(obj: object, checkpoint_file: str | os.PathLike[str]) -> None:
-    """Saves a tree of dicts, lists, tensors and plain values. The file gets its name only once it is whole."""
+    """Saves a tree of dicts, lists, tensors and plain values. The file gets its name only once it is whole.
+
+    Of a launcher's ranks, only the first saves.
+    """
+    if not is_master_ordinal():
+        return
     if Path(checkpoint_file).exists():
         raise InvalidInputError(f"{checkpoint_file} exists, and a checkpoint is never overwritten; choose another name")
     _C.save(obj, checkpoint_file)

@@ -33,6 +33,8 @@ def compile[Model](model: Model, backend: _backend.Backend | str | None = None) 
     """Moves the model to the backend's device, and returns it. Its step is compiled when that is first traced."""
     chosen = backend if isinstance(backend, _backend.Backend) else _backend.backend(backend)
     chosen.make_current()
+    if chosen.is_csx:
+        chosen.join_ranks()
     if isinstance(model, nn.Module):
         _steps.name_modules(model.to(chosen.device))
     return model

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from waferloom import _C, _batches
+from waferloom import _C, _batches, _ranks
 from waferloom._steps import Tensors
 from waferloom.errors import InvalidInputError, UnsupportedError
 
@@ -30,6 +30,7 @@ class Stream:
             raise InvalidInputError(f"a loader is any iterable of batches, and a {type(loader).__name__} is none")
         self.length = _batches.length_of(loader)
         self._loader = loader
+        self._shared = _ranks.shared(loader)
         self._structures = structures
         self._seed = seed
         self._is_for_csx = is_for_csx
@@ -92,7 +93,7 @@ class Stream:
             torch.default_generator.manual_seed(hash((self._seed(), self._drawn)) % 2**63)
             if not (drawn := list(itertools.islice(self._batches, 1))):
                 with _sparing_new_workers():
-                    self._batches = iter(self._loader)
+                    self._batches = iter(self._shared)
                 drawn = list(itertools.islice(self._batches, 1))
         if not drawn:
             raise InvalidInputError(

@@ -10,7 +10,7 @@ from typing import Any, SupportsFloat
 import torch
 from torch import nn
 
-from waferloom import _C, _batches, _steps
+from waferloom import _C, _batches, _ranks, _steps
 from waferloom._check import TRACED_STEPS, PortingCheck
 from waferloom._objective import Loss, Objective
 from waferloom.errors import InvalidInputError, UnsupportedError
@@ -65,6 +65,7 @@ class Trainer:
         if autorestart is not None:
             _C.inform("autorestart has no effect here")
         self._connect(backend or Backend(str(device or "CSX")), callbacks or [], loggers or [])
+        self.backend.join_ranks()
         self.model_dir = Path(model_dir)
         self.loop = loop or TrainingLoop()
         self.checkpoint = checkpoint or Checkpoint()
@@ -123,7 +124,7 @@ class Trainer:
             self._native.validate_all([self._for_validation(each) for each in loaders], paths)
 
     def save_checkpoint(self) -> str:
-        """Between steps only. Returns its path."""
+        """Between steps only. Returns its path, or on any rank but the first does nothing and returns ""."""
         self._bridge.adopted.take_in_changes()
         return self._native.save_checkpoint()
 
@@ -221,6 +222,7 @@ class Trainer:
         made = optimizer(self.model) if callable(optimizer) else optimizer
         self.optimizer = made
         self.schedulers = [each(made) if callable(each) else each for each in given]
+        _C.require_same_on_ranks("optimizer", [_plain_settings(group) for group in getattr(made, "param_groups", [])])
         self._bridge.update = update_for(made, self.schedulers, self._bridge.around_scheduler)
 
     def _stream(self, loader: Loader) -> Stream:
@@ -278,9 +280,13 @@ _SECTIONS: tuple[type[TrainingLoop | Checkpoint | Logging | MixedPrecision], ...
 
 
 def _draw_seed() -> int:
-    seed = int(torch.randint(2**31, (), device="cpu"))
+    seed = _ranks.draw_seed()
     _C.warn(f"No seed is set. To repeat this run, give seed={seed}")
     return seed
+
+
+def _plain_settings(group: dict[str, Any]) -> dict[str, str]:
+    return {key: str(value) for key, value in group.items() if isinstance(value, int | float | str | tuple)}
 
 
 def _as_loaders(given: Any) -> list[Loader]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from waferloom import _batches, _steps
+from waferloom import _batches, _ranks, _steps
 from waferloom._check import TRACED_STEPS
 from waferloom.errors import InvalidInputError
 from waferloom.pytorch import _backend, _trace
@@ -51,7 +51,7 @@ class DataLoader:
 
 
 def get_streaming_batch_size(global_batch_size: int) -> int:
-    """One process reads the whole batch."""
+    """A loader gives the whole batch, on every rank."""
     return global_batch_size
 
 
@@ -133,6 +133,8 @@ class DataExecutor:
 
     def __iter__(self) -> Iterator[Any]:
         backend = _backend.backend()
+        if backend.is_csx:
+            backend.join_ranks()
         loop = self._loop = _trace.Loop()
         first: _steps.Tensors | None = None
         self.profiler.rate_tracker.reset()
@@ -161,8 +163,12 @@ class DataExecutor:
         return (self.iteration + 1) % self.checkpoint_steps == 0 or self.on_final_iteration
 
     def _cycle(self) -> Iterator[Any]:
+        loader = self.dataloader
+        if _backend.backend().is_csx:
+            inner = loader.dataloader if isinstance(loader, DataLoader) else loader
+            loader = loader if (shared := _ranks.shared(inner)) is inner else shared
         while True:
-            batches = iter(self.dataloader)
+            batches = iter(loader)
             if not (first := list(itertools.islice(batches, 1))):
                 raise InvalidInputError("the loader gives no batch, or does not start again once it has run dry")
             yield from itertools.chain(first, batches)

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Self, SupportsFloat
 
 from waferloom import _C
+from waferloom.pytorch.distributed import is_master_ordinal
 
 
 class SummaryWriter:
-    """`base_step` is added to every step."""
+    """`base_step` is added to every step. Of a launcher's ranks, only the first writes."""
 
     def __init__(self, log_dir: str | os.PathLike[str] = "runs", base_step: int = 0) -> None:
         self.log_dir = os.fspath(log_dir)
@@ -17,7 +18,8 @@ class SummaryWriter:
         self._file = _C.EventFile(Path(log_dir).absolute())
 
     def add_scalar(self, tag: str, scalar_value: SupportsFloat, global_step: int | None = None) -> None:
-        self._file.add({tag: float(scalar_value)}, self.base_step + int(global_step or 0))
+        if is_master_ordinal():
+            self._file.add({tag: float(scalar_value)}, self.base_step + int(global_step or 0))
 
     def add_scalars(self, main_tag: str, values: Mapping[str, SupportsFloat], global_step: int | None = None) -> None:
         for tag, value in values.items():
