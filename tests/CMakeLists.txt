@@ -23,7 +23,8 @@ waferloom_test_executable(torch-tests zoo
   trainer/precision_test.cpp trainer/random_graphs_test.cpp trainer/sram_saving_test.cpp
   trainer/storage_test.cpp trainer/trainer_test.cpp trainer/update_test.cpp)
 waferloom_test_executable(zoo-tests zoo
-  trainer/config_test.cpp trainer/sparsity_test.cpp zoo/data_test.cpp zoo/models_test.cpp zoo/runs_test.cpp)
+  trainer/config_test.cpp trainer/launch_test.cpp trainer/sparsity_test.cpp zoo/data_test.cpp zoo/models_test.cpp
+  zoo/runs_test.cpp)
 
 # Whole suites share a process, and so the kernels that it has compiled.
 add_test(NAME core COMMAND core-tests --gtest_filter=-LongSweep*)
@@ -52,6 +53,7 @@ function(waferloom_process_test name)
 endfunction()
 waferloom_process_test(processes processes_test.Survival processes_test.Files)
 waferloom_process_test(kills processes_test.RandomKills)
+waferloom_process_test(ranks ranks_test)
 waferloom_process_test(data data_test)
 waferloom_process_test(configs configs_test.Examples configs_test.StockFiles)
 waferloom_process_test(stock configs_test.StockFilesTraced)

@@ -79,6 +79,8 @@ class Trainer {
   const TrainerOptions& options() const { return options_; }
   const Progress& progress() const { return progress_; }
   int64_t globalStep() const { return progress_.globalStep; }
+  /// Hooks are called on every rank. One that writes or prints should do so only on this.
+  bool isFirstRank() const { return ranks_->share().index == 0; }
   Backend& backend();
   Learner& learner() { return backend().learner(); }
   /// The updates that sparsity's schedules have counted.
@@ -149,7 +151,6 @@ class Trainer {
   void saveBeforeStopping();
   /// What any rank has received, or was asked, holds for all.
   bool isStopping();
-  bool isFirstRank() const { return ranks_->share().index == 0; }
   bool isUntrained() const { return loadedWeights_.empty() && globalStep() == 0; }
   void requireFinite(double loss) const;
   void endLoop(void (Callback::*hook)(Trainer&));

@@ -18,11 +18,11 @@ class Case:
     #: The most that a step may take, against the faster of eager PyTorch and `torch.compile`.
     target: float = 1.0
 
-    def params(self, *, threads: int = THREADS, bfloat16: bool = False) -> Settings:
+    def params(self, *, threads: int = THREADS, bfloat16: bool = False, wafers: int = 1) -> Settings:
         precision = {"fp16_type": "bfloat16"} if bfloat16 else {"enabled": False}
         init = {
             "seed": 1,
-            "backend": {"threads": threads},
+            "backend": {"threads": threads, "cluster_config": {"num_csx": wafers}},
             "model": self.model,
             "optimizer": {"AdamW": {"lr": RATE, "weight_decay": WEIGHT_DECAY}},
             "precision": {**precision, "max_gradient_norm": MAX_GRADIENT_NORM},

@@ -2,7 +2,10 @@
 
 import argparse
 import dataclasses
+import functools
+import math
 import statistics
+from collections.abc import Callable
 
 from compiles import verdict
 from training_cases import CASES, THREADS
@@ -73,6 +76,22 @@ def variants(rounds: int) -> list[bool]:
         ]
 
 
+def ranks(rounds: int) -> list[bool]:
+    name = "gpt-11M"
+    case = CASES[name]
+    print(f"{name} on CSX, with one thread for each rank", flush=True)
+    with Field() as field:
+        alone = field.native("one rank, one wafer", case.params(threads=1))
+        both = field.native("one rank, two wafers", case.params(threads=1, wafers=2))
+        pair = field.native("two ranks, two wafers", case.params(threads=1, wafers=2), ranks=2)
+        race([alone, both, pair], rounds)
+        if not math.isclose(pair.losses[0], alone.losses[0], abs_tol=1e-4):
+            raise SystemExit(f"two ranks have a first loss of {pair.losses[0]}, and one has {alone.losses[0]}")
+        speedup = min(alone.median, both.median) / pair.median
+        claim = f"  Two ranks over the faster single one, in speed: {speedup:.2f}; target at least 1.7"
+        return [verdict(claim, is_met=speedup >= 1.7)]
+
+
 def steady_memory() -> list[bool]:
     print("gpt-0.8M on CSX, for 1,000 more steps after the first 10", flush=True)
     with Field() as field:
@@ -85,7 +104,10 @@ def steady_memory() -> list[bool]:
 
 
 def main() -> int:
-    subjects = [*CASES, "variants", "memory"]
+    subjects: dict[str, Callable[[int], list[bool]]] = {
+        name: functools.partial(against_pytorch, name) for name in CASES
+    }
+    subjects |= {"variants": variants, "ranks": ranks, "memory": lambda _: steady_memory()}
     parser = argparse.ArgumentParser(prog="./dev bench train", description=__doc__)
     parser.add_argument("subjects", nargs="*", metavar="SUBJECT", help=f"any of {', '.join(subjects)}; by default all")
     parser.add_argument("--rounds", type=int, default=21, help="turns that each contender takes (default: 21)")
@@ -95,13 +117,10 @@ def main() -> int:
     if arguments.rounds < 2:
         parser.error(f"--rounds is {arguments.rounds}, and a spread takes at least 2")
 
-    print(f"Host time of forward, backward, clipping and AdamW, in float32 on {THREADS} threads")
-    met: list[bool] = []
-    for subject in arguments.subjects or subjects:
-        if subject in CASES:
-            met += against_pytorch(subject, arguments.rounds)
-        else:
-            met += variants(arguments.rounds) if subject == "variants" else steady_memory()
+    print(
+        f"Host time of forward, backward, clipping and AdamW, in float32, on {THREADS} threads unless it says otherwise"
+    )
+    met = [each for subject in arguments.subjects or subjects for each in subjects[subject](arguments.rounds)]
     return 0 if all(met) else 1
 
 

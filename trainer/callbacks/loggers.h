@@ -32,7 +32,7 @@ class TensorBoardLogger final : public Logger {
   void setup(Trainer& trainer) override;
   void onFitPrepared(Trainer& trainer) override;
   /// So that a folder that cannot be written stops the run before it has anything to lose.
-  void onTrainStart(Trainer& /*trainer*/) override { openOnce(); }
+  void onTrainStart(Trainer& trainer) override;
   void logMetrics(const Scalars& metrics, int64_t step) override;
   void flush() override;
 

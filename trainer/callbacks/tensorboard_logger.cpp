@@ -59,6 +59,10 @@ void TensorBoardLogger::setup(Trainer& trainer) {
 
 void TensorBoardLogger::onFitPrepared(Trainer& trainer) { restartStep_ = trainer.globalStep() + 1; }
 
+void TensorBoardLogger::onTrainStart(Trainer& trainer) {
+  if (trainer.isFirstRank()) openOnce();
+}
+
 void TensorBoardLogger::openOnce() {
   if (!path_.empty()) return;
   // TensorBoard reads a folder's files in the order of their names.

@@ -8,8 +8,10 @@
 
 #include <c10/util/Logging.h>
 #include <c10/util/ScopeExit.h>
+#include <sched.h>
 #include <spdlog/spdlog.h>
 
+#include <future>
 #include <nlohmann/json.hpp>
 #include <random>
 #include <thread>
@@ -24,6 +26,7 @@
 namespace waferloom {
 namespace {
 
+using Gloo = c10d::ProcessGroupGloo;
 using Record = nlohmann::json;
 
 std::string freshToken() {
@@ -148,12 +151,22 @@ class Rendezvous {
     return verdict;
   }
 
+  /// A device starts a thread that polls its sockets, and spins while a sender holds one. If waking up took the core
+  /// from that very sender, each time would cost a whole time slice. So it inherits a policy under which it waits its
+  /// turn.
+  std::shared_ptr<gloo::transport::Device> makeDevice() const {
+    const auto make = [&] {
+      const sched_param priority = {};
+      sched_setscheduler(0, SCHED_BATCH, &priority);
+      if (place_.interface && !place_.isOnOneHost) return Gloo::createDeviceForInterface(*place_.interface);
+      return Gloo::createDeviceForHostname(place_.isOnOneHost ? kLoopback : route_.local);
+    };
+    return std::async(std::launch::async, make).get();
+  }
+
   c10::intrusive_ptr<c10d::Backend> connect(std::string_view purpose) const {
-    using Gloo = c10d::ProcessGroupGloo;
     const auto options = Gloo::Options::create(place_.patience);
-    options->devices = {place_.interface && !place_.isOnOneHost
-                            ? Gloo::createDeviceForInterface(*place_.interface)
-                            : Gloo::createDeviceForHostname(place_.isOnOneHost ? kLoopback : route_.local)};
+    options->devices = {makeDevice()};
     return c10::make_intrusive<Gloo>(c10::make_intrusive<c10d::PrefixStore>(inMeeting(purpose), store_), launch_.rank,
                                      launch_.ranks, options);
   }
