@@ -2,8 +2,6 @@
 
 #include <llvm/ADT/ScopeExit.h>
 
-#include <set>
-
 #include "frontend/entry_points.h"
 #include "frontend/pending.h"
 #include "frontend/recorder.h"
@@ -56,19 +54,6 @@ std::string Work::precision() const {
     if (rounding.format() == kCbfloat16) name = "cbfloat16";
   });
   return name;
-}
-
-std::vector<at::Tensor> Work::inputs(bool withState) const {
-  std::vector<at::Tensor> tensors;
-  for (const auto& [name, constant] : inputs_.constants) tensors.push_back(constant);
-  const llvm::StringRef flag = withState ? llvm::StringRef() : llvm::StringRef(graph::kBatchAttr);
-  std::set<std::string> seen;
-  for (mlir::func::FuncOp function : module().getOps<mlir::func::FuncOp>()) {
-    for (const std::string& name : boundaryNames(function.getArgAttrsAttr(), flag))
-      if (inputs_.cells.contains(name) && seen.insert(name).second) tensors.push_back(valueOf(*inputs_.cells.at(name)));
-    for (const std::string& name : boundaryNames(function.getResAttrsAttr())) seen.insert(name);
-  }
-  return tensors;
 }
 
 void Work::run(SimulatedWafer& wafer) const {

@@ -28,8 +28,6 @@ class Work {
   /// The name of its 16-bit format, or "float32".
   std::string precision() const;
 
-  /// Host tensors over the bytes that a run reads: the batch and the constants, and if asked all others too.
-  std::vector<at::Tensor> inputs(bool withState) const;
   /// `wafer` has the executable of a graph with this outline.
   void run(SimulatedWafer& wafer) const;
   /// For work that has failed. Its results have no value; but a step of training, which changes the weights last,

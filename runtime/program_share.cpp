@@ -1,6 +1,5 @@
 #include "runtime/program_share.h"
 
-#include <map>
 #include <set>
 
 #include "support/error.h"
@@ -91,6 +90,20 @@ void keepMicroBatchesOf(Program& program, int64_t wafers, Share process) {
 }
 
 }  // namespace
+
+ProgramInputs inputsOf(const Program& program) {
+  ProgramInputs inputs;
+  std::set<BufferId> written;
+  walk(program.body, [&](const Instruction& instruction) {
+    const auto [reads, writes] = accessesOf(instruction);
+    for (const BufferId id : reads)
+      if (const Buffer& whole = program.buffers[program.wholeOf(id)];
+          whole.isPersistent() && !written.contains(program.wholeOf(id)))
+        (whole.isBatch ? inputs.batch : inputs.state)[whole.name] = whole.type.hostBytes();
+    for (const BufferId id : writes) written.insert(program.wholeOf(id));
+  });
+  return inputs;
+}
 
 std::optional<ProgramShare> shareOf(const Program& program, int64_t wafers, Share process) {
   if (wafers == 1 || process.count == 1 || std::ranges::none_of(program.body, runsMicroBatches)) return std::nullopt;

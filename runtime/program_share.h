@@ -6,6 +6,8 @@
 //   loss = total / count                  closing: the same in all
 #pragma once
 
+#include <map>
+
 #include "ir/program/executable.h"
 #include "support/peers.h"
 
@@ -23,6 +25,13 @@ struct ProgramShare {
   std::vector<Total> totals;
   Program closing;
 };
+
+/// The tensors in external memory that a program reads, by name, with their bytes.
+struct ProgramInputs {
+  std::map<std::string, int64_t> batch;
+  std::map<std::string, int64_t> state;
+};
+ProgramInputs inputsOf(const Program& program);
 
 /// Absent if there is nothing to share out: for one wafer or process, or a batch that is not split.
 std::optional<ProgramShare> shareOf(const Program& program, int64_t wafers, Share process);

@@ -38,6 +38,7 @@ void SimulatedWafer::load(Executable executable, const std::optional<std::filesy
   for (Program& program : executable.programs) {
     std::optional<ProgramShare> share = peers_ != nullptr ? shareOf(program, wafers_, peers_->share()) : std::nullopt;
     auto entry = std::make_unique<Entry>();
+    if (peers_ != nullptr && peers_->share().count > 1) entry->inputs = inputsOf(program);
     entry->own.program = std::move(share ? share->own : program);
     entry->own.report = report;
     prepare(entry->own);
@@ -76,13 +77,24 @@ void SimulatedWafer::announce(const std::map<std::string, int64_t>& runs) {
 
 void SimulatedWafer::run(const std::string& program) {
   Entry& entry = find(program);
+  if (entry.closing || !entry.inputs.batch.empty()) {
+    peers_->adoptBatch(bytesOf(entry.inputs.batch));
+    peers_->adoptState(bytesOf(entry.inputs.state));
+  }
   entry.closing ? runShared(entry) : run(entry.own);
+}
+
+std::vector<Bytes> SimulatedWafer::bytesOf(const std::map<std::string, int64_t>& tensors) {
+  std::vector<Bytes> all;
+  all.reserve(tensors.size());
+  for (const auto& [name, bytes] : tensors) all.push_back(memory_.tensor(name, bytes));
+  return all;
 }
 
 void SimulatedWafer::runShared(Entry& entry) {
   std::vector<Contribution> contributions;
   for (const auto& [name, bytes, merge] : entry.totals) {
-    const std::span<std::byte> total = memory_.tensor(name, bytes);
+    const Bytes total = memory_.tensor(name, bytes);
     // A gradient may hold the sum of earlier batches, which must count once.
     if (merge == Merge::Join || (merge == Merge::Sum && peers_->share().index > 0))
       std::ranges::fill(total, std::byte());

@@ -18,7 +18,8 @@ class SimulatedWafer {
   explicit SimulatedWafer(const EngineOptions& options = {}, Wafer wafer = loadWafer());
 
   /// For the programs that are loaded from now on: runs only this process's share of so many wafers, and merges the
-  /// results with its peers. They all hold the same in external memory before a run, and so after it.
+  /// results with its peers. A program that reads a batch first takes its inputs from the first process, since a script
+  /// may have drawn or changed them in each process by itself.
   void shareWith(Peers& peers, int64_t wafers);
 
   /// Compiles the programs' routines for this host. A program replaces any earlier one of its name. What the cycle
@@ -55,6 +56,7 @@ class SimulatedWafer {
   struct Entry {
     /// The whole program, unless that is shared with peers.
     Loaded own;
+    ProgramInputs inputs;
     std::vector<Total> totals;
     std::optional<Loaded> closing;
   };
@@ -62,6 +64,7 @@ class SimulatedWafer {
   Entry& find(const std::string& program) const;
   void prepare(Loaded& loaded);
   void run(Loaded& loaded);
+  std::vector<Bytes> bytesOf(const std::map<std::string, int64_t>& tensors);
   void runShared(Entry& entry);
   void runCycleByCycle(Loaded& loaded);
 

@@ -28,8 +28,10 @@ enum class Merge : unsigned char {
   First,
 };
 
+using Bytes = std::span<std::byte>;
+
 struct Contribution {
-  std::span<std::byte> bytes;
+  Bytes bytes;
   Merge merge = Merge::Sum;
 };
 
@@ -41,6 +43,10 @@ class Peers {
   virtual Share share() const = 0;
   /// All of them call it with tensors of the same sizes, and get the same bytes back. `what` is for messages.
   virtual void merge(std::string_view what, std::span<const Contribution> contributions) = 0;
+  /// Makes these tensors those of the first process. Only what differs is sent.
+  virtual void adoptState(std::span<const Bytes> tensors) = 0;
+  /// Likewise, but a batch that differs draws a warning.
+  virtual void adoptBatch(std::span<const Bytes> tensors) = 0;
 };
 
 }  // namespace waferloom

@@ -105,12 +105,17 @@ std::function<Tensors()> DataLoader::planBatch() {
 }
 
 Tensors DataLoader::joinOverRanks(Tensors own) const {
-  const bool isDivided = dataset_->isDivisible();
+  Ranks& ranks = Ranks::ofProcess();
   std::vector<at::Tensor> tensors;
-  // A whole batch may be the data's own memory.
-  for (auto& [name, tensor] : own) tensors.push_back(isDivided ? tensor : (tensor = tensor.clone()));
-  Ranks::ofProcess().merge("a batch", isDivided ? Merge::Join : Merge::First, tensors);
-  if (isDivided) dataset_->amendJoined(own);
+  if (dataset_->isDivisible()) {
+    for (const auto& [name, tensor] : own) tensors.push_back(tensor);
+    ranks.merge("a batch", Merge::Join, tensors);
+    dataset_->amendJoined(own);
+  } else {
+    // It may be the data's own memory.
+    for (auto& [name, tensor] : own) tensors.push_back(tensor = tensor.clone());
+    withBytesOf(tensors, std::bind_front(&Ranks::adoptBatch, &ranks));
+  }
   return own;
 }
 

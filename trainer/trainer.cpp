@@ -246,6 +246,8 @@ void Trainer::saveIfAskedInitially() {
 void Trainer::saveBeforeStopping() {
   const std::optional<int> signal = stopSignal_ ? stopSignal_ : StopSignals::received();
   if ((signal || options_.checkpoint.steps > 0) && savedStep_ != globalStep()) saveCheckpoint();
+  // So that no rank reports a checkpoint that the first has failed to save.
+  if (stopSignal_) ranks_->waitForAll("the last checkpoint");
   if (signal)
     throw Interrupted(*signal,
                       fmt::format("stopped by {} after step {}, which is saved in {}", StopSignals::nameOf(*signal),
@@ -260,6 +262,8 @@ std::string Trainer::presentPlace() const {
 
 Tensors Trainer::nextBatch(DataLoader& loader, bool isBetweenSteps) {
   const auto saveWorkDone = [&] {
+    // The signal that stops the run may have ended a loader's workers too, on any rank.
+    if (isBetweenSteps && isFitting_ && isFirstRank() && StopSignals::received()) saveBeforeStopping();
     const bool hasUnsavedWork = isFitting_ && globalStep() > progress_.plan.startStep && savedStep_ != globalStep();
     if (isBetweenSteps && hasUnsavedWork && options_.checkpoint.steps > 0) saveCheckpoint();
   };
@@ -269,8 +273,6 @@ Tensors Trainer::nextBatch(DataLoader& loader, bool isBetweenSteps) {
     saveWorkDone();
     fail(error.status(), "{}: {}", presentPlace(), error.what());
   } catch (...) {
-    // The signal that stops the run may have ended a loader's workers too.
-    if (isBetweenSteps && isFitting_ && StopSignals::received()) saveBeforeStopping();
     saveWorkDone();
     throw;
   }

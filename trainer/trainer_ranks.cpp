@@ -34,7 +34,7 @@ void Trainer::adoptStateOfFirstRank() {
   if (!ranks_->areSeveral()) return;
   std::vector<at::Tensor> views;
   for (const auto& [name, tensor] : learner().state()) views.push_back(backend().hostView(tensor));
-  ranks_->merge("the model's state", Merge::First, views);
+  withBytesOf(views, std::bind_front(&Ranks::adoptState, ranks_));
 }
 
 std::optional<OpenCheckpoint> Trainer::open(const CheckpointPath& choice) {

@@ -1,9 +1,11 @@
 """What ranks_test.py runs, alone and under torchrun. Each case returns what it has seen, which is saved for each rank."""
 
 import os
+import random
 import sys
 from pathlib import Path
 
+import numpy as np
 import torch
 import waferloom
 import waferloom.olm
@@ -87,8 +89,61 @@ def own_loop():
     for batch in cstorch.utils.data.DataExecutor(loader, num_steps=6):
         seen.append([each.cpu() for each in step(*batch)])
     cstorch.save({"rank": RANK}, "loop.mdl")
-    cstorch.distributed.barrier()
     return {"same": [seen, weights_of(model), cstorch.load("loop.mdl")["rank"]], "read": samples.read}
+
+
+def changes_on_the_first_rank_alone():
+    class Meddler(Callback):
+        def on_train_batch_end(self, trainer, model, *_):
+            if RANK == 0 and trainer.global_step == 2:
+                trainer.optimizer.param_groups[0]["lr"] = 0.5
+                with torch.no_grad():
+                    model[0].bias.fill_(1)
+
+    losses = Losses()
+    trainer_for("meddled", network(), losses, Meddler()).fit(data.DataLoader(Samples(), BATCH))
+    return {"same": losses.training}
+
+
+def awkward_loaders():
+    class Named(Samples):
+        def __getitem__(self, index):
+            return self.rows[index], f"sample {index}"
+
+    class Scaled(Samples):
+        scale = 1
+
+        def __getitem__(self, index):
+            return self.rows[index] * self.scale
+
+    def scale_in_worker(_):
+        data.get_worker_info().dataset.scale = 10
+
+    def first_batch(loader):
+        (batch,) = cstorch.utils.data.DataExecutor(loader, num_steps=1)
+        return batch
+
+    backend()
+    torch.manual_seed(0)
+    endless = data.RandomSampler(Samples(), replacement=True, num_samples=10**12)
+    batches = [
+        first_batch(data.DataLoader(Samples(), BATCH, sampler=endless))[0].cpu(),
+        first_batch(data.DataLoader(Scaled(), BATCH, num_workers=1, worker_init_fn=scale_in_worker)).cpu(),
+    ]
+
+    class Noise(Samples):
+        def __getitem__(self, index):
+            return torch.tensor([random.random(), np.random.rand(), torch.rand(())])
+
+    noise = first_batch(data.DataLoader(Noise(), BATCH, num_workers=1)).cpu()
+    return {"same": batches, "names": first_batch(data.DataLoader(Named(), BATCH))[1], "noise": noise}
+
+
+def sharded_by_the_script():
+    losses = Losses()
+    shard = data.Subset(Samples(), range(RANK, RANK + 2 * BATCH))
+    trainer_for("sharded", network(), losses).fit(data.DataLoader(shard, BATCH))
+    return {"same": losses.training}
 
 
 def olm():
@@ -146,5 +201,6 @@ def failures():
 
 
 if __name__ == "__main__":
-    cases = [trainer, loader_that_cannot_be_divided, own_loop, olm, *([failures] if "RANK" in os.environ else [])]
+    cases = [trainer, sharded_by_the_script, loader_that_cannot_be_divided, changes_on_the_first_rank_alone]
+    cases += [own_loop, awkward_loaders, olm, *([failures] if "RANK" in os.environ else [])]
     torch.save({case.__name__: case() for case in cases}, Path(f"rank_{RANK}.pt"))

@@ -36,7 +36,18 @@ def ranks(launch):
     return [torch.load(path) for path in sorted(launch[0].glob("rank_*.pt"))]
 
 
-@pytest.mark.parametrize("case", ["trainer", "loader_that_cannot_be_divided", "own_loop", "olm"])
+@pytest.mark.parametrize(
+    "case",
+    [
+        "trainer",
+        "sharded_by_the_script",
+        "loader_that_cannot_be_divided",
+        "changes_on_the_first_rank_alone",
+        "own_loop",
+        "awkward_loaders",
+        "olm",
+    ],
+)
 def test_each_rank_sees_what_one_wafer_gives(alone, ranks, case):
     assert len(ranks) == 2
     for rank in ranks:
@@ -46,7 +57,19 @@ def test_each_rank_sees_what_one_wafer_gives(alone, ranks, case):
 @pytest.mark.parametrize("case", ["trainer", "own_loop"])
 def test_each_rank_reads_only_its_samples(alone, ranks, case):
     batches = torch.tensor(alone[case]["read"]).view(-1, 7)
-    assert [rank[case]["read"] for rank in ranks] == [part.flatten().tolist() for part in batches.split([3, 4], dim=1)]
+    # The first sample shows that the ranks have the same data.
+    expected = [[0, *part.flatten().tolist()] for part in batches.split([3, 4], dim=1)]
+    assert [rank[case]["read"] for rank in ranks] == expected
+
+
+def test_a_batch_has_the_text_of_all_samples_and_no_random_number_twice(ranks):
+    for rank in ranks:
+        assert list(rank["awkward_loaders"]["names"]) == [f"sample {index}" for index in range(7)]
+        assert len(rank["awkward_loaders"]["noise"].unique()) == 7 * 3
+
+
+def test_data_that_differs_among_the_ranks_draws_a_warning(launch):
+    assert re.search(r"data sets differ\n(.*\n)*.*WARNING: +The batch of rank 1 .* is dropped", launch[1])
 
 
 def test_one_rank_logs_and_saves_and_the_third_exits(launch):

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import resource
 import shutil
 import signal
 import socket
@@ -285,6 +286,14 @@ class Failures(Ranks):
         (saved,) = self.saved_steps("run")
         for log in logs:
             self.assertIn(f"stopped by SIGTERM after step {saved},", log)
+
+    def test_no_rank_reports_a_checkpoint_that_was_not_saved(self):
+        self.configure(("checkpoint: {steps: 1}", "checkpoint: {}"))
+        processes = self.launch([["env", "--ignore-signal=XFSZ", *self.command("run", 2, "--max_steps", ENDLESS)]] * 2)
+        self.read_until(processes[0], "Step=2")
+        resource.prlimit(processes[0].pid, resource.RLIMIT_FSIZE, (1000, 1000))
+        processes[1].terminate()
+        self.assertRegex(self.finish(processes, status=1)[1], r"^error: rank 0 \(on .*\) has failed: .*checkpoint_")
 
     def test_a_rank_with_another_config_or_other_data_is_refused(self):
         self.configure(("lr: 0.1", "lr: 0.2"), name="other.yaml")

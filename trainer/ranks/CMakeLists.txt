@@ -1,7 +1,7 @@
 waferloom_room(ranks
   SOURCES addresses.cpp buckets.cpp group.cpp launch.cpp ranks.cpp rendezvous.cpp watchdog.cpp
   USES support
-  LIBRARIES torch
+  LIBRARIES torch Crc32c::crc32c
   HEADERS_FROM ATen c10 torch)
 
 # libtorch ships Gloo's code without the headers that c10d's include. These stand in for them.

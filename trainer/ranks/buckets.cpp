@@ -7,8 +7,6 @@
 namespace waferloom {
 namespace {
 
-using Bytes = std::span<std::byte>;
-
 /// Sending this much takes longer than starting to, even on a fast network.
 constexpr size_t kSmallestBucketBytes = size_t{512} << 10;
 constexpr size_t kLargestBucketBytes = size_t{32} << 20;

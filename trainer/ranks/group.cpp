@@ -69,7 +69,9 @@ int64_t RankGroup::callRoll(std::string_view what, int64_t value, uint64_t shape
     fail(static_cast<Status>(answers[failed].value), "{} has failed: {}", nameOf(failed),
          notes[failed].get<std::string>());
   if (notes[astray] == notes.front())
-    fail(Status::InvalidInput, "{} and rank 0 have tensors of different sizes in {}; give all the same model and data",
+    fail(Status::InvalidInput,
+         "{} and rank 0 have tensors of different sizes in {}; give all the same model and data, and samples of one "
+         "shape",
          nameOf(astray), notes.front().get<std::string>());
   fail(Status::InvalidInput, "{} is at {}, and rank 0 at {}; every rank must make the same calls, in the same order",
        nameOf(astray), notes[astray].get<std::string>(), notes.front().get<std::string>());

@@ -1,5 +1,6 @@
 #include "trainer/ranks/ranks.h"
 
+#include <crc32c/crc32c.h>
 #include <sched.h>
 #include <spdlog/spdlog.h>
 #include <unistd.h>
@@ -135,14 +136,47 @@ void Ranks::merge(std::string_view what, std::span<const Contribution> contribut
 }
 
 void Ranks::merge(std::string_view what, Merge how, const std::vector<at::Tensor>& tensors) {
-  if (!group_) return;
+  withBytesOf(tensors, [&](std::span<const Bytes> all) {
+    std::vector<Contribution> contributions;
+    for (const Bytes bytes : all) contributions.push_back({bytes, how});
+    merge(what, contributions);
+  });
+}
+
+size_t Ranks::adopt(std::string_view what, std::span<const Bytes> tensors) {
+  if (!group_) return 0;
+  Settings checksums = Settings::array();
+  for (const Bytes bytes : tensors)
+    checksums.push_back(crc32c::Crc32c(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size()));
+  group_->callRoll(what, 0, tensors.size());
+  const std::vector<Settings> all = group_->gather(checksums);
+  const auto other = std::ranges::find_if(all, [&](const Settings& each) { return each != all.front(); });
+  if (other == all.end()) return 0;
+  std::vector<Contribution> differing;
+  for (size_t i = 0; i < tensors.size(); ++i)
+    if (std::ranges::any_of(all, [&](const Settings& each) { return each[i] != all.front()[i]; }))
+      differing.push_back({tensors[i], Merge::First});
+  spdlog::debug("{} tensor(s) of {} differ among the ranks, and are taken from rank 0", differing.size(), what);
+  merge(what, differing);
+  return other - all.begin();
+}
+
+void Ranks::adoptBatch(std::span<const Bytes> tensors) {
+  if (const size_t rank = adopt("a batch", tensors); rank > 0 && !std::exchange(hasWarnedOfBatch_, true))
+    spdlog::warn(
+        "The batch of {} is not that of rank 0, and is dropped. Give every rank the same whole batches, which they "
+        "divide by themselves: do not shard the data, and seed what draws it",
+        group_->nameOf(rank));
+}
+
+void withBytesOf(const std::vector<at::Tensor>& tensors, const std::function<void(std::span<const Bytes>)>& use) {
   std::vector<at::Tensor> dense;
-  std::vector<Contribution> contributions;
+  std::vector<Bytes> bytes;
   for (const at::Tensor& tensor : tensors) {
     dense.push_back(tensor.contiguous());
-    contributions.push_back({{static_cast<std::byte*>(dense.back().data_ptr()), tensor.nbytes()}, how});
+    bytes.emplace_back(static_cast<std::byte*>(dense.back().data_ptr()), tensor.nbytes());
   }
-  merge(what, contributions);
+  use(bytes);
   for (size_t i = 0; i < tensors.size(); ++i)
     if (!dense[i].is_same(tensors[i])) tensors[i].copy_(dense[i]);
 }

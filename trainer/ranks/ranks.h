@@ -52,18 +52,25 @@ class Ranks final : public Peers {
   void requireSame(std::string_view what, const Settings& settings);
 
   void merge(std::string_view what, std::span<const Contribution> contributions) override;
-  /// In place, for host tensors.
   void merge(std::string_view what, Merge how, const std::vector<at::Tensor>& tensors);
+  void adoptState(std::span<const Bytes> tensors) override { adopt("the model's state", tensors); }
+  void adoptBatch(std::span<const Bytes> tensors) override;
 
  private:
   Ranks();
   void connect(const Launch& launch, int64_t wafers);
+  /// Returns a rank on which any differed, or else 0.
+  size_t adopt(std::string_view what, std::span<const Bytes> tensors);
 
   bool hasJoined_ = false;
+  bool hasWarnedOfBatch_ = false;
   Share share_;
   std::optional<int> threadShare_;
   /// Null for a single rank.
   std::unique_ptr<RankGroup> group_;
 };
+
+/// Lends `use` the bytes of host tensors, to change in place.
+void withBytesOf(const std::vector<at::Tensor>& tensors, const std::function<void(std::span<const Bytes>)>& use);
 
 }  // namespace waferloom

@@ -19,7 +19,7 @@
 #include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
 #include <torch/csrc/distributed/c10d/TCPStore.hpp>
 
-#include "support/error.h"
+#include "support/signals.h"
 #include "support/text.h"
 #include "trainer/ranks/addresses.h"
 
@@ -58,8 +58,14 @@ class Rendezvous {
 
   /// Returns false if the time has run out.
   bool waitUntil(const std::function<bool()>& isDone) const {
-    for (; !isDone(); std::this_thread::sleep_for(std::chrono::milliseconds(20)))
+    // Python would put a signal off until the wait is over.
+    const StopSignals signals;
+    for (; !isDone(); std::this_thread::sleep_for(std::chrono::milliseconds(20))) {
+      if (const std::optional<int> signal = StopSignals::received())
+        throw Interrupted(*signal,
+                          fmt::format("stopped by {} while the ranks were meeting", StopSignals::nameOf(*signal)));
       if (Clock::now() > deadline_) return false;
+    }
     return true;
   }
 

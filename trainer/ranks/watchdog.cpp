@@ -51,7 +51,7 @@ std::string Watchdog::explainLoss() {
 std::string Watchdog::describeLoss() const {
   return fmt::format(
       "rank {} has lost {}, which has ended or cannot be reached; its output may say why. Start the run again to go on "
-      "from the last checkpoint",
+      "from the last checkpoint. If that rank was simply done, have every rank train and validate alike",
       connections_.pulse->getRank(), lostRank_ ? connections_.nameOf(*lostRank_) : "another rank");
 }
 

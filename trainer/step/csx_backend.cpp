@@ -5,8 +5,6 @@
 #include <mlir/IR/BuiltinOps.h>
 #include <spdlog/spdlog.h>
 
-#include <ranges>
-
 #include "frontend/device.h"
 #include "frontend/pending.h"
 #include "frontend/work.h"
@@ -338,8 +336,6 @@ class CsxBackend final : public Backend {
       load(std::move(compiled.executable), graph, job.reportToAmend());
       return digest;
     });
-    const auto constants = std::views::values(graph.hostInputs().constants);
-    Ranks::ofProcess().merge("the model's constants", Merge::First, {constants.begin(), constants.end()});
   }
 
   /// It is an executable of its own, since a checkpoint is loaded before the steps are traced with its settings.

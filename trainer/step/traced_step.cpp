@@ -24,9 +24,6 @@ std::string TracedStep::traceAndRun(const std::vector<at::Tensor>& batch, const 
     runs ? csx::runPending() : csx::setPendingAside();
     if (!work.module().getBody()->empty()) {
       SimulatedWafer& wafer = loaded_.find(work, [&] { return prepare(work, batch); });
-      // Each process has drawn its own weights, batch and random keys, unless the script has seeded them.
-      if (Ranks& ranks = Ranks::ofProcess(); runs && ranks.areSeveral())
-        ranks.merge("the inputs of a step", Merge::First, work.inputs(/*withState=*/step_ == 1));
       if (runs) work.run(wafer);
     }
     return difference;
