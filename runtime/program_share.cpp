@@ -1,5 +1,6 @@
 #include "runtime/program_share.h"
 
+#include <ranges>
 #include <set>
 
 #include "support/error.h"
@@ -109,7 +110,7 @@ std::optional<ProgramShare> shareOf(const Program& program, int64_t wafers, Shar
   if (wafers == 1 || process.count == 1 || std::ranges::none_of(program.body, runsMicroBatches)) return std::nullopt;
   // Once a batch is split, all that is not a micro-batch's work runs beside external memory.
   const auto begin = std::ranges::find_if_not(program.body, isKernelOffWafer);
-  const auto end = std::find_if_not(program.body.rbegin(), program.body.rend(), isKernelOffWafer).base();
+  const auto end = std::ranges::find_if_not(std::views::reverse(program.body), isKernelOffWafer).base();
 
   ProgramShare share = {.own = program};
   share.own.body.assign(program.body.begin(), end);

@@ -183,8 +183,7 @@ Ranks& joinRanks(const std::vector<Phase>& phases) {
     params.push_back(keys);
   }
   Ranks& ranks = Ranks::join(wafers);
-  ranks.requireSame("config",
-                    phases.size() == 1 ? Settings{{"trainer", params.front()}} : Settings{{"trainer", params}});
+  ranks.requireSame("config", {{"trainer", phases.size() == 1 ? params.front() : params}});
   return ranks;
 }
 

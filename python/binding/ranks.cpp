@@ -5,6 +5,14 @@
 #include "trainer/step/backend_options.h"
 
 namespace waferloom::python {
+namespace {
+
+template <Merge kHow>
+void mergeOverRanks(const std::string& what, const std::vector<at::Tensor>& tensors) {
+  Ranks::ofProcess().merge(what, kHow, tensors);
+}
+
+}  // namespace
 
 void bindRanks(py::module_& module) {
   module.def("launched_rank", [] { return Launch::from().rank; });
@@ -25,14 +33,8 @@ void bindRanks(py::module_& module) {
     const py::gil_scoped_release release;
     Ranks::ofProcess().requireSame(what, settings);
   });
-  for (const auto& [name, how] :
-       {std::pair("join_over_ranks", Merge::Join), std::pair("copy_from_first_rank", Merge::First)})
-    module.def(
-        name,
-        [how](const std::string& what, const std::vector<at::Tensor>& tensors) {
-          Ranks::ofProcess().merge(what, how, tensors);
-        },
-        WithoutGil());
+  module.def("join_over_ranks", mergeOverRanks<Merge::Join>, WithoutGil());
+  module.def("copy_from_first_rank", mergeOverRanks<Merge::First>, WithoutGil());
 }
 
 }  // namespace waferloom::python

@@ -51,7 +51,7 @@ class Contender:
                 subprocess.Popen(
                     command,
                     cwd=folder,
-                    env=environment | launch,
+                    env={**environment, **launch},
                     stdin=subprocess.PIPE,
                     stdout=subprocess.DEVNULL if rank else subprocess.PIPE,
                     stderr=log,

@@ -94,7 +94,8 @@ void RankGroup::together(const std::function<void()>& body) {
   const Watchdog::Arming arming(watchdog_);
   ++depth_;
   const auto leave = c10::make_scope_exit([&] {
-    if (failedDepth_ > --depth_ || depth_ == 0) failedDepth_.reset();
+    --depth_;
+    if (failedDepth_ > depth_ || depth_ == 0) failedDepth_.reset();
   });
   if (depth_ == 1) failedDepth_.reset();
   try {
