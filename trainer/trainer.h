@@ -80,7 +80,7 @@ class Trainer {
   const Progress& progress() const { return progress_; }
   int64_t globalStep() const { return progress_.globalStep; }
   /// Hooks are called on every rank. One that writes or prints should do so only on this.
-  bool isFirstRank() const { return ranks_->share().index == 0; }
+  bool isFirstRank() const { return ranks_->isFirst(); }
   Backend& backend();
   Learner& learner() { return backend().learner(); }
   /// The updates that sparsity's schedules have counted.

@@ -99,13 +99,13 @@ void Ranks::connect(const Launch& launch, int64_t wafers) {
 void Ranks::together(const std::function<void()>& body) { group_ ? group_->together(body) : body(); }
 
 void Ranks::firstRankFirst(std::string_view what, const std::function<void()>& body) {
-  if (share_.index == 0) body();
+  if (isFirst()) body();
   waitForAll(what);
-  if (share_.index > 0) body();
+  if (!isFirst()) body();
 }
 
 Settings Ranks::fromFirst(std::string_view what, const std::function<Settings()>& decide) {
-  Settings decision = share_.index == 0 ? decide() : Settings();
+  Settings decision = isFirst() ? decide() : Settings();
   if (!group_) return decision;
   waitForAll(what);
   return group_->gather(decision).front();

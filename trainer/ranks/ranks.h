@@ -36,6 +36,7 @@ class Ranks final : public Peers {
   Ranks& operator=(const Ranks&) = delete;
 
   Share share() const override { return share_; }
+  bool isFirst() const { return share_.index == 0; }
   bool areSeveral() const { return share_.count > 1; }
   /// Set if other ranks run on the same cores: this one's part of them.
   std::optional<int> threadShare() const { return threadShare_; }

@@ -44,7 +44,7 @@ class Rendezvous {
     const Record guests = launch_.rank == 0 ? receiveGuests() : visit();
     // Many hosts know their own name as a loopback address. The others have found a better one.
     if (launch_.rank == 0 && isLoopback(route_.local)) route_.local = guests.back().at("sees_first_at");
-    Connections connections = {store_, connect("work"), connect("pulse")};
+    Connections connections = {connect("work"), connect("pulse")};
     // Gloo counts milliseconds in an int here and there.
     connections.work->setTimeout(std::chrono::days(20));
     for (const Record& guest : guests) connections.hosts.push_back(guest.at("host"));

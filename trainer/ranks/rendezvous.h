@@ -8,7 +8,6 @@
 namespace waferloom {
 
 struct Connections {
-  c10::intrusive_ptr<c10d::Store> store;
   /// It has no time limit, since a rank may compile or compute for hours while the others wait.
   c10::intrusive_ptr<c10d::Backend> work;
   /// For the watchdog alone.

@@ -12,7 +12,7 @@ EngineOptions BackendOptions::engineOfRank() const {
 }
 
 CompileJob BackendOptions::jobFor(const std::string& name) const {
-  const bool isFirst = Ranks::ofProcess().share().index == 0;
+  const bool isFirst = Ranks::ofProcess().isFirst();
   return {.name = name,
           .options = CompileOptions{.wafer = compile.wafer},
           .modelDir = modelDir,
