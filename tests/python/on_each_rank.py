@@ -155,6 +155,14 @@ def olm():
     return {"same": waferloom.olm.Trainer(model, torch.optim.AdamW, loader, "csx", 4, use_amp=False).train(epochs=2)}
 
 
+def buckets():
+    """Tensors that share a bucket, have one to themselves, and take two. Each rank has every other element."""
+    wholes = [torch.arange(1, 1 + size, dtype=torch.int32) for size in (3, 100_000, 200_000, 50_000, 9_000_001, 5)]
+    parts = [whole * (whole % 2 == RANK) for whole in wholes]
+    waferloom._C.join_over_ranks("a test", parts)
+    return [torch.equal(part, whole) for part, whole in zip(parts, wholes, strict=True)]
+
+
 def failures():
     class Trouble(Callback):
         def on_train_batch_end(self, trainer, *_):
@@ -202,5 +210,5 @@ def failures():
 
 if __name__ == "__main__":
     cases = [trainer, sharded_by_the_script, loader_that_cannot_be_divided, changes_on_the_first_rank_alone]
-    cases += [own_loop, awkward_loaders, olm, *([failures] if "RANK" in os.environ else [])]
+    cases += [own_loop, awkward_loaders, olm, *([buckets, failures] if "RANK" in os.environ else [])]
     torch.save({case.__name__: case() for case in cases}, Path(f"rank_{RANK}.pt"))

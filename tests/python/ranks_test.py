@@ -72,6 +72,10 @@ def test_data_that_differs_among_the_ranks_draws_a_warning(launch):
     assert re.search(r"data sets differ\n(.*\n)*.*WARNING: +The batch of rank 1 .* is dropped", launch[1])
 
 
+def test_tensors_of_any_size_come_through_the_buckets_whole(ranks):
+    assert [rank["buckets"] for rank in ranks] == [[True] * 6] * 2
+
+
 def test_one_rank_logs_and_saves_and_the_third_exits(launch):
     folder, output = launch
     assert sorted(path.name for path in folder.glob("trainer/*.mdl")) == ["checkpoint_3.mdl", "checkpoint_6.mdl"]

@@ -174,6 +174,15 @@ class Equivalence(Ranks):
                 self.assert_same_gradients(flags[1], "one")
                 self.assert_same_training(flags[1], "one", last_step=2)
 
+    def test_each_rank_simulates_only_its_own_wafer(self):
+        """By the cycles that are counted: two and three of the five samples, and no work twice."""
+        self.configure(("num_hidden_layers: 2", "num_hidden_layers: 1"), ("eval_steps: 2", "eval_frequency: 0"))
+        flags = ["--engine", "cycle", "--grid", "3x2", "--max_steps", 1, "--logging", "DEBUG"]
+        logs = self.train("both", 2, 1, *flags) + self.train("apart", 2, 2, *flags)
+        both, first, second = (int(re.search(r"'accumulate' took (\S+)", log)[1].replace(",", "")) for log in logs)
+        self.assertAlmostEqual(first / both, 2 / 5, delta=0.1)
+        self.assertAlmostEqual((first + second) / both, 1, delta=0.05)
+
     def test_two_ranks_under_torchrun(self):
         self.train("one", 1, 1)
         place = ["--master_addr", "127.0.0.1", "--master_port", str(free_port())]
