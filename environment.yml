@@ -20,6 +20,7 @@ dependencies:
   - ccache=4.14
   - lld=22.1.6
   - pybind11=3.0.4
+  - scikit-build-core=1.1.1 # builds the wheel
   # Libraries
   - tbb-devel=2023.1.0
   - yaml-cpp=0.8.0

@@ -1,5 +1,5 @@
-# What `./dev demo` trains: a 0.8M-parameter GPT, on 4,096 PEs, on this project's own source code.
-# Paths are relative to the working directory, so run it from the root of the checkout.
+# A 0.8M-parameter GPT, on 4,096 PEs, that learns waferloom's own source code.
+# `./dev demo` trains it.
 trainer:
   init:
     backend:
@@ -38,7 +38,7 @@ trainer:
   fit:
     train_dataloader: &source_code
       data_processor: TextDataProcessor
-      data_dir: [support, ir, passes, simulator, runtime, frontend, trainer, zoo]
+      data_dir: $WAFERLOOM_SHARE/sources # installed with waferloom; any file or folder of text will do
       data_subset: 0.0-0.95
       batch_size: 12
       shuffle: true

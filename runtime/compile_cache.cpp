@@ -37,7 +37,8 @@ std::string digestOf(mlir::ModuleOp graph, const CompileOptions& options, int64_
 CacheEntry::CacheEntry(const std::filesystem::path& folder, const std::string& name, mlir::ModuleOp graph,
                        const CompileOptions& options, int64_t batchesPerStep)
     : digest_(digestOf(graph, options, batchesPerStep)),
-      entry_(folder / "entries" / (digest_ + ".wlx")),
+      entries_(folder / "entries"),
+      entry_(entries_.path() / (digest_ + ".wlx")),
       latest_(folder / (name + ".wlx")) {}
 
 std::optional<Executable> CacheEntry::load() const {
@@ -47,8 +48,10 @@ std::optional<Executable> CacheEntry::load() const {
       spdlog::info("{} is for another graph, wafer, options or version; it stays in the cache", latest_.string());
     return std::nullopt;
   }
+  const std::optional<std::string> bytes = entries_.read(entry_.filename());
+  if (!bytes) return std::nullopt;
   try {
-    if (Executable saved = loadExecutable(entry_); saved.sourceDigest == digest_) {
+    if (Executable saved = decodeExecutable(*bytes, entry_.string()); saved.sourceDigest == digest_) {
       markLatest();
       return saved;
     }
@@ -61,8 +64,7 @@ std::optional<Executable> CacheEntry::load() const {
 
 void CacheEntry::save(Executable& executable) const {
   executable.sourceDigest = digest_;
-  saveExecutable(executable, entry_);
-  markLatest();
+  if (entries_.write(entry_.filename(), encodeExecutable(executable))) markLatest();
 }
 
 void CacheEntry::forgetLatest() const {

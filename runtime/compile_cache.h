@@ -4,6 +4,7 @@
 #include <string>
 
 #include "passes/compile.h"
+#include "support/own_folder.h"
 
 namespace waferloom {
 
@@ -28,6 +29,8 @@ class CacheEntry {
   void markLatest() const;
 
   std::string digest_;
+  /// An executable holds the source of its kernels, so it is code.
+  OwnFolder entries_;
   std::filesystem::path entry_;
   std::filesystem::path latest_;
 };

@@ -5,7 +5,6 @@
 #include <spdlog/spdlog.h>
 
 #include "support/error.h"
-#include "support/files.h"
 
 namespace waferloom {
 
@@ -15,26 +14,22 @@ std::string HostCodeCache::keyOf(std::string_view description) {
 
 bool HostCodeCache::has(const std::string& key) const {
   std::error_code ignored;
-  return folder_ && exists(*folder_ / key, ignored);
+  return folder_ && exists(folder_->path() / key, ignored);
 }
 
 // A file is a digest of its key and its code, and then the code.
 std::optional<std::string> HostCodeCache::load(const std::string& key) const {
-  if (!folder_ || !has(key)) return std::nullopt;
-  try {
-    const std::string file = readFile(*folder_ / key);
-    if (std::string object = file.substr(std::min(key.size(), file.size())); file.starts_with(keyOf(key + object)))
-      return object;
-  } catch (const Error& error) {
-    spdlog::debug("{}", error.what());
-  }
-  spdlog::warn("{} cannot be read, and is replaced", (*folder_ / key).string());
+  const std::optional<std::string> file = folder_ ? folder_->read(key) : std::nullopt;
+  if (!file) return std::nullopt;
+  if (std::string object = file->substr(std::min(key.size(), file->size())); file->starts_with(keyOf(key + object)))
+    return object;
+  spdlog::warn("{} cannot be read, and is replaced", (folder_->path() / key).string());
   return std::nullopt;
 }
 
 void HostCodeCache::save(const std::string& key, const std::string& object) const {
   try {
-    if (folder_) writeFile(*folder_ / key, keyOf(key + object) + object);
+    if (folder_) folder_->write(key, keyOf(key + object) + object);
   } catch (const Error& error) {
     spdlog::debug("{}", error.what());
   }

@@ -4,14 +4,16 @@
 #include <optional>
 #include <string>
 
+#include "support/own_folder.h"
+
 namespace waferloom {
 
 /// Machine code on disk, by a digest of its source and of the CPU that it is for. Hosts of several kinds, and runs at
-/// the same time, can share the folder.
+/// the same time, of one user can share the folder.
 class HostCodeCache {
  public:
   /// Without a folder it keeps nothing.
-  explicit HostCodeCache(std::optional<std::filesystem::path> folder) : folder_(std::move(folder)) {}
+  explicit HostCodeCache(const std::optional<std::filesystem::path>& folder) : folder_(folder) {}
 
   static std::string keyOf(std::string_view description);
 
@@ -22,7 +24,7 @@ class HostCodeCache {
   void save(const std::string& key, const std::string& object) const;
 
  private:
-  std::optional<std::filesystem::path> folder_;
+  std::optional<OwnFolder> folder_;
 };
 
 }  // namespace waferloom

@@ -11,4 +11,4 @@ waferloom_room(simulator
   USES program
   LIBRARIES TBB::tbb TBB::tbbmalloc)
 # The loops that copy and add tiles are vectorised only at this level, and products rely on fused multiply-adds.
-target_compile_options(waferloom_simulator PRIVATE -O3 -ffp-contract=fast)
+target_compile_options(waferloom_simulator PRIVATE $<$<NOT:$<BOOL:${WAFERLOOM_SANITIZERS}>>:-O3> -ffp-contract=fast)

@@ -7,11 +7,10 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <fstream>
 #include <map>
-#include <sstream>
 
 #include "support/error.h"
+#include "support/text.h"
 
 namespace waferloom {
 namespace {
@@ -30,14 +29,31 @@ std::error_code flushToDisk(const std::filesystem::path& path) {
 
 }  // namespace
 
-std::string readFile(const std::filesystem::path& path) {
+std::ifstream openFile(const std::filesystem::path& path) {
   std::error_code ignored;
   if (is_directory(path, ignored)) fail(Status::InvalidInput, "{} is a folder; a file is needed", path.string());
-  const std::ifstream file(path, std::ios::binary);
+  std::ifstream file(path, std::ios::binary);
   if (!file) fail(Status::InvalidInput, "cannot read {}: {}", path.string(), lastSystemError().message());
-  std::ostringstream contents;
-  contents << file.rdbuf();
-  return std::move(contents).str();
+  return file;
+}
+
+void requireAtMost(const std::filesystem::path& path, int64_t bytesRead, int64_t mostBytes) {
+  std::error_code hasNoSize;
+  if (bytesRead > mostBytes ||
+      (bytesRead == 0 && std::cmp_greater(file_size(path, hasNoSize), mostBytes) && !hasNoSize))
+    fail(Status::InvalidInput, "{} is larger than {}, the limit for such a file; is it the right one?", path.string(),
+         formatBytes(static_cast<double>(mostBytes)));
+}
+
+std::string readFile(const std::filesystem::path& path) {
+  std::ifstream file = openFile(path);
+  std::string contents;
+  for (std::string block(1 << 16, '\0'); file; contents.append(block, 0, file.gcount())) {
+    requireAtMost(path, std::ssize(contents), kLargestFileBytes);
+    file.read(block.data(), std::ssize(block));
+  }
+  if (file.bad()) fail(Status::InvalidInput, "cannot read {} beyond byte {}", path.string(), contents.size());
+  return contents;
 }
 
 void writeFile(const std::filesystem::path& path, std::string_view contents) {

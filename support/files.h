@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
+#include <fstream>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -9,8 +11,15 @@
 
 namespace waferloom {
 
-/// The file's bytes. A file that cannot be read is invalid input.
+/// For any file that is read whole.
+inline constexpr int64_t kLargestFileBytes = int64_t{512} << 20;
+
+// A file that cannot be read, or that is too large, is invalid input.
+std::ifstream openFile(const std::filesystem::path& path);
+/// The file's bytes as they are. What people type is read through support/text_file.h.
 std::string readFile(const std::filesystem::path& path);
+/// Before anything is read, it goes by the file's size. A pipe has none, so a reader asks again as it goes.
+void requireAtMost(const std::filesystem::path& path, int64_t bytesRead, int64_t mostBytes);
 
 /// Creates missing folders and replaces the file in one step, so that readers never see half of it. A link or a device
 /// is written through.

@@ -34,6 +34,11 @@ bool Mistakes::attempt(const std::function<void()>& check) {
 }
 
 void Mistakes::add(const Mistake& mistake) {
+  // Nobody reads more, and each costs a search through the others.
+  constexpr size_t kMostKept = 500;
+  if (mistakes_.size() == kMostKept)
+    mistakes_.push_back({.status = Status::InvalidInput, .message = "there may be more; mend these first"});
+  if (mistakes_.size() > kMostKept) return;
   if (std::ranges::count(mistakes_, mistake.identity, &Mistake::identity) > 0) return;
   const auto placeOf = [](const Mistake& each) { return std::tie(each.file, each.line); };
   mistakes_.insert(std::ranges::upper_bound(mistakes_, placeOf(mistake), {}, placeOf), mistake);

@@ -127,6 +127,7 @@ std::optional<std::string> nearestName(std::string_view name, const std::vector<
   std::optional<std::string> nearest;
   size_t shortest = name.size() / 3 + 2;
   for (const std::string& candidate : candidates) {
+    if (name.size() >= candidate.size() + shortest) continue;
     const size_t distance = editDistance(lowerCase(name), lowerCase(candidate));
     if (distance < shortest) {
       shortest = distance;

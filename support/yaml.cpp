@@ -11,8 +11,9 @@
 #include <set>
 
 #include "support/error.h"
-#include "support/files.h"
 #include "support/text.h"
+#include "support/text_file.h"
+#include "support/yaml_limits.h"
 #include "support/yaml_scalars.h"
 
 namespace waferloom {
@@ -29,7 +30,6 @@ namespace {
 
 using Entries = YamlValue::Entries;
 
-constexpr int kDeepestMerge = 8;
 /// yaml-cpp takes the end of the text for the end of a quote. With this comment appended, such a value shows itself.
 constexpr std::string_view kEndMark = "#waferloom:end-of-text";
 
@@ -62,8 +62,6 @@ std::string_view likelyCauseOfSyntaxError(std::string_view text) {
   if (text.find("\n\t") != std::string_view::npos) return "; indent with spaces, not tabs";
   if (text.find("\u00A0") != std::string_view::npos) return "; replace the no-break spaces with plain ones";
   if (text.starts_with("```")) return "; remove the Markdown fence around it";
-  if (text.find('\r') != std::string_view::npos && text.find('\n') == std::string_view::npos)
-    return "; save it with LF or CRLF line ends";
   return "";
 }
 
@@ -107,14 +105,15 @@ YamlValue::YamlValue(const YAML::Node& node, std::shared_ptr<Document> document,
       offset_(node.Mark().pos) {}
 
 YamlValue YamlValue::load(const std::filesystem::path& path, Mistakes* mistakes) {
-  return parse(readFile(path), path.string(), mistakes);
+  return parse(readText(path, kLargestYamlBytes), path.string(), mistakes);
 }
 
 YamlValue YamlValue::parse(const std::string& text, const std::string& fileName, Mistakes* mistakes) {
   std::vector<YAML::Node> documents;
   try {
-    const bool isUtf8 = text.find('\0') == std::string::npos;
-    documents = YAML::LoadAll(isUtf8 ? fmt::format("{}\n{}\n", text, kEndMark) : text);
+    const std::string marked = fmt::format("{}\n{}\n", text, kEndMark);
+    requireModestYaml(marked, fileName);
+    documents = YAML::LoadAll(marked);
   } catch (const YAML::Exception& error) {
     fail(Status::InvalidInput, "{}:{}: not valid YAML: {}{}", fileName,
          std::min<int64_t>(error.mark.line, std::ranges::count(text, '\n')) + 1, printable(error.msg),
@@ -186,7 +185,7 @@ YamlValue YamlValue::listOf(std::vector<YamlValue> items) const {
 }
 
 YamlValue YamlValue::child(const YAML::Node& node, const std::string& key, int line) const {
-  return {node, document_, path_.empty() ? key : path_ + "." + key, line};
+  return {node, document_, fmt::format("{}{}{:.120}", path_, path_.empty() ? "" : ".", key), line};
 }
 
 YamlValue YamlValue::absentChild(const std::string& key) const { return child(YAML::Node(), key, line_); }
@@ -268,7 +267,7 @@ std::vector<YamlValue> YamlValue::items() const {
   return items;
 }
 
-Entries YamlValue::entries() const { return assembledEntries_ ? *assembledEntries_ : mergedEntries(0); }
+Entries YamlValue::entries() const { return assembledEntries_ ? *assembledEntries_ : mergedEntries(); }
 
 std::optional<YamlValue> YamlValue::find(const std::string& key) const {
   const Entries all = isMap() ? entries() : Entries();
@@ -276,27 +275,31 @@ std::optional<YamlValue> YamlValue::find(const std::string& key) const {
   return value == nullptr || value->isNull() ? std::nullopt : std::optional(*value);
 }
 
-Entries YamlValue::mergedEntries(int depth) const {
+Entries YamlValue::mergedEntries() const {
   if (isNull()) return {};
   if (!isMap()) invalid("expected a mapping of keys to values");
-  if (depth > kDeepestMerge) invalid(fmt::format("'<<' is nested more than {} deep", kDeepestMerge));
-  Entries own;
-  Entries inherited;
+  Entries merged;
+  std::set<std::string> keys;
+  const auto add = [&](const std::string& key, const YamlValue& value) {
+    if (keys.insert(key).second) merged.emplace_back(key, value);
+    if (std::ssize(merged) > kMostYamlKeysPerMapping)
+      invalid(fmt::format("has more than {} keys", withCommas(kMostYamlKeysPerMapping)));
+  };
+  std::vector<YamlValue> bases;
   for (const auto& entry : *node_) {
     const int line = entry.first.Mark().line + 1;
     const std::string key = YamlValue(entry.first, document_, path_, line).scalar("a name as key");
     if (key == "<<") {
-      for (YamlValue base : YamlValue(entry.second, document_, path_, line).items()) {
-        base.path_ = path_;
-        std::ranges::move(base.mergedEntries(depth + 1), std::back_inserter(inherited));
-      }
-      continue;
+      std::ranges::move(YamlValue(entry.second, document_, path_, line).items(), std::back_inserter(bases));
+    } else {
+      add(key, child(entry.second, key, line));
     }
-    if (lookUp(own, key) == nullptr) own.emplace_back(key, child(entry.second, key, line));
   }
-  for (auto& entry : inherited)
-    if (lookUp(own, entry.first) == nullptr) own.push_back(std::move(entry));
-  return own;
+  for (YamlValue& base : bases) {
+    base.path_ = path_;
+    for (const auto& [key, value] : base.mergedEntries()) add(key, value);
+  }
+  return merged;
 }
 
 std::pair<std::string, YamlValue> YamlValue::onlyEntry() const {
@@ -305,20 +308,13 @@ std::pair<std::string, YamlValue> YamlValue::onlyEntry() const {
 }
 
 Settings YamlValue::toSettings() const {
-  int64_t valuesLeft = 100'000;
-  return toSettings(0, valuesLeft);
-}
-
-Settings YamlValue::toSettings(int depth, int64_t& valuesLeft) const {
-  if (constexpr int kDeepest = 32; depth > kDeepest || --valuesLeft < 0)
-    invalid("its anchors repeat without end, or into far too many values");
   Settings value;
   if (isMap()) {
     value = Settings::object();
-    for (const auto& [key, entry] : entries()) value[key] = entry.toSettings(depth + 1, valuesLeft);
+    for (const auto& [key, entry] : entries()) value[key] = entry.toSettings();
   } else if (isList()) {
     value = Settings::array();
-    for (const YamlValue& item : items()) value.push_back(item.toSettings(depth + 1, valuesLeft));
+    for (const YamlValue& item : items()) value.push_back(item.toSettings());
   } else if (!isNull()) {
     value = text();
     if (isQuoted()) return value;
@@ -341,8 +337,8 @@ std::string YamlValue::identityOf(std::string_view remark) const {
 }
 
 void YamlValue::refuse(Status status, std::string_view reason) const {
-  throw InputErrors(
-      {{status, printable(fmt::format("{}: {}", place(), reason)), document_->fileName, line_, identityOf(reason)}});
+  throw InputErrors({{status, printable(fmt::format("{}: {:.4000}", place(), reason)), document_->fileName, line_,
+                      identityOf(reason)}});
 }
 
 void YamlValue::unknownKey(const std::string& key, const std::vector<std::string>& known) const {

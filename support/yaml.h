@@ -46,6 +46,7 @@ class YamlValue {
   static constexpr int64_t kLargestCount = std::numeric_limits<int32_t>::max();
 
   /// A repeated key or an unknown tag is an error. Given `mistakes`, it goes there, and the rest can still be read.
+  /// support/yaml_limits.h says how large the file may be.
   static YamlValue load(const std::filesystem::path& path, Mistakes* mistakes = nullptr);
   static YamlValue parse(const std::string& text, const std::string& fileName, Mistakes* mistakes = nullptr);
   /// The value of a command-line flag, so that it is checked just as the key that it overrides.
@@ -104,8 +105,7 @@ class YamlValue {
   YamlValue(const YAML::Node& node, std::shared_ptr<Document> document, std::string path, int line);
   YamlValue child(const YAML::Node& node, const std::string& key, int line) const;
   void checkKeysAndTags(Mistakes& mistakes) const;
-  Entries mergedEntries(int depth) const;
-  Settings toSettings(int depth, int64_t& valuesLeft) const;
+  Entries mergedEntries() const;
   std::string scalar(std::string_view expected) const;
   bool isQuoted() const;
   std::optional<int64_t> wholeNumber() const;

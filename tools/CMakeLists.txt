@@ -18,8 +18,11 @@ waferloom_room(commands
     bench_command.cpp checkpoint_command.cpp command_line.cpp config_command.cpp data_command.cpp place_command.cpp
     report_command.cpp
   USES bench contest train_commands)
-waferloom_embed(${PROJECT_SOURCE_DIR}/examples/models/*.yaml tools/shipped_examples.inc)
+waferloom_embed("${PROJECT_SOURCE_DIR}/examples/demo.yaml;${PROJECT_SOURCE_DIR}/examples/models/*.yaml"
+  tools/shipped_examples.inc)
 
 waferloom_tool(waferloom SOURCES waferloom.cpp LIBRARIES waferloom::commands)
 waferloom_tool(waferloom-opt SOURCES waferloom_opt.cpp LIBRARIES waferloom::passes)
-waferloom_tool(waferloom-bench SOURCES waferloom_bench.cpp LIBRARIES waferloom::bench waferloom::zoo)
+if(BUILD_TESTING)
+  waferloom_tool(waferloom-bench SOURCES waferloom_bench.cpp LIBRARIES waferloom::bench waferloom::zoo)
+endif()

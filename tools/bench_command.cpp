@@ -9,6 +9,7 @@
 #include "ir/pe/text.h"
 #include "support/files.h"
 #include "support/text.h"
+#include "support/text_file.h"
 #include "support/yaml.h"
 #include "tools/bench/accuracy.h"
 #include "tools/bench/tables.h"
@@ -98,7 +99,8 @@ class SweepRunner {
   void runFile(const std::string& path) {
     refuseFlags(flags_, {"grid", "words", "shape", "sparsity", "algorithm"}, "to a file, which has its own sizes");
     refuseFlags(flags_, {"emit"}, "to a file, which is a pe program already");
-    const bench::Workload workload = bench::readUserProgram(readFile(path), path, wafer_);
+    constexpr int64_t kLargestProgramBytes = 64 << 20;
+    const bench::Workload workload = bench::readUserProgram(readText(path, kLargestProgramBytes), path, wafer_);
     run({workload.grid.name}, workload);
   }
 

@@ -59,23 +59,26 @@ std::optional<std::string> differenceOf(const State& left, const State& right) {
 
 CheckpointCommand::CheckpointCommand(CLI::App& app)
     : command_(app.add_subcommand("checkpoint", "Look into, compare or export checkpoints")->require_subcommand(1)) {
-  const auto add = [&](const std::string& name, const std::string& summary) {
+  const auto add = [&](const std::string& name, const std::string& summary, const std::string& example) {
     CLI::App* action = command_->add_subcommand(name, summary);
+    action->footer(fmt::format("Example: waferloom checkpoint {} {}", name, example));
     action->add_option("checkpoint", path_, "A .mdl or .safetensors file")->type_name("FILE")->required();
     return action;
   };
-  add("info", "Check that a checkpoint is whole, and say what it holds")
+  add("info", "Check that a checkpoint is whole, and say what it holds", "model_dir/checkpoint_100.mdl --all")
       ->add_flag("--all", listsAll_, "List every tensor and value");
-  CLI::App* comparing = add("diff", "List what differs between two checkpoints. Exits 0 if nothing does, else 1");
+  CLI::App* comparing = add("diff", "List what differs between two checkpoints. Exits 0 if nothing does, else 1",
+                            "a/checkpoint_100.mdl b/checkpoint_100.mdl --only model");
   comparing->add_option("other", otherPath_, "The second file")->type_name("FILE")->required();
   comparing->add_option("--only", onlyKeys_, "Compare only these top-level entries, such as model")
       ->type_name("KEY,...")
       ->delimiter(',')
       ->allow_extra_args(false);
-  add("export", "Write the model's tensors as safetensors")
+  add("export", "Write the model's tensors as safetensors", "model_dir/checkpoint_100.mdl -o weights.safetensors")
       ->add_option("-o,--output,output", otherPath_,
                    "Never overwritten (default: the checkpoint's name, with .safetensors)")
       ->type_name("FILE");
+  command_->footer("Example: waferloom checkpoint info model_dir/checkpoint_100.mdl");
 }
 
 Status CheckpointCommand::run() const {

@@ -6,6 +6,7 @@
 
 #include "support/mistakes.h"
 #include "support/signals.h"
+#include "support/terminal.h"
 #include "tools/bench_command.h"
 #include "tools/checkpoint_command.h"
 #include "tools/config_command.h"
@@ -28,6 +29,8 @@ Status runCommand(std::span<char*> arguments) {
   CheckpointCommand checkpoint(app);
   BenchCommand bench(app);
   PlaceCommand place(app);
+  // Only now, or each command would inherit it.
+  app.footer("Example: waferloom config pull demo && waferloom fit demo.yaml && waferloom report model_dir");
   if (const std::optional<Status> status = parseArguments(app, {arguments.begin(), arguments.end()})) return *status;
 
   if (training.isChosen()) return training.run();
@@ -39,14 +42,16 @@ Status runCommand(std::span<char*> arguments) {
 }
 
 int report(Status status, const char* message) {
-  std::fprintf(stderr, "error: %s\n", message);
+  std::fprintf(stderr, "%s %s\n", inked("error:", Ink::Red, stderr).c_str(), message);
   return static_cast<int>(status);
 }
 
 int reportEach(const InputErrors& errors) {
   std::fflush(stdout);
   for (const Mistake& mistake : errors.each())
-    fmt::print(stderr, "{}: {}\n", mistake.status == Status::Unsupported ? "unsupported" : "error", mistake.message);
+    fmt::print(stderr, "{} {}\n",
+               inked(mistake.status == Status::Unsupported ? "unsupported:" : "error:", Ink::Red, stderr),
+               mistake.message);
   return static_cast<int>(errors.status());
 }
 

@@ -55,9 +55,11 @@ ConfigCommand::ConfigCommand(CLI::App& app)
     : command_(app.add_subcommand("config", "Check, explain and fetch configs")) {
   command_->require_subcommand(1);
   CLI::App& validate = *command_->add_subcommand("validate", "Report every mistake; needs no data");
-  validate.footer("Exit status: 0 valid, 2 invalid, 3 valid but not supported");
+  validate.footer(
+      "Example: waferloom config validate params.yaml\nExit status: 0 valid, 2 invalid, 3 valid but not supported");
   CLI::App& show =
       *command_->add_subcommand("show", "Print a config in the `trainer:` layout, with its defaults filled in");
+  show.footer("Example: waferloom config show old_params.yaml --model gpt2 > params.yaml");
   for (CLI::App* each : {&validate, &show}) {
     each->add_option("params", paths_, "A Model Zoo config")
         ->type_name("PARAMS.yaml")
@@ -66,11 +68,15 @@ ConfigCommand::ConfigCommand(CLI::App& app)
     each->add_option("--model", model_, "The model, for a file that does not name it")->type_name("NAME");
   }
   command_->add_subcommand("schema", "Print a JSON Schema for editors")
+      ->footer("Example: waferloom config schema > waferloom.schema.json")
       ->add_flag("--markdown", isMarkdown_, "Print the reference of all keys instead");
-  command_->add_subcommand("list", "List models, data processors and examples");
+  command_->add_subcommand("list", "List models, data processors and examples")
+      ->footer("Example: waferloom config list");
   CLI::App& pull = *command_->add_subcommand("pull", "Write an example config to NAME.yaml");
+  pull.footer("Example: waferloom config pull llama -o configs");
   pull.add_option("name", example_, "As `config list` has it")->type_name("NAME")->required();
   pull.add_option("-o,--outdir", folder_, "The folder (default: this one)")->type_name("DIR");
+  command_->footer("Example: waferloom config pull llama && waferloom config validate llama.yaml");
 }
 
 Status ConfigCommand::run() const {

@@ -8,10 +8,9 @@
 namespace waferloom {
 
 DataCommand::DataCommand(CLI::App& app) : command_(app.add_subcommand("data", "Prepare data for training")) {
-  command_->require_subcommand(1);
-  CLI::App& command = *command_->add_subcommand("preprocess", "Turn text or JSON Lines into HDF5 shards");
-  command.footer(
+  command_->require_subcommand(1)->footer(
       "Example: waferloom data preprocess books/ -o shards --max_sequence_length 1024 --tokenizer tokenizer.json");
+  CLI::App& command = *command_->add_subcommand("preprocess", "Turn text or JSON Lines into HDF5 shards");
   const auto upTo = [](int64_t highest) { return CLI::Range(int64_t{1}, highest).description(""); };
   command
       .add_option("inputs", job_.inputs,

@@ -45,7 +45,7 @@ void printScore(const contest::KernelGraph& graph, const contest::Score& score) 
 
 PlaceCommand::PlaceCommand(CLI::App& app)
     : command_(app.add_subcommand("place", "Place a kernel graph of the ISPD 2020 contest, or score a placement")) {
-  command_->footer("Example: waferloom place examples/contest/small_resnet.kgraph -o small.paint --svg small.svg");
+  command_->footer("Example: waferloom place small_resnet.kgraph -o small.paint --svg small.svg");
   command_->add_option("graph", graph_, "The kernels and their wires")->type_name("FILE.kgraph")->required();
   CLI::Option* scoring =
       command_->add_option("--score", scored_, "Check and score this placement instead")->type_name("FILE.paint");

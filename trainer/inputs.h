@@ -8,6 +8,9 @@
 
 namespace waferloom {
 
+/// For one input, or one row of a file. An image of 4096x4096x3 has about a third of this.
+inline constexpr int64_t kMostValuesPerSample = int64_t{1} << 27;
+
 /// A number from the model's config, with the key that it comes from.
 struct Limit {
   int64_t value = 0;

@@ -3,13 +3,12 @@
 #include <spdlog/pattern_formatter.h>
 #include <spdlog/sinks/base_sink.h>
 #include <spdlog/spdlog.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 #include <cstring>
 #include <fstream>
 #include <mutex>
 
+#include "support/terminal.h"
 #include "trainer/ranks/launch.h"
 
 namespace waferloom {
@@ -24,14 +23,6 @@ class LevelName final : public spdlog::custom_flag_formatter {
   }
   std::unique_ptr<custom_flag_formatter> clone() const override { return std::make_unique<LevelName>(); }
 };
-
-/// 0 unless stdout is a terminal that can redraw a line.
-size_t terminalColumns() {
-  const char* kind = std::getenv("TERM");
-  winsize size = {};
-  if ((kind != nullptr && std::string_view(kind) == "dumb") || ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0) return 0;
-  return size.ws_col > 0 ? size.ws_col : 80;
-}
 
 class RunSink final : public spdlog::sinks::base_sink<std::mutex> {
  public:
@@ -67,7 +58,7 @@ class RunSink final : public spdlog::sinks::base_sink<std::mutex> {
 
   void setStatus(const std::string& text) {
     const std::scoped_lock lock(mutex_);
-    const size_t columns = rank_ == 0 ? terminalColumns() : 0;
+    const size_t columns = rank_ == 0 ? terminalColumns(stdout) : 0;
     toConsole("", columns > 0 ? text.substr(0, columns - 1) : "");
   }
 
@@ -76,7 +67,7 @@ class RunSink final : public spdlog::sinks::base_sink<std::mutex> {
     if (rank_ > 0 && !spdlog::should_log(spdlog::level::debug)) return;
     const std::string line = (rank_ > 0 ? fmt::format("[rank {}] ", rank_) : "") + formatted(message);
     toFile(line);
-    toConsole(line, status_);
+    toConsole(message.level >= spdlog::level::warn ? inked(line, Ink::Yellow, stdout) : line, status_);
   }
   void flush_() override {}
 

@@ -149,8 +149,6 @@ std::vector<Phase> readPhases(const YamlValue& file, const YamlValue::Entries& f
                               const Extension& extension) {
   std::vector<Phase> phases;
   earlier.attempt([&] {
-    // Refuses anchors that hold themselves, or multiply without bound.
-    file.toSettings();
     for (YamlValue root :
          isLegacyLayout(file) ? std::vector{toTrainerLayout(file, flags, mode, earlier)} : splitPhases(file, earlier))
       earlier.attempt([&] {

@@ -55,8 +55,7 @@ std::optional<Status> parseArguments(CLI::App& app, std::vector<std::string> arg
 
 TrainCommands::TrainCommands(CLI::App& app) {
   for (const auto& [name, summary, example] : std::initializer_list<std::array<const char*, 3>>{
-           {"fit", "Train a model, or check that it compiles and fits",
-            "examples/demo.yaml --compile_only --grid 32x32"},
+           {"fit", "Train a model, or check that it compiles and fits", "demo.yaml --compile_only --grid 32x32"},
            {"validate", "Evaluate the newest checkpoint, or one that is named", "params.yaml -o model_dir"},
            {"validate_all", "Evaluate every checkpoint on every loader",
             "params.yaml --checkpoint_path 'model_dir/*00.mdl'"}})

@@ -106,41 +106,74 @@ constexpr int kExecutableVersion = 5;
 
 uint64_t checksumOf(const std::vector<uint8_t>& bytes) { return crc32_z(0, bytes.data(), bytes.size()); }
 
+/// The library's parser takes stack for each level, and memory for whatever length an array claims. So this walks
+/// the items first. We write neither tags nor items of open length.
+bool isModestCbor(std::span<const uint8_t> bytes) {
+  constexpr size_t kDeepest = 128;
+  enum Major : unsigned char { Bytes = 2, Text = 3, Array = 4, Map = 5, Tag = 6 };
+  std::vector<uint64_t> itemsLeft = {1};
+  while (!itemsLeft.empty()) {
+    if (bytes.empty() || itemsLeft.size() > kDeepest) return false;
+    const unsigned major = bytes.front() >> 5U;
+    const unsigned minor = bytes.front() & 31U;
+    const size_t width = minor < 24 ? 0 : 1U << (minor - 24);
+    if (major == Tag || minor > 27 || width >= bytes.size()) return false;
+    uint64_t length = width == 0 ? minor : 0;
+    for (const uint8_t byte : bytes.subspan(1, width)) length = length << 8U | byte;
+    bytes = bytes.subspan(1 + width);
+    if (major >= Bytes && major <= Map && length > bytes.size()) return false;
+    if (major == Bytes || major == Text) bytes = bytes.subspan(length);
+    --itemsLeft.back();
+    if (major == Array || major == Map) itemsLeft.push_back(major == Map ? 2 * length : length);
+    while (!itemsLeft.empty() && itemsLeft.back() == 0) itemsLeft.pop_back();
+  }
+  return true;
+}
+
 }  // namespace
 
-void saveExecutable(const Executable& executable, const std::filesystem::path& path) {
+std::string encodeExecutable(const Executable& executable) {
   const std::vector<uint8_t> contents = nlohmann::json::to_cbor(executable);
   std::string bytes;
   nlohmann::json::to_cbor({{"format", kExecutableFormat},
                            {"version", kExecutableVersion},
-
                            {"crc32", checksumOf(contents)},
                            {"contents", nlohmann::json::binary(contents)}},
                           bytes);
-  writeFile(path, bytes);
+  return bytes;
 }
 
-Executable loadExecutable(const std::filesystem::path& path) {
+Executable decodeExecutable(std::string_view bytes, const std::string& fileName) {
+  constexpr std::string_view kUnreadable = "is damaged or not a waferloom executable";
   const auto refuse = [&](std::string_view reason) {
-    fail(Status::InvalidInput, "{} {}; compile it again", path.string(), reason);
+    fail(Status::InvalidInput, "{} {}; compile it again", fileName, reason);
+  };
+  const auto parse = [&](std::span<const uint8_t> cbor) {
+    if (!isModestCbor(cbor)) refuse(kUnreadable);
+    return nlohmann::json::from_cbor(cbor);
   };
   Executable executable;
   try {
-    const nlohmann::json file = nlohmann::json::from_cbor(readFile(path));
+    const nlohmann::json file = parse({reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size()});
     if (file.at("format").get<std::string>() != kExecutableFormat) refuse("is not a waferloom executable");
     if (const int version = file.at("version"); version != kExecutableVersion)
       refuse(fmt::format("has format version {}, and this build reads {}", version, kExecutableVersion));
     const std::vector<uint8_t>& contents = file.at("contents").get_binary();
     if (file.at("crc32") != checksumOf(contents)) refuse("is damaged");
-
-    nlohmann::json::from_cbor(contents).get_to(executable);
+    parse(contents).get_to(executable);
   } catch (const nlohmann::json::exception&) {
-    refuse("is damaged or not a waferloom executable");
+    refuse(kUnreadable);
   }
   for (const Program& program : executable.programs)
     if (const std::optional<Fault> fault = verify(program))
       refuse(fmt::format("is not valid: op {} of '{}' {}", fault->origin.index, program.name, fault->message));
   return executable;
 }
+
+void saveExecutable(const Executable& executable, const std::filesystem::path& path) {
+  writeFile(path, encodeExecutable(executable));
+}
+
+Executable loadExecutable(const std::filesystem::path& path) { return decodeExecutable(readFile(path), path.string()); }
 
 }  // namespace waferloom

@@ -1,6 +1,10 @@
 """Train a `torch.nn.Module` on a simulated wafer. Importing this package registers the device `csx`."""
 
-import torch  # noqa: F401  The binding needs PyTorch's Python side loaded.
+import torch  # The binding needs PyTorch's Python side loaded.
+
+from waferloom import _torch_version
+
+_torch_version.require(torch.__version__)
 
 from waferloom import _C, _device, config, models, olm, pytorch, trainer
 from waferloom._C import compile_count

@@ -6,6 +6,7 @@
 #include "runtime/report/report.h"
 #include "runtime/report/views/page.h"
 #include "support/files.h"
+#include "support/json_limits.h"
 #include "support/text.h"
 
 namespace waferloom {
@@ -30,21 +31,6 @@ void appendLines(std::string& text, const Json& value, size_t depth) {
   text.append("\n").append(depth, ' ') += hasRows ? ']' : '}';
 }
 
-/// Copying a value takes stack for each level. The parser's own hook for this would make it quadratic.
-int nestingOf(std::string_view json) {
-  int deepest = 0;
-  int depth = 0;
-  bool isInString = false;
-  for (size_t i = 0; i < json.size(); ++i) {
-    const char letter = json[i];
-    if (letter == '\\') ++i;
-    if (letter == '"') isInString = !isInString;
-    if (!isInString && (letter == '[' || letter == '{')) deepest = std::max(deepest, ++depth);
-    if (!isInString && (letter == ']' || letter == '}')) --depth;
-  }
-  return deepest;
-}
-
 }  // namespace
 
 std::filesystem::path reportPathOf(const std::filesystem::path& modelDir, const std::string& graph) {
@@ -63,12 +49,12 @@ void saveReport(const Json& report, const std::filesystem::path& path) {
 }
 
 Json loadReport(const std::filesystem::path& path) {
-  constexpr int kDeepestNesting = 16;
   const std::string text = readFile(path);
   const auto refuse = [&](const std::string& fault) {
     fail(Status::InvalidInput, "{} {}; copy it again, or compile again to write a new one", path.string(), fault);
   };
-  if (nestingOf(text) > kDeepestNesting) refuse("is nested too deeply to be a report");
+  if (const std::optional<std::string> excess = excessOf(text, {.depth = 16, .values = int64_t{1} << 27}))
+    refuse(*excess);
   Json report;
   try {
     report = Json::parse(text);

@@ -3,24 +3,13 @@
 #include <algorithm>
 #include <utility>
 
-#include "support/files.h"
 #include "support/text.h"
+#include "support/text_file.h"
 
 namespace waferloom::contest {
 namespace {
 
 constexpr std::string_view kWordLetters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
-
-/// The formats need only ASCII, so of UTF-16 nothing else is kept.
-std::string decoded(std::string bytes) {
-  if (bytes.starts_with("\xEF\xBB\xBF")) return bytes.substr(3);
-  const bool isBigEndian = bytes.starts_with("\xFE\xFF");
-  if (!isBigEndian && !bytes.starts_with("\xFF\xFE")) return bytes;
-  std::string text;
-  for (size_t unit = 2; unit + 1 < bytes.size(); unit += 2)
-    text += bytes[unit + (isBigEndian ? 0 : 1)] == 0 ? bytes[unit + (isBigEndian ? 1 : 0)] : '?';
-  return text;
-}
 
 }  // namespace
 
@@ -71,7 +60,8 @@ void Statement::refuseNext(std::string_view expected) {
 }
 
 Statements readStatements(const std::filesystem::path& path) {
-  const std::string text = decoded(readFile(path)) + "\n";
+  constexpr int64_t kLargestBytes = 4 << 20;
+  const std::string text = readText(path, kLargestBytes) + "\n";
   Statements statements;
   std::string outside;
   std::string inside;
@@ -83,8 +73,7 @@ Statements readStatements(const std::filesystem::path& path) {
     pending.clear();
   };
   for (std::string_view rest = text; !rest.empty(); rest.remove_prefix(1)) {
-    if (rest.starts_with("\r\n")) continue;
-    if (rest.front() == '\n' || rest.front() == '\r') {
+    if (rest.front() == '\n') {
       finish(outside, statements.outsideComments);
       finish(inside, statements.inFirstComment);
       ++line;

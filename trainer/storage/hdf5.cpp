@@ -96,6 +96,13 @@ HighFive::FileAccessProps fileAccess() {
   return access;
 }
 
+bool leadsElsewhere(const HighFive::File& file, const std::string& name) {
+  if (file.getLinkType(name) != HighFive::LinkType::Hard) return true;
+  if (file.getObjectType(name) != HighFive::ObjectType::Dataset) return false;
+  const HighFive::DataSetCreateProps layout = file.getDataSet(name).getCreatePropertyList();
+  return H5Pget_external_count(layout.getId()) != 0 || H5Pget_layout(layout.getId()) == H5D_VIRTUAL;
+}
+
 HighFive::DataType storedTypeOf(at::ScalarType type) {
   switch (type) {
     case at::kFloat:

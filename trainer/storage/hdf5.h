@@ -23,6 +23,10 @@ inline uint64_t extendChecksum(uint64_t checksum, std::string_view text) {
 /// Also sets the library up: it decodes LZ4 chunks, loads no plugin and prints nothing.
 HighFive::FileAccessProps fileAccess();
 
+/// Whether this entry of the root is a link, or a dataset whose values are in other files. Opening or reading one would
+/// let a file make us read any path.
+bool leadsElsewhere(const HighFive::File& file, const std::string& name);
+
 /// As h5py stores it. bfloat16 is int16.
 HighFive::DataType storedTypeOf(at::ScalarType type);
 

@@ -148,11 +148,7 @@ class Reader {
 
   HighFive::DataSet openDataset(const std::string& key) const {
     if (key.find('/') != std::string::npos) fail(Status::Unsupported, "a tensor inside an HDF5 group");
-    if (file_.getLinkType(key) == HighFive::LinkType::Hard) {
-      HighFive::DataSet dataset = file_.getDataSet(key);
-      const HighFive::DataSetCreateProps layout = dataset.getCreatePropertyList();
-      if (H5Pget_external_count(layout.getId()) == 0 && H5Pget_layout(layout.getId()) != H5D_VIRTUAL) return dataset;
-    }
+    if (!leadsElsewhere(file_, key)) return file_.getDataSet(key);
     fail(Status::Unsupported, "a reference to data elsewhere, which waferloom never follows");
   }
 

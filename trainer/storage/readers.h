@@ -17,7 +17,7 @@ StateFile openSafetensors(const std::filesystem::path& path);
 /// A tensor's bytes, which a double holds for any shape that a file may claim. Negative for an impossible shape.
 double claimedBytes(const std::vector<int64_t>& sizes, at::ScalarType type);
 
-/// Parses JSON from a file. Throws `std::exception` if it is not JSON, or is nested deeper than any real file's.
+/// Parses JSON from a file. Throws `std::exception` if it is not JSON, or is larger than any real file's.
 Settings parseShallowJson(std::string_view text);
 
 }  // namespace waferloom

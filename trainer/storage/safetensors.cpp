@@ -43,9 +43,12 @@ StateFile openSafetensors(const std::filesystem::path& path) {
   std::ifstream file(path, std::ios::binary);
   int64_t headerBytes = 0;
   file.read(reinterpret_cast<char*>(&headerBytes), kLengthBytes);
-  std::string text(std::clamp<int64_t>(headerBytes, 0, kLongestHeader), '\0');
-  if (!file.read(text.data(), std::ssize(text)) || std::ssize(text) != headerBytes)
+  if (!file || headerBytes < 0 || std::cmp_greater(headerBytes, file_size(path) - kLengthBytes))
     refuseAsDamaged(path, "it ends within its header");
+  if (headerBytes > kLongestHeader)
+    refuseAsDamaged(path, fmt::format("its header has more than the format's {} bytes", withCommas(kLongestHeader)));
+  std::string text(headerBytes, '\0');
+  file.read(text.data(), headerBytes);
   State::Map tensors;
   try {
     const Settings header = parseShallowJson(text);

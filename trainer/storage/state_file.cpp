@@ -1,30 +1,26 @@
 #include "trainer/storage/state_file.h"
 
-#include <cstring>
-#include <fstream>
-
+#include "support/files.h"
+#include "support/json_limits.h"
 #include "trainer/storage/readers.h"
 
 namespace waferloom {
 
 double claimedBytes(const std::vector<int64_t>& sizes, at::ScalarType type) {
-  auto bytes = static_cast<double>(c10::elementSize(type));
-  for (const int64_t size : sizes) bytes *= static_cast<double>(size);
-  return std::ranges::any_of(sizes, [](int64_t size) { return size < 0; }) || bytes > 0x1p53 ? -1 : bytes;
+  // With a zero among them the other extents still multiply into strides.
+  auto span = static_cast<double>(c10::elementSize(type));
+  for (const int64_t size : sizes) span *= static_cast<double>(std::max<int64_t>(size, 1));
+  if (std::ranges::any_of(sizes, [](int64_t size) { return size < 0; }) || span > 0x1p53) return -1;
+  return std::ranges::count(sizes, 0) > 0 ? 0 : span;
 }
 
 Settings parseShallowJson(std::string_view text) {
-  return Settings::parse(text, [](int depth, Settings::parse_event_t /*event*/, const Settings& /*parsed*/) {
-    if (constexpr int kDeepest = 128; depth > kDeepest) throw std::runtime_error("its JSON is nested too deeply");
-    return true;
-  });
+  if (const std::optional<std::string> excess = excessOf(text)) throw std::runtime_error("its JSON " + *excess);
+  return Settings::parse(text);
 }
 
 StateFile openStateFile(const std::filesystem::path& path) {
-  if (std::error_code ignored; is_directory(path, ignored))
-    fail(Status::InvalidInput, "{} is a folder; a checkpoint file is needed", path.string());
-  std::ifstream file(path, std::ios::binary);
-  if (!file) fail(Status::InvalidInput, "cannot read {}: {}", path.string(), std::strerror(errno));
+  std::ifstream file = openFile(path);
   std::string start(9, '\0');
   file.read(start.data(), std::ssize(start));
   if (start.starts_with("\x89HDF\r\n\x1a\n")) return openMdl(path);

@@ -8,9 +8,9 @@
 #include <set>
 #include <sstream>
 
-#include "support/files.h"
 #include "support/random.h"
 #include "support/text.h"
+#include "support/text_file.h"
 #include "zoo/data/csv_rows.h"
 #include "zoo/data/data_config.h"
 #include "zoo/data/shards.h"
@@ -79,9 +79,9 @@ class CsvSamples final : public SampleSource {
 class Vocabulary {
  public:
   Vocabulary(const YamlValue& place, bool lowers) : lowers_(lowers) {
-    std::istringstream lines(readFile(existingPath(place)));
-    for (std::string line; std::getline(lines, line); ++size_)
-      ids_.try_emplace(spelling(trimmed(withoutByteOrderMark(line))), size_);
+    constexpr int64_t kLargestBytes = 16 << 20;
+    std::istringstream lines(readText(existingPath(place), kLargestBytes));
+    for (std::string line; std::getline(lines, line); ++size_) ids_.try_emplace(spelling(trimmed(line)), size_);
     for (const char* name : {"[UNK]", "[MASK]"})
       if (!ids_.contains(spelling(name))) place.invalid(fmt::format("{} has no {}", place.text(), name));
     for (const char* name : {"[CLS]", "[SEP]", "[PAD]", "[MASK]"})

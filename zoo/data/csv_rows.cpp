@@ -6,18 +6,19 @@
 
 #include <charconv>
 #include <cmath>
-#include <fstream>
 #include <ranges>
+#include <set>
 #include <sstream>
 
-#include "support/files.h"
 #include "support/text.h"
+#include "support/text_file.h"
 #include "zoo/data/shards.h"
 
 namespace waferloom::zoo {
 namespace {
 
 constexpr int64_t kRowsPerBookmark = 256;
+constexpr int64_t kLargestListBytes = 16 << 20;
 
 /// Absent if a quote is left open.
 std::optional<std::vector<std::string>> splitCells(std::string_view line) {
@@ -72,11 +73,17 @@ std::optional<std::string> takeItem(std::string_view& text) {
   return std::nullopt;
 }
 
-std::ifstream openCsv(const std::filesystem::path& path) {
-  std::ifstream stream(path, std::ios::binary);
-  if (!stream)
-    fail(Status::InvalidInput, "cannot read {}, which meta.dat lists: {}", path.string(), std::strerror(errno));
-  return stream;
+TextFile openCsv(const std::filesystem::path& path) {
+  if (std::error_code ignored; !is_regular_file(path, ignored))
+    fail(Status::InvalidInput, "cannot read {}, which meta.dat lists: there is no such file", printable(path.string()));
+  return TextFile(path);
+}
+
+/// Passes over blank lines.
+std::optional<std::string> readRow(TextFile& file) {
+  std::optional<std::string> line = file.readLine();
+  while (line && trimmed(*line).empty()) line = file.readLine();
+  return line;
 }
 
 }  // namespace
@@ -120,22 +127,24 @@ std::vector<int64_t> CsvRow::integers(const std::string& column) const {
 CsvRows::CsvRows(const std::vector<YamlValue>& folders) {
   for (const YamlValue& place : folders) {
     const std::filesystem::path list = existingPath(place) / "meta.dat";
-    std::istringstream lines(readFile(list));
+    std::istringstream lines(readText(list, kLargestListBytes));
+    std::set<std::filesystem::path> listed;
     for (std::string text; std::getline(lines, text);) {
-      const std::string_view line = trimmed(withoutByteOrderMark(text));
+      const std::string_view line = trimmed(text);
       if (line.empty()) continue;
       const size_t gap = line.find_last_of(" \t");
       const int64_t rows = gap == std::string_view::npos ? -1 : parseInteger(line.substr(gap + 1)).value_or(-1);
       if (rows < 0 || rows > YamlValue::kLargestCount)
         fail(Status::InvalidInput, "{} has '{:.60}', where a file's name and its count of rows are needed",
              list.string(), printable(text));
-      files_.push_back({list.parent_path() / trimmed(line.substr(0, gap)), size(), size() + rows});
+      files_.push_back({fileListedIn(list, trimmed(line.substr(0, gap))), size(), size() + rows});
+      listed.insert(files_.back().path.lexically_normal());
       openCsv(files_.back().path);
       // No read would ever count this one's rows.
       if (rows == 0) index(files_.back());
     }
     for (const std::filesystem::path& file : filesWith({".csv", ".dat"}, place))
-      if (file.extension() == ".csv" && std::ranges::count(files_, file, &File::path) == 0)
+      if (file.extension() == ".csv" && !listed.contains(file.lexically_normal()))
         place.warn(fmt::format("meta.dat does not list {}, so it is not read", printable(file.string())));
   }
 }
@@ -149,30 +158,27 @@ std::string CsvRows::placeOf(int64_t row) const {
 }
 
 void CsvRows::index(const File& file) {
-  std::ifstream stream = openCsv(file.path);
-  std::string header;
-  std::getline(stream, header);
+  TextFile text = openCsv(file.path);
+  const std::string header = readRow(text).value_or("");
   std::vector<int64_t> bookmarks;
   int64_t rows = 0;
-  int64_t offset = std::ssize(header) + 1;
-  for (std::string line; std::getline(stream, line); offset += std::ssize(line) + 1)
-    if (!trimmed(line).empty() && rows++ % kRowsPerBookmark == 0) bookmarks.push_back(offset);
+  for (int64_t offset = text.offset(); readRow(text); offset = text.offset())
+    if (rows++ % kRowsPerBookmark == 0) bookmarks.push_back(offset);
   if (rows != file.end - file.begin)
     fail(Status::InvalidInput, "{} has {} rows, but meta.dat says {}", file.path.string(), rows, file.end - file.begin);
-  file.columns = splitCells(withoutByteOrderMark(header)).value_or(std::vector{header});
+  file.columns = splitCells(header).value_or(std::vector{header});
   file.bookmarks = std::move(bookmarks);
 }
 
 CsvRow CsvRows::read(int64_t row) const {
   const File& file = fileOf(row);
   if (file.bookmarks.empty()) index(file);
-  std::ifstream stream = openCsv(file.path);
-  stream.seekg(file.bookmarks[(row - file.begin) / kRowsPerBookmark]);
-  std::string line;
-  for (int64_t left = (row - file.begin) % kRowsPerBookmark; left >= 0 && std::getline(stream, line);)
-    left -= trimmed(line).empty() ? 0 : 1;
-  const std::optional<std::vector<std::string>> cells = splitCells(line);
-  if (!stream || !cells || cells->size() != file.columns.size())
+  TextFile text = openCsv(file.path);
+  text.seek(file.bookmarks[(row - file.begin) / kRowsPerBookmark]);
+  for (int64_t before = (row - file.begin) % kRowsPerBookmark; before > 0; --before) readRow(text);
+  const std::optional<std::string> line = readRow(text);
+  const std::optional<std::vector<std::string>> cells = line ? splitCells(*line) : std::nullopt;
+  if (!cells || cells->size() != file.columns.size())
     fail(Status::InvalidInput, "{} is cut short, or does not have the header's {} cells between commas", placeOf(row),
          file.columns.size());
   CsvRow found = {placeOf(row)};

@@ -2,11 +2,10 @@
 #include <ATen/ops/empty.h>
 #include <fmt/ranges.h>
 
-#include <cstring>
-#include <fstream>
 #include <regex>
 
 #include "support/error.h"
+#include "support/files.h"
 #include "support/text.h"
 #include "zoo/data/shards.h"
 
@@ -21,9 +20,7 @@ int64_t bytesIn(const std::filesystem::path& path) {
 }
 
 void readBytes(const std::filesystem::path& path, int64_t offset, std::span<char> bytes) {
-  std::ifstream file(path, std::ios::binary);
-  if (!file) fail(Status::InvalidInput, "cannot read {}: {}", path.string(), std::strerror(errno));
-  if (!file.seekg(offset).read(bytes.data(), std::ssize(bytes)))
+  if (!openFile(path).seekg(offset).read(bytes.data(), std::ssize(bytes)))
     fail(Status::InvalidInput, "{} has been cut short: it ends before byte {}", path.string(),
          offset + std::ssize(bytes));
 }

@@ -1,6 +1,7 @@
 #include <ATen/ops/empty.h>
 
 #include "support/error.h"
+#include "support/text.h"
 #include "support/trial_run.h"
 #include "trainer/storage/hdf5.h"
 #include "zoo/data/shards.h"
@@ -62,13 +63,8 @@ class Hdf5Array final : public StoredArray {
   /// What a writer never reached would be read as zeros.
   void requireWritten(const HighFive::DataSet& dataset, int64_t row) const {
     HighFive::DataSetCreateProps creation = dataset.getCreatePropertyList();
-    const H5D_layout_t layout = H5Pget_layout(creation.getId());
-    if (layout == H5D_VIRTUAL)
-      fail(Status::Unsupported,
-           "'{}' of {} is virtual, so a missing part would be read as zeros; name its sources instead", name,
-           path.string());
     hsize_t bytes = 0;
-    if (layout == H5D_CHUNKED) {
+    if (H5Pget_layout(creation.getId()) == H5D_CHUNKED) {
       std::vector<hsize_t> corner(shape.size());
       const hsize_t chunkRows = HighFive::Chunking(creation).getDimensions().front();
       corner.front() = row / chunkRows * chunkRows;
@@ -100,6 +96,11 @@ std::vector<ArrayPtr> arraysIn(const std::filesystem::path& path) {
     using Class = HighFive::DataTypeClass;
     const HighFive::File file = openForReading(path);
     for (const std::string& name : file.listObjectNames()) {
+      if (mdl::leadsElsewhere(file, name))
+        fail(Status::Unsupported,
+             "'{}' of {} is a link, or is virtual or external, and waferloom never follows a file to another path; "
+             "name the files that hold the data instead",
+             printable(name), path.string());
       if (file.getObjectType(name) != HighFive::ObjectType::Dataset) continue;
       const HighFive::DataSet dataset = file.getDataSet(name);
       const Class type = dataset.getDataType().getClass();

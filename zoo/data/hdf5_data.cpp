@@ -2,7 +2,8 @@
 #include <ATen/ops/cat.h>
 #include <fmt/ranges.h>
 
-#include "support/files.h"
+#include "support/json_limits.h"
+#include "support/text_file.h"
 #include "zoo/data/data_config.h"
 #include "zoo/data/manifest.h"
 #include "zoo/data/selections.h"
@@ -11,11 +12,16 @@
 namespace waferloom::zoo {
 namespace {
 
+constexpr int64_t kLargestManifestBytes = 64 << 20;
+
 /// An empty mapping if the folder has none.
 Settings manifestOf(const std::filesystem::path& folder) {
   const std::filesystem::path path = folder / kManifestName;
   if (std::error_code ignored; !exists(path, ignored)) return Settings::object();
-  const Settings manifest = Settings::parse(readFile(path), nullptr, /*allow_exceptions=*/false);
+  const std::string text = readText(path, kLargestManifestBytes);
+  if (const std::optional<std::string> excess = excessOf(text, {.depth = 32, .values = 1 << 20}))
+    fail(Status::InvalidInput, "{} {}", path.string(), *excess);
+  const Settings manifest = Settings::parse(text, nullptr, /*allow_exceptions=*/false);
   if (!manifest.is_object()) fail(Status::InvalidInput, "{} is not a JSON object", path.string());
   return manifest;
 }
@@ -28,7 +34,7 @@ void requireListedShards(const std::filesystem::path& folder) {
   if (const YamlValue version = record.require("version"); version.integer() > kManifestVersion)
     version.unsupported(fmt::format("this build reads shards of version {}", kManifestVersion));
   for (const YamlValue& name : record.require("shards").items())
-    if (std::error_code ignored; !exists(folder / name.text(), ignored))
+    if (std::error_code ignored; !exists(fileListedIn(folder / kManifestName, name.text()), ignored))
       fail(Status::InvalidInput, "the shard {} is missing; {} lists it", (folder / name.text()).string(),
            kManifestName);
 }

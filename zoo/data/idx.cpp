@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "support/error.h"
+#include "support/text.h"
 
 namespace waferloom::zoo {
 namespace {
@@ -44,6 +45,7 @@ class MaybeGzipped {
 
 IdxArray readIdx(const std::filesystem::path& path) {
   constexpr uint8_t kUnsignedByteType = 0x08;
+  constexpr double kLargestBytes = 0x1p33;
   MaybeGzipped file(path);
   const std::vector<uint8_t> magic = file.read(4);
   if (magic.size() < 4 || magic[0] != 0 || magic[1] != 0 || magic[2] != kUnsignedByteType)
@@ -59,6 +61,9 @@ IdxArray readIdx(const std::filesystem::path& path) {
     for (const uint8_t byte : bigEndian) extent = extent * 256 + byte;
     array.shape.push_back(extent);
     expected *= static_cast<double>(extent);
+    if (expected > kLargestBytes)
+      fail(Status::InvalidInput, "{} claims {} bytes, but may have at most {}, since it is held in memory",
+           path.string(), fmt::join(array.shape, " x "), formatBytes(kLargestBytes));
   }
   array.bytes = file.read(expected + 1);
   if (const auto found = static_cast<double>(array.bytes.size()); found != expected)

@@ -1,14 +1,16 @@
 #include "zoo/data/preprocess.h"
 
-#include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "support/files.h"
+#include "support/json_limits.h"
 #include "support/signals.h"
 #include "support/text.h"
+#include "support/text_file.h"
 #include "zoo/data/manifest.h"
 #include "zoo/data/shard_writer.h"
 #include "zoo/data/shards.h"
+#include "zoo/data/text_bytes.h"
 #include "zoo/data/text_data.h"
 #include "zoo/data/tokenizer.h"
 
@@ -107,23 +109,25 @@ class DocumentReader {
     const std::string extension = lowerCase(path.extension().string());
     if (isKnownBinary(path))
       fail(Status::Unsupported, "{} is not plain text; unpack it to text or JSON Lines first", path.string());
-    std::ifstream file(path, std::ios::binary);
-    if (!file) fail(Status::InvalidInput, "cannot read {}: {}", path.string(), std::strerror(errno));
-    int64_t line = 0;
-    try {
-      if (extension == ".jsonl" || extension == ".ndjson" || extension == ".json") {
-        for (std::string text; ++line, std::getline(file, text);)
-          if (!trimmed(text).empty()) readLine(text);
-      } else {
-        readText(file);
-      }
-    } catch (const Error& error) {
-      if (error.status() == Status::RunFailed) throw;
-      fail(error.status(), "{}{}: {}", path.string(), line > 0 ? fmt::format(":{}", line) : "", error.what());
+    TextFile file(path);
+    if (extension != ".jsonl" && extension != ".ndjson" && extension != ".json") {
+      readProse(file, path);
+      return;
     }
+    int64_t line = 1;
+    for (std::optional<std::string> text; (text = file.readLine()); ++line)
+      if (!trimmed(*text).empty()) readingAt(path, line, [&] { readRecord(*text); });
   }
 
  private:
+  /// Gives a mistake its place. 0 is no line.
+  static void readingAt(const std::filesystem::path& path, int64_t line, const std::function<void()>& read) try {
+    read();
+  } catch (const Error& error) {
+    if (error.status() == Status::RunFailed) throw;
+    fail(error.status(), "{}{}: {}", path.string(), line > 0 ? fmt::format(":{}", line) : "", error.what());
+  }
+
   static void stopIfAsked() {
     if (const std::optional<int> signal = StopSignals::received())
       throw Interrupted(*signal, "stopped; nothing is written");
@@ -159,21 +163,26 @@ class DocumentReader {
     return 0;
   }
 
-  void readText(std::ifstream& file) {
+  void readProse(TextFile& file, const std::filesystem::path& path) {
+    constexpr size_t kBlockBytes = 1 << 20;
     std::string pending;
-    bool isAtStart = true;
-    for (std::string block(1 << 20, '\0'); file.read(block.data(), std::ssize(block)).gcount() > 0;) {
-      const std::string_view read = std::string_view(block).substr(0, file.gcount());
-      pending += std::exchange(isAtStart, false) && job_.tokenizer ? withoutByteOrderMark(read) : read;
+    size_t nextCutAt = kBlockBytes;
+    Utf8Watch watch(path);
+    for (std::string piece; !(piece = file.readPiece()).empty();) {
+      if (!job_.tokenizer) watch.see(piece);
+      if ((pending += piece).size() < nextCutAt) continue;
       const size_t cut = lastSafeCut(pending);
-      addText(std::string_view(pending).substr(0, cut));
-      pending.erase(0, cut);
+      readingAt(path, 0, [&] { addText(std::string_view(pending).substr(0, cut)); });
+      nextCutAt = pending.erase(0, cut).size() + kBlockBytes;
     }
-    addText(pending);
-    endDocument();
+    readingAt(path, 0, [&] {
+      addText(pending);
+      endDocument();
+    });
   }
 
-  void readLine(const std::string& text) {
+  void readRecord(const std::string& text) {
+    if (const std::optional<std::string> excess = excessOf(text)) fail(Status::InvalidInput, "the line {}", *excess);
     nlohmann::json record;
     try {
       record = nlohmann::json::parse(text);

@@ -4,7 +4,9 @@
 #include <fmt/ranges.h>
 
 #include "support/error.h"
+#include "support/shipped_files.h"
 #include "support/text.h"
+#include "trainer/inputs.h"
 
 namespace waferloom::zoo {
 namespace {
@@ -12,6 +14,25 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kModelZooRoot = "$MODELZOO_ROOT";
+constexpr std::string_view kShippedRoot = "$WAFERLOOM_SHARE";
+
+std::optional<fs::path> valueOf(std::string_view variable) {
+  if (const char* value = std::getenv(std::string(variable.substr(1)).c_str())) return value;
+  return variable == kShippedRoot ? shippedFolder() : std::nullopt;
+}
+
+/// A header may claim any shape, and compressed chunks that were never written take no room.
+void requirePossibleShape(const StoredArray& array, int64_t rowsBefore) {
+  constexpr int64_t kMostRows = int64_t{1} << 48;
+  if (array.shape.empty())
+    fail(Status::InvalidInput, "{} holds one number, not a list of samples", array.path.string());
+  double valuesPerRow = 1;
+  for (const int64_t extent : std::span(array.shape).subspan(1)) valuesPerRow *= static_cast<double>(extent);
+  if (std::ranges::min(array.shape) < 0 || array.shape.front() > kMostRows - rowsBefore || !(valuesPerRow >= 1) ||
+      valuesPerRow > kMostValuesPerSample)
+    fail(Status::InvalidInput, "{} has the shape {}, but data may have at most 2^48 rows, of 1 to 2^27 values each",
+         array.path.string(), array.shape);
+}
 
 bool isHidden(const fs::path& path) { return path.filename().string().starts_with('.'); }
 
@@ -28,8 +49,7 @@ std::vector<fs::path> listed(const YamlValue& place, const std::function<std::ve
 
 Shards::Shards(std::vector<ArrayPtr> arrays) : arrays_(std::move(arrays)) {
   for (const ArrayPtr& array : arrays_) {
-    if (array->shape.empty())
-      fail(Status::InvalidInput, "{} holds one number, not a list of samples", array->path.string());
+    requirePossibleShape(*array, startOf(ends_.size()));
     if (!std::ranges::equal(std::span(array->shape).subspan(1), std::span(first().shape).subspan(1)) ||
         array->isReal != first().isReal)
       fail(Status::InvalidInput,
@@ -63,18 +83,31 @@ std::string Shards::placeOf(int64_t row) const {
 
 fs::path expandedPath(const YamlValue& place) {
   const std::string text = place.text();
-  const char* root = std::getenv(kModelZooRoot.substr(1).data());  // NOLINT(bugprone-suspicious-stringview-data-usage)
-  return text.starts_with(kModelZooRoot) && root != nullptr ? root + text.substr(kModelZooRoot.size()) : text;
+  for (const std::string_view variable : {kModelZooRoot, kShippedRoot})
+    if (const std::optional<fs::path> root = text.starts_with(variable) ? valueOf(variable) : std::nullopt)
+      return root->string() + text.substr(variable.size());
+  return text;
 }
 
 fs::path existingPath(const YamlValue& place) {
   fs::path path = expandedPath(place);
   if (path.string().starts_with(kModelZooRoot))
     place.invalid("set the variable MODELZOO_ROOT to Model Zoo's package folder, or give the whole path");
+  if (path.string().starts_with(kShippedRoot))
+    place.invalid("set the variable WAFERLOOM_SHARE to the share/waferloom folder of an installation");
   if (std::error_code ignored; !exists(path, ignored))
     place.invalid(
         fmt::format("{} does not exist", path.empty() ? "''" : absolute(path, ignored).lexically_normal().string()));
   return path;
+}
+
+fs::path fileListedIn(const fs::path& list, std::string_view name) {
+  const fs::path relative = fs::path(name).lexically_normal();
+  if (relative.empty() || relative.is_absolute() || *relative.begin() == ".." ||
+      name.find('\0') != std::string_view::npos)
+    fail(Status::InvalidInput, "{} lists '{:.200}', but may name only files in or below its own folder", list.string(),
+         printable(std::string(name)));
+  return list.parent_path() / relative;
 }
 
 std::vector<fs::path> filesWith(const std::vector<std::string>& extensions, const YamlValue& places) {

@@ -60,16 +60,14 @@ class Shards {
 std::vector<std::filesystem::path> filesWith(const std::vector<std::string>& extensions, const YamlValue& places);
 /// The file or folder that `place` names, which must exist.
 std::filesystem::path existingPath(const YamlValue& place);
-/// With `$MODELZOO_ROOT` replaced, if the environment has it.
+/// With `$MODELZOO_ROOT` or `$WAFERLOOM_SHARE` replaced, if that is known.
 std::filesystem::path expandedPath(const YamlValue& place);
+/// A file that the data file `list` names, which cannot lead out of its folder.
+std::filesystem::path fileListedIn(const std::filesystem::path& list, std::string_view name);
 /// A file, or all files under a folder in the order of their paths. Hidden files and folders are left out.
 std::vector<std::filesystem::path> filesUnder(const YamlValue& place);
 
 /// By its extension: whether it is an archive or holds arrays, so that its bytes are no text.
 bool isKnownBinary(const std::filesystem::path& path);
-
-inline std::string_view withoutByteOrderMark(std::string_view text) {
-  return text.substr(text.starts_with("\xEF\xBB\xBF") ? 3 : 0);
-}
 
 }  // namespace waferloom::zoo

@@ -4,8 +4,10 @@
 #include <crc32c/crc32c.h>
 #include <fmt/ranges.h>
 
+#include "support/text_file.h"
 #include "zoo/data/data_config.h"
 #include "zoo/data/selections.h"
+#include "zoo/data/text_bytes.h"
 
 namespace waferloom::zoo {
 namespace {
@@ -73,9 +75,11 @@ struct TextConfig : StreamConfig {
     std::vector<ArrayPtr> files;
     for (const YamlValue& path : paths())
       for (const std::filesystem::path& file : filesUnder(path)) {
-        if (isKnownBinary(file))
-          path.warn(fmt::format("{} is no text, but its bytes are read as if it were", file.string()));
-        files.push_back(openRaw(file, at::kByte));
+        const bool isText = !isKnownBinary(file) && TextFile::startsAsText(file);
+        if (!isText)
+          path.warn(
+              fmt::format("{} is no text, but its bytes are read as if it were. Save text as UTF-8", file.string()));
+        files.push_back(isText ? openText(file) : openRaw(file, at::kByte));
       }
     return subsetOf(std::make_shared<TextStream>(Shards(files), lengthFor(inputs), subset,
                                                  labelsAmong(inputs).count.value_or(Limit{256})),

@@ -14,8 +14,9 @@
 #include <unordered_map>
 
 #include "support/error.h"
-#include "support/files.h"
+#include "support/json_limits.h"
 #include "support/text.h"
+#include "support/text_file.h"
 
 namespace waferloom::zoo {
 namespace {
@@ -225,7 +226,9 @@ class BpeTokenizer final : public Tokenizer {
 std::unique_ptr<Tokenizer> byteTokenizer() { return std::make_unique<ByteTokenizer>(); }
 
 std::unique_ptr<Tokenizer> loadTokenizer(const std::filesystem::path& path) {
-  const std::string text = readFile(path);
+  const std::string text = readText(path, 128 << 20);
+  if (const std::optional<std::string> excess = excessOf(text, {.keysPerObject = int64_t{1} << 22}))
+    fail(Status::InvalidInput, "{} is not a tokenizer.json: it {}", path.string(), *excess);
   try {
     return std::make_unique<BpeTokenizer>(Json::parse(text));
   } catch (const Json::exception& error) {

@@ -99,6 +99,10 @@ Inputs Gpt2Config::inputs() const {
 
 void Gpt2Config::check() {
   DecoderConfig::check();
+  constexpr int64_t kMostExperts = 1 << 16;
+  const int64_t allExperts = numHiddenLayers * (experts.count + experts.sharedCount);
+  require(allExperts <= kMostExperts, {"num_hidden_layers"},
+          fmt::format("gives {} experts in all, and there may be at most {}", allExperts, kMostExperts));
   require(extraInputTokens == 0 || !shareEmbeddingWeights, {"num_extra_input_vocab_tokens", "share_embedding_weights"},
           "needs `share_embedding_weights: false`, since the two tables differ in size");
   if (!windowLength)

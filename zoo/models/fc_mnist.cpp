@@ -56,6 +56,8 @@ Inputs FcMnistConfig::inputs() const {
 }
 
 void FcMnistConfig::check() {
+  require(!hiddenSizes || std::ssize(*hiddenSizes) <= kMostLayers, {"hidden_sizes"},
+          fmt::format("may list at most {} layers", kMostLayers));
   require(
       hiddenSizes ? !depth && !hiddenSize : depth && hiddenSize, {"hidden_sizes", "depth", "hidden_size"},
       hiddenSizes ? "give it or depth with hidden_size, not both" : "needs hidden_sizes, or depth with hidden_size");

@@ -110,6 +110,11 @@ void VitConfig::check() {
   TransformerConfig::check();
   require(imageSize[0] % patchSize[0] == 0 && imageSize[1] % patchSize[1] == 0, {"patch_size", "image_size"},
           fmt::format("patches of {} must tile an image of {}", patchSize, imageSize));
+  const int64_t patches = (imageSize[0] / patchSize[0]) * (imageSize[1] / patchSize[1]);
+  require(patches <= kLargestWidth, {"image_size", "patch_size"},
+          fmt::format("gives {} patches, and there may be at most {}", patches, kLargestWidth));
+  require(imageSize[0] * imageSize[1] * channels <= kMostValuesPerSample, {"image_size", "num_channels"},
+          "an image may have at most 2^27 values");
   require(!pools || poolerNonlinearity || !nonlinearity.ends_with("glu"), {"nonlinearity", "pooler_nonlinearity"},
           "is gated, which the pooler cannot be; give pooler_nonlinearity");
   if (!pools && isSound({"use_encoder_pooler_layer"}))

@@ -1,0 +1,12 @@
+# What the libraries link. The installed package reads this too.
+find_package(CLI11 REQUIRED)
+find_package(Crc32c REQUIRED)
+find_package(fmt REQUIRED)
+find_package(HighFive REQUIRED)
+find_package(MLIR REQUIRED CONFIG)
+find_package(nlohmann_json REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(spdlog REQUIRED)
+find_package(TBB REQUIRED)
+find_package(yaml-cpp REQUIRED)
+find_package(ZLIB REQUIRED)
