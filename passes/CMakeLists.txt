@@ -28,7 +28,7 @@ waferloom_room(grid_passes
 
 waferloom_room(passes
   SOURCES
-    compile.cpp micro_batch_search.cpp pass_list.cpp
+    compile.cpp micro_batch_search.cpp pass_list.cpp sram_fitting.cpp
     pipeline/cut_stages.cpp pipeline/floor_planner.cpp pipeline/keep_weights.cpp pipeline/layers.cpp
     pipeline/negotiation.cpp pipeline/pipeline_search.cpp pipeline/place_stages.cpp pipeline/route_stages.cpp
     pipeline/stage_graph.cpp pipeline/stage_price.cpp pipeline/stage_shapes.cpp

@@ -9,32 +9,16 @@
 #include <ranges>
 
 #include "ir/graph/location.h"
-#include "ir/grid/export.h"
 #include "ir/program/timing.h"
-#include "passes/cost/estimate.h"
 #include "passes/graph/residence.h"
 #include "passes/graph/sample_flow.h"
-#include "passes/grid/sram_overflow.h"
-#include "passes/pass_list.h"
+#include "passes/sram_fitting.h"
 #include "support/arithmetic.h"
-#include "support/text.h"
 
 namespace waferloom {
 namespace {
 
 using Mode = MicroBatching::Mode;
-
-/// One micro-batch size, placed.
-struct Attempt {
-  CompileOptions options;
-  Executable executable;
-  std::optional<SramOverflow> overflow;
-  double cycles = std::numeric_limits<double>::infinity();
-  /// Whether it spills activations, and loses a good part of its time to the link.
-  bool waitsForSpills = false;
-  double computeCycles = 0;
-  double forwardCycles = 0;
-};
 
 /// Beyond this size the placing passes could not even count the bytes.
 void requirePlaceableSizes(mlir::ModuleOp graph) {
@@ -46,99 +30,6 @@ void requirePlaceableSizes(mlir::ModuleOp graph) {
              origin.op, inModule(origin), fmt::join(shape, "x"));
       }
   });
-}
-
-bool isBetter(const Attempt& attempt, const Attempt& other) {
-  const auto merit = [](const Attempt& each) {
-    return std::pair(each.cycles, each.overflow ? each.overflow->neededBytesPerPe() : 0);
-  };
-  return merit(attempt) < merit(other);
-}
-
-bool spillsActivations(const Executable& executable) {
-  bool spills = false;
-  walk(executable.programs.front().body, [&](const Instruction& instruction) {
-    if (const auto* movement = std::get_if<Movement>(&instruction.action)) spills |= movement->background;
-  });
-  return spills;
-}
-
-/// If the plan overflows by a little, leaves more room for what wl-save-sram overlooked.
-Attempt planMemory(mlir::ModuleOp placed, CompileOptions options) {
-  constexpr int kMostPlans = 3;
-  constexpr double kNoticeableShare = 0.05;
-  const int64_t sramBytes = options.wafer.usableSramBytes();
-  Attempt nearest;
-  for (int plan = 0; plan < kMostPlans; ++plan) try {
-      mlir::OwningOpRef<mlir::ModuleOp> planned = placed.clone();
-      runPasses(*planned, kMemoryPasses, options);
-      Attempt fitting = {.options = options, .executable = grid::exportExecutable(*planned), .cycles = 0};
-      Estimate total;
-      for (const Program& program : fitting.executable.programs) {
-        const Estimate cost = estimate(program, options.wafer, {.wafers = options.wafers});
-        total.append(cost);
-        fitting.forwardCycles += cost.forwardCycles.value_or(0);
-      }
-      fitting.cycles = total.cycles;
-      fitting.computeCycles = total.computeCycles;
-      fitting.waitsForSpills =
-          total.portCycles > kNoticeableShare * total.cycles && spillsActivations(fitting.executable);
-      spdlog::debug("With a micro-batch of {}, pressure {} and spills priced at {}, a batch takes {} cycles",
-                    options.microBatch.size, options.sramPressure, options.spillPrice,
-                    withCommas(std::llround(fitting.cycles)));
-      return fitting;
-    } catch (const SramOverflow& overflow) {
-      spdlog::debug("With a micro-batch of {}, {}", options.microBatch.size, overflow.what());
-      const int64_t neededBytes = overflow.neededBytesPerPe();
-      if (nearest.overflow && neededBytes >= nearest.overflow->neededBytesPerPe()) break;
-      nearest = {.options = options, .overflow = overflow};
-      if (neededBytes > sramBytes * 3 / 2) break;
-      options.sramHeadroomBytes += neededBytes - sramBytes + sramBytes / 32;
-    }
-  return nearest;
-}
-
-mlir::OwningOpRef<mlir::ModuleOp> place(mlir::ModuleOp graph, const CompileOptions& options) {
-  mlir::OwningOpRef<mlir::ModuleOp> placed = graph.clone();
-  runPasses(*placed, kPlacingPasses, options);
-  return placed;
-}
-
-/// Takes smaller blocks and slices until the program fits.
-Attempt fit(mlir::ModuleOp graph, CompileOptions options) {
-  // Other layouts and thinner slices save a part of the memory, never most of it.
-  constexpr int64_t kHopelessExcess = 16;
-  std::optional<Attempt> best;
-  for (; options.sramPressure <= CompileOptions::kHighestSramPressure; ++options.sramPressure) {
-    Attempt attempt = planMemory(*place(graph, options), options);
-    if (!best || isBetter(attempt, *best)) best = std::move(attempt);
-    if (!best->overflow || best->overflow->neededBytesPerPe() > kHopelessExcess * options.wafer.usableSramBytes())
-      break;
-  }
-  return std::move(best).value();
-}
-
-/// While the program waits for spills: makes them dearer, or else cheaper, and then takes smaller blocks to gain room.
-void refine(Attempt& best, mlir::ModuleOp graph) {
-  constexpr int kMostSteps = 3;
-  if (!best.waitsForSpills) return;
-  const auto improves = [&](mlir::ModuleOp placed, const CompileOptions& options) {
-    Attempt attempt = planMemory(placed, options);
-    const bool gains = isBetter(attempt, best);
-    if (gains) best = std::move(attempt);
-    return gains && best.waitsForSpills;
-  };
-  const mlir::OwningOpRef<mlir::ModuleOp> placed = place(graph, best.options);
-  const double firstPrice = best.options.spillPrice;
-  for (const double factor : {2.0, 0.5}) {
-    if (best.options.spillPrice != firstPrice) break;
-    CompileOptions options = best.options;
-    for (int step = 0; step < kMostSteps; ++step)
-      if (options.spillPrice *= factor; !improves(*placed, options)) break;
-  }
-  for (CompileOptions options = best.options;
-       best.waitsForSpills && ++options.sramPressure <= CompileOptions::kHighestSramPressure;)
-    if (options.sramHeadroomBytes = 0; !improves(*place(graph, options), options)) break;
 }
 
 /// From `largest` down to 1, in steps of about two. Divisors are preferred, since a rest doubles the program.
@@ -181,7 +72,7 @@ class MicroBatchSearch {
       climb();
     }
     for (const Attempt* leader = &best(); Attempt& each : std::views::values(attempts_))
-      if (explores || &each == leader) refine(each, graph_);
+      if (explores || &each == leader) refineSpills(each, graph_);
     return best();
   }
 
@@ -242,7 +133,7 @@ class MicroBatchSearch {
     const auto [entry, isNew] = attempts_.try_emplace(size);
     CompileOptions pinned = options_;
     pinned.microBatch = {Mode::Pinned, size};
-    if (isNew) entry->second = fit(graph_, pinned);
+    if (isNew) entry->second = fitToSram(graph_, pinned);
     return entry->second;
   }
 
