@@ -21,9 +21,9 @@ waferloom_room(pe_passes
 
 waferloom_room(grid_passes
   SOURCES
-    grid/choose_layouts.cpp grid/conversions.cpp grid/emitter.cpp grid/evictions.cpp grid/footprint.cpp
-    grid/insert_collectives.cpp grid/layout_reason.cpp grid/layout_search.cpp grid/plan_sram.cpp grid/resting.cpp
-    grid/save_sram.cpp grid/slicing.cpp grid/stream_weights.cpp
+    grid/choose_layouts.cpp grid/conversions.cpp grid/dataflow.cpp grid/emitter.cpp grid/evictions.cpp
+    grid/footprint.cpp grid/insert_collectives.cpp grid/layout_reason.cpp grid/layout_search.cpp grid/plan_sram.cpp
+    grid/resting.cpp grid/save_sram.cpp grid/slicing.cpp grid/stream_weights.cpp
   USES costs graph_passes)
 
 waferloom_room(passes

@@ -5,7 +5,7 @@
 
 #include <set>
 
-#include "passes/grid/layout_search.h"
+#include "passes/grid/dataflow.h"
 
 namespace waferloom {
 

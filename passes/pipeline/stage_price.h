@@ -1,7 +1,8 @@
 // What a stage takes in time and SRAM, judged before its movements exist.
 #pragma once
 
-#include "passes/grid/layout_search.h"
+#include "passes/grid/dataflow.h"
+#include "passes/options.h"
 
 namespace waferloom {
 
