@@ -46,6 +46,11 @@ void GridDialect::initialize() {
       >();
 }
 
+std::optional<Phase> phaseOf(mlir::Operation* kernel) {
+  const auto values = mlir::dyn_cast_if_present<mlir::DenseI64ArrayAttr>(kernel->getDiscardableAttr(kPhaseAttr));
+  return values && values.size() == 2 ? std::optional(Phase{values[0], values[1]}) : std::nullopt;
+}
+
 BufferType typeOf(mlir::Value buffer) { return buffer.getDefiningOp()->getAttrOfType<TensorAttr>("tensor").getValue(); }
 
 mlir::Value wholeOf(mlir::Value buffer) {

@@ -22,6 +22,9 @@ inline constexpr llvm::StringLiteral kWhyAttr = "grid.why";
 inline constexpr llvm::StringLiteral kStageAttr = "grid.stage";
 inline constexpr llvm::StringLiteral kPhaseAttr = "grid.phase";
 
+/// Of a graph op. Absent unless wl-cut-stages has given it one.
+std::optional<Phase> phaseOf(mlir::Operation* kernel);
+
 /// The type that the op which declares a buffer gives it.
 BufferType typeOf(mlir::Value buffer);
 /// The buffer that holds the elements: `buffer` itself, unless it is a part.

@@ -18,7 +18,6 @@
 #include "passes/grid/emitter.h"
 #include "passes/grid/resting.h"
 #include "passes/passes.h"
-#include "passes/pipeline/schedule.h"
 
 namespace waferloom {
 namespace {
@@ -144,7 +143,7 @@ class ProgramBuilder {
   void lower(graph::StructuredOp op) {
     const Computation work = op.computation();
     const std::optional<Layout> placement = placementOf(op);
-    if (const std::optional<Phase> phase = phaseOf(op); phase && std::exchange(phase_, phase) != phase) {
+    if (const std::optional<Phase> phase = grid::phaseOf(op); phase && std::exchange(phase_, phase) != phase) {
       grid::PhaseOp::create(emit_, phase->lag, phase->turn, /*draft=*/true);
       copies_.clear();
     }

@@ -2,6 +2,7 @@
 //
 // Needs:  the ops that wl-split-batch leaves, with micro-batches of one size.
 // Leaves: `grid.stage` and `grid.phase` on every kernel that runs on the wafer, and those in the order of their phases.
+#include "ir/grid/ops.h"
 #include "passes/graph/residence.h"
 #include "passes/passes.h"
 #include "passes/pipeline/layers.h"

@@ -4,6 +4,7 @@
 //
 // Needs:  the repeats that wl-keep-weights leaves.
 // Leaves: phases that either compute on one rectangle, or move tensors between two.
+#include "ir/grid/ops.h"
 #include "ir/program/phases.h"
 #include "passes/cost/cycles.h"
 #include "passes/passes.h"

@@ -8,7 +8,7 @@
 // longer half.
 #pragma once
 
-#include "ir/grid/ops.h"
+#include "ir/program/executable.h"
 
 namespace waferloom {
 
@@ -20,12 +20,6 @@ inline constexpr int64_t kFirstTransferTurn = 2;
 inline Phase phaseOf(int64_t stage, int64_t stageCount, bool isBackward) {
   if (!isBackward || stage == stageCount - 1) return {stage + 1, kForwardTurn};
   return {2 * stageCount - 1 - stage, kBackwardTurn};
-}
-
-/// Of a graph op. Absent unless wl-cut-stages has given it one.
-inline std::optional<Phase> phaseOf(mlir::Operation* kernel) {
-  const auto values = mlir::dyn_cast_if_present<mlir::DenseI64ArrayAttr>(kernel->getDiscardableAttr(grid::kPhaseAttr));
-  return values && values.size() == 2 ? std::optional(Phase{values[0], values[1]}) : std::nullopt;
 }
 
 }  // namespace waferloom

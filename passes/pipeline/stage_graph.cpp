@@ -1,5 +1,6 @@
 #include "passes/pipeline/stage_graph.h"
 
+#include "ir/grid/ops.h"
 #include "ir/program/phases.h"
 #include "passes/graph/maps.h"
 #include "passes/graph/residence.h"
@@ -10,7 +11,7 @@ namespace {
 
 int stageOf(mlir::Operation* kernel) {
   const auto stage = mlir::dyn_cast_if_present<mlir::IntegerAttr>(kernel->getDiscardableAttr(grid::kStageAttr));
-  if (!stage || stage.getInt() < 0 || !phaseOf(kernel)) refuse(kernel, "is in no stage; run wl-cut-stages first");
+  if (!stage || stage.getInt() < 0 || !grid::phaseOf(kernel)) refuse(kernel, "is in no stage; run wl-cut-stages first");
   return static_cast<int>(stage.getInt());
 }
 
@@ -30,11 +31,11 @@ std::vector<Stay> staysOf(mlir::Value tensor) {
     if (user->hasTrait<mlir::OpTrait::IsTerminator>()) {
       isResult = true;
     } else {
-      readers.emplace(phaseOf(user).value(), stageOf(user));
+      readers.emplace(grid::phaseOf(user).value(), stageOf(user));
     }
   std::vector<Stay> stays;
   if (auto writer = tensor.getDefiningOp<graph::StructuredOp>()) {
-    Stay& home = stays.emplace_back(stageOf(writer), phaseOf(writer).value());
+    Stay& home = stays.emplace_back(stageOf(writer), grid::phaseOf(writer).value());
     if (isResult) home.readers.push_back({home.written.lag, kFirstTransferTurn});
   }
   for (const auto& [phase, stage] : readers) {
