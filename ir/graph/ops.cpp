@@ -73,6 +73,12 @@ mlir::LogicalResult GraphDialect::verifyRegionResultAttribute(mlir::Operation* o
 
 Shape shapeOf(mlir::Value tensor) { return mlir::cast<mlir::ShapedType>(tensor.getType()).getShape().vec(); }
 
+llvm::SmallVector<mlir::Value> tensorsOf(mlir::Operation* op) {
+  llvm::SmallVector<mlir::Value> tensors(op->getOperands());
+  llvm::append_range(tensors, op->getResults());
+  return tensors;
+}
+
 std::vector<Shape> shapesOf(mlir::Operation* op) {
   std::vector<Shape> shapes;
   for (const mlir::Value operand : op->getOperands()) shapes.push_back(shapeOf(operand));

@@ -32,7 +32,8 @@ inline constexpr llvm::StringLiteral kRoutedAttr = "graph.routed";
 double shareOf(mlir::Operation* op, llvm::StringRef attribute);
 
 Shape shapeOf(mlir::Value tensor);
-/// The shapes of an op's operands, then of its results.
+/// An op's operands, then its results; and the shapes of those.
+llvm::SmallVector<mlir::Value> tensorsOf(mlir::Operation* op);
 std::vector<Shape> shapesOf(mlir::Operation* op);
 
 /// The tensor of which `tensor` is a reshape, transpose or broadcast, or else `tensor` itself.

@@ -83,8 +83,8 @@ class Cut {
       const std::optional<int> dim = positionOf(subscripts, letter);
       return !family_.members.contains(tensor) || (dim && addMember(tensor, *dim));
     };
-    return llvm::all_of_zip(llvm::concat<mlir::Value>(kernel->getOperands(), kernel->getResults()),
-                            mlir::cast<graph::StructuredOp>(kernel).relation().subscripts(), canBeCutToo);
+    return llvm::all_of_zip(graph::tensorsOf(kernel), mlir::cast<graph::StructuredOp>(kernel).relation().subscripts(),
+                            canBeCutToo);
   }
 
   /// A statistic, such as a row's maximum, is a small tensor that keeps to its block and leads back into the family.
@@ -196,7 +196,7 @@ class BlockCutter {
     family.members.insert(first);
     const auto addKernel = [&](mlir::Operation* kernel) {
       if (!family.kernels.insert(kernel) || !mlir::isa<graph::StructuredOp>(kernel)) return;
-      for (const mlir::Value tensor : llvm::concat<mlir::Value>(kernel->getOperands(), kernel->getResults()))
+      for (const mlir::Value tensor : graph::tensorsOf(kernel))
         if (elementsOf(tensor) == elementsOf(first) && isLarge(tensor)) family.members.insert(tensor);
     };
     // The members grow meanwhile.
@@ -229,7 +229,7 @@ class BlockCutter {
       const Computation work = mlir::cast<graph::StructuredOp>(kernel).computation();
       cycles +=
           uncheckedElementCount(work.extents) * pointCycles(wafer, work) / static_cast<double>(options_.peCount());
-      const auto tensors = llvm::to_vector(llvm::concat<mlir::Value>(kernel->getOperands(), kernel->getResults()));
+      const auto tensors = graph::tensorsOf(kernel);
       const bool hasWeight = work.kind == KernelKind::Product && llvm::any_of(tensors, isExternal);
       for (const auto [tensor, subscripts] : llvm::zip(tensors, work.einsum.subscripts()))
         if (!contains(subscripts, loop.dims.at(kernel)) && (hasWeight || isExternal(tensor)))

@@ -23,12 +23,6 @@ namespace {
 /// The strides at which a range is cut into factors, with 1 and its extent: {1, 10, 30} is 3x10.
 using Cuts = std::set<int64_t>;
 
-llvm::SmallVector<mlir::Value> tensorsOf(mlir::Operation* op) {
-  llvm::SmallVector<mlir::Value> tensors(op->getOperands());
-  llvm::append_range(tensors, op->getResults());
-  return tensors;
-}
-
 /// A dimension of an op.
 struct CutDim {
   int letter = 0;
@@ -83,7 +77,7 @@ class DimRefiner {
   /// Dimensions with the same subscript must be cut alike.
   void joinDims(graph::StructuredOp op) {
     llvm::SmallDenseMap<int, unsigned> firstWithSubscript;
-    for (const auto [tensor, subscripts] : llvm::zip(tensorsOf(op), op.relation().subscripts()))
+    for (const auto [tensor, subscripts] : llvm::zip(graph::tensorsOf(op), op.relation().subscripts()))
       for (const auto [dim, subscript] : llvm::enumerate(subscripts)) {
         const unsigned node = firstDim_[tensor] + dim;
         classes_.join(node, firstWithSubscript.try_emplace(subscript, node).first->second);
@@ -106,7 +100,7 @@ class DimRefiner {
   bool removeObstacles() {
     std::set<const Cuts*> reshaped;
     for (const graph::ReshapeOp reshape : function_.getOps<graph::ReshapeOp>())
-      for (const mlir::Value side : tensorsOf(reshape))
+      for (const mlir::Value side : graph::tensorsOf(reshape))
         forEachDim(side, [&](const Cuts& cuts, int64_t /*stride*/) { reshaped.insert(&cuts); });
     std::vector<std::pair<graph::StructuredOp, CutDim>> toIsolate;
     for (const graph::StructuredOp op : function_.getOps<graph::StructuredOp>()) {
@@ -135,7 +129,7 @@ class DimRefiner {
     const Einsum einsum = op.relation();
     std::vector<Shape> factors(einsum.rank());
     std::vector<bool> stay;
-    for (const auto [tensor, subscripts] : llvm::zip(tensorsOf(op), einsum.subscripts())) {
+    for (const auto [tensor, subscripts] : llvm::zip(graph::tensorsOf(op), einsum.subscripts())) {
       size_t rank = 0;
       for (const auto [dim, letter] : llvm::enumerate(subscripts))
         rank += (factors[letter] = factorsOf(tensor, dim)).size();
@@ -164,7 +158,7 @@ class DimRefiner {
   /// Gives each side of a reshape the other's cuts. Returns whether any was new.
   bool shareCuts(graph::ReshapeOp reshape) {
     Cuts flat = {1};
-    for (const mlir::Value side : tensorsOf(reshape))
+    for (const mlir::Value side : graph::tensorsOf(reshape))
       forEachDim(side, [&](const Cuts& cuts, int64_t stride) {
         for (const int64_t cut : cuts) flat.insert(cut * stride);
       });
@@ -178,7 +172,7 @@ class DimRefiner {
       return false;
     }
     bool changed = false;
-    for (const mlir::Value side : tensorsOf(reshape))
+    for (const mlir::Value side : graph::tensorsOf(reshape))
       forEachDim(side, [&](Cuts& cuts, int64_t stride) {
         const int64_t end = *cuts.rbegin() * stride;
         for (const int64_t cut : flat)
@@ -190,7 +184,7 @@ class DimRefiner {
   void rewriteEinsum(graph::StructuredOp op) {
     Einsum einsum = op.relation();
     std::vector<Dims> factors(einsum.rank());
-    for (const auto [tensor, subscripts] : llvm::zip(tensorsOf(op), einsum.subscripts()))
+    for (const auto [tensor, subscripts] : llvm::zip(graph::tensorsOf(op), einsum.subscripts()))
       for (const auto [dim, subscript] : llvm::enumerate(subscripts))
         factors[subscript].resize(factorsOf(tensor, dim).size());
     int rank = 0;

@@ -57,8 +57,7 @@ void SampleFlow::findDims(mlir::func::FuncOp function) {
     const Einsum einsum = kernel.relation();
     const unsigned first = number(einsum.rank());
     kernels.emplace_back(kernel, first, einsum.rank());
-    for (const auto [tensor, subscripts] :
-         llvm::zip(llvm::concat<mlir::Value>(kernel->getOperands(), kernel->getResults()), einsum.subscripts()))
+    for (const auto [tensor, subscripts] : llvm::zip(graph::tensorsOf(kernel), einsum.subscripts()))
       for (const auto [dim, letter] : llvm::enumerate(subscripts)) classes.join(first + letter, dimOf(tensor, dim));
   }
   for (const auto& [kernel, first, rank] : kernels)

@@ -40,8 +40,7 @@ class DataflowBuilder {
       if (!kernel || roundsAWeight(kernel)) continue;
       Dataflow::Node node = {.work = kernel.computation(), .rounds = rounds};
       node.sampleDims = samples_.ofKernel(kernel, node.work.einsum);
-      for (const mlir::Value tensor : llvm::concat<mlir::Value>(op.getOperands(), op.getResults()))
-        node.operands.push_back(idOf(tensor));
+      for (const mlir::Value tensor : graph::tensorsOf(&op)) node.operands.push_back(idOf(tensor));
       dataflow.nodes.push_back(std::move(node));
       kernels.push_back(kernel);
     }

@@ -40,7 +40,7 @@ bool runsOnWafer(mlir::Operation& op) { return mlir::isa<graph::BlocksOp>(op) ||
 /// Cuts along the longest dimension that all its larger tensors have.
 void cutIfTooLarge(graph::StructuredOp kernel, Footprints& footprints, int64_t budgetBytes) {
   const Einsum einsum = kernel.relation();
-  const auto tensors = llvm::to_vector(llvm::concat<mlir::Value>(kernel->getOperands(), kernel->getResults()));
+  const auto tensors = graph::tensorsOf(kernel);
   const auto sizes = llvm::map_to_vector(tensors, [&](mlir::Value tensor) { return footprints.restingBytes(tensor); });
   const int64_t bytes = std::reduce(sizes.begin(), sizes.end());
   if (2 * bytes <= budgetBytes || bytes + footprints.workOf(kernel).scratchBytes <= budgetBytes) return;

@@ -44,8 +44,7 @@ void LayerLine::placeBackward(mlir::Block& body) {
   llvm::DenseMap<mlir::Value, std::vector<int>> forwardUses;
   for (const Member& member : members_)
     if (!member.isBackward)
-      for (const mlir::Value tensor :
-           llvm::concat<mlir::Value>(member.kernel->getOperands(), member.kernel->getResults()))
+      for (const mlir::Value tensor : graph::tensorsOf(member.kernel))
         if (storageOf(tensor, body) != Storage::Iota) forwardUses[tensor].push_back(member.place);
 
   // One that reads no gradient may run anywhere, and goes to its first reader.

@@ -60,7 +60,7 @@ class StageGraphBuilder {
     llvm::DenseMap<mlir::Value, int> ids;
     for (mlir::Operation* kernel : kernels) {
       Dataflow::Node& node = dataflow.nodes.emplace_back(mlir::cast<graph::StructuredOp>(kernel).computation());
-      for (const mlir::Value tensor : llvm::concat<mlir::Value>(kernel->getOperands(), kernel->getResults())) {
+      for (const mlir::Value tensor : graph::tensorsOf(kernel)) {
         const auto [entry, isNew] = ids.try_emplace(tensor, dataflow.tensors.size());
         if (isNew) dataflow.tensors.push_back(describe(tensor, stageOf(kernel)));
         node.operands.push_back(entry->second);
