@@ -25,4 +25,8 @@ void* mapPages(size_t bytes) {
 
 void unmapPages(void* pages, size_t bytes) { munmap(pages, mappedBytes(bytes)); }
 
+std::shared_ptr<void> ownedPages(size_t bytes) {
+  return {mapPages(bytes), [bytes](void* pages) { unmapPages(pages, bytes); }};
+}
+
 }  // namespace waferloom

@@ -20,14 +20,15 @@ using QueuesByDirection = std::array<QueueId, pe::kDirections.size()>;
 /// Starts fetching an object into the host's caches.
 template <typename Object>
 void prefetch(const Object& object, size_t bytes = sizeof(Object)) {
-  constexpr size_t kLineBytes = 64;
   const auto* start = reinterpret_cast<const char*>(&object);
-  for (size_t offset = 0; offset < bytes - 1; offset += kLineBytes) __builtin_prefetch(start + offset, 1);
+  for (size_t offset = 0; offset < bytes - 1; offset += kCacheLineBytes) __builtin_prefetch(start + offset, 1);
   __builtin_prefetch(start + bytes - 1, 1);
 }
 
 /// For the next cache line of a vector: the host cannot foresee thousands of PEs' strides by itself.
-inline void prefetchBeyond(int64_t address) { __builtin_prefetch(std::bit_cast<const void*>(address + 64), 1); }
+inline void prefetchBeyond(int64_t address) {
+  __builtin_prefetch(std::bit_cast<const void*>(address + kCacheLineBytes), 1);
+}
 
 /// One colour of one router, at the current step of its route.
 struct Lane {

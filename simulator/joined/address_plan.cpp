@@ -12,8 +12,7 @@ namespace {
 
 /// Whole cache lines, and a few more, so that equal tensors do not fall into the same sets of the cache.
 int64_t paddedBytes(int64_t bytes) {
-  constexpr int64_t kPageBytes = 4096;
-  return roundUp(bytes, kCacheLineBytes) + (bytes % kPageBytes == 0 ? 5 * kCacheLineBytes : 0);
+  return roundUp(bytes, kCacheLineBytes) + (bytes % kSmallPageBytes == 0 ? 5 * kCacheLineBytes : 0);
 }
 
 class Heap {

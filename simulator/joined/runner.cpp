@@ -37,7 +37,7 @@ class Runner::Arena {
     Pages& pages = lock ? pages_ : own;
     if (pages.bytes < bytes) {
       pages = {};
-      pages = {{mapPages(bytes), [bytes](void* start) { unmapPages(start, bytes); }}, bytes};
+      pages = {ownedPages(bytes), bytes};
     }
     use(addressOf(pages.start.get()));
   }

@@ -33,24 +33,22 @@ Sram::Sram(const Program& program) : footprint_(program.footprint().value_or(Rec
       }
 
   // Each takes an odd number of cache lines, so that one address of many PEs does not fall into one set of a cache.
-  constexpr int64_t kLineBytes = 64;
   offsets_.reserve(addressesByPe.size());
   for (const auto [begin, end] : addressesByPe) {
-    const int64_t firstLine = begin / kLineBytes;
-    offsets_.push_back(hostBytes_ - firstLine * kLineBytes);
-    if (end > begin) hostBytes_ += ((ceilDiv(end, kLineBytes) - firstLine) | 1) * kLineBytes;
+    const int64_t firstLine = begin / kCacheLineBytes;
+    offsets_.push_back(hostBytes_ - firstLine * kCacheLineBytes);
+    if (end > begin) hostBytes_ += ((ceilDiv(end, kCacheLineBytes) - firstLine) | 1) * kCacheLineBytes;
   }
 }
 
 void Sram::allocate() {
-  pages_ = {mapPages(hostBytes_), [bytes = hostBytes_](void* pages) { unmapPages(pages, bytes); }};
+  pages_ = ownedPages(hostBytes_);
   start_ = addressOf(pages_.get());
 }
 
 void Sram::touch() const {
-  constexpr int64_t kPageBytes = 4096;
   tbb::parallel_for(
-      int64_t{0}, hostBytes_, kPageBytes, [&](int64_t offset) { *at<char>(start_ + offset) = 0; },
+      int64_t{0}, hostBytes_, kSmallPageBytes, [&](int64_t offset) { *at<char>(start_ + offset) = 0; },
       tbb::static_partitioner());
 }
 
