@@ -9,6 +9,7 @@
 #include "ir/graph/expr.h"
 #include "ir/grid/export.h"
 #include "passes/grid/conversions.h"
+#include "passes/grid/emitter.h"
 #include "passes/passes.h"
 #include "tools/bench/catalog.h"
 
@@ -55,10 +56,9 @@ void makeResident(grid::ProgramOp program) {
   for (grid::SpillOp spill : llvm::to_vector(body.getOps<grid::SpillOp>())) {
     if (BufferType type = grid::typeOf(spill.getSource()); type.layout->partial()) {
       type.layout = restingLayout(type, std::nullopt);
-      graph::Builder builder(spill.getLoc(), spill);
-      const mlir::Value complete = grid::AllocOp::create(
-          builder, spill.getSource().getType(), grid::TensorAttr::get(builder.getContext(), type), nullptr, nullptr);
-      grid::createMovement(builder, spill.getLoc(), MovementKind::Reduce, spill.getSource(), complete);
+      GridEmitter emit(spill.getLoc(), spill);
+      const mlir::Value complete = emit.allocate(type);
+      emit.move(MovementKind::Reduce, spill.getSource(), complete);
       spill.getSourceMutable().assign(complete);
     }
     spill->moveBefore(&body, body.end());

@@ -177,7 +177,8 @@ Program withStreamsAndSpills(Workload workload) {
   Program& grid = workload.grid;
   int64_t address = 0;
   for (Buffer& buffer : grid.buffers)
-    if (buffer.address) buffer.address = std::exchange(address, address + roundUp(buffer.type.bytesPerPe(), 8));
+    if (buffer.address)
+      buffer.address = std::exchange(address, address + roundUp(buffer.type.bytesPerPe(), kAddressAlignment));
   const Sequence timed = std::exchange(grid.body, {});
   const auto stream = [&](const std::string& name, BufferId buffer) {
     workload.append(Movement{MovementKind::Stream, workload.add(name, {grid.buffers[buffer].type.shape}), buffer});

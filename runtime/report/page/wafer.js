@@ -4,14 +4,13 @@ import { hue, label, Surface, stroke } from "report/canvas.js";
 import { button, card, el, fill } from "report/dom.js";
 import * as format from "report/format.js";
 import { layersOf } from "report/layers.js";
+import { encloses } from "report/plan.js";
 
 const PIXELS_FOR_GRID = 9;
 const PIXELS_FOR_TEXT = 52;
 const PIXELS_OF_A_VISIT = 90;
 const MOST_PES_WITHOUT_CLOSE_UP = 12;
 const PLAY_MILLISECONDS = 250;
-
-const contains = ({ x, y, width, height }, pe) => pe.x >= x && pe.x < x + width && pe.y >= y && pe.y < y + height;
 
 class WaferChart {
   /** `caption` stands above the ruler. */
@@ -62,7 +61,7 @@ class WaferChart {
 
   describe(x, y) {
     const pe = this.#peAt(x, y);
-    return pe && `PE (${pe.x}, ${pe.y})\n${contains(this.rectangle, pe) ? this.layer.textAt(pe) : "not used"}`;
+    return pe && `PE (${pe.x}, ${pe.y})\n${encloses(this.rectangle, pe) ? this.layer.textAt(pe) : "not used"}`;
   }
 
   paint(context, width, height) {
@@ -92,7 +91,7 @@ class WaferChart {
   #peAt(pixelX, pixelY) {
     const { x, y } = this.camera.pointAt(pixelX, pixelY);
     const pe = { x: Math.floor(x), y: Math.floor(y) };
-    return contains(this.camera.wafer, pe) ? pe : null;
+    return encloses(this.camera.wafer, pe) ? pe : null;
   }
 
   /** What is too small to see gets a mark around it. */
@@ -173,7 +172,7 @@ function closeUp(plan) {
   );
   plan.follow(() => {
     const { x, y } = plan.pe;
-    const isInView = chart.camera.frame && contains(chart.camera.visible(), plan.pe);
+    const isInView = chart.camera.frame && encloses(chart.camera.visible(), plan.pe);
     if (!isInView) chart.fit({ x: Math.max(0, x - 1), y: Math.max(0, y - 3), width: 4, height: 7 });
   });
   return chart;
@@ -213,7 +212,7 @@ function visitor(chart) {
     const pe = { x: Number(x), y: Number(y) };
     const { wafer } = chart.camera;
     target.setCustomValidity(
-      contains(wafer, pe) ? "" : `Give x, y from 0, 0 to ${wafer.width - 1}, ${wafer.height - 1}`,
+      encloses(wafer, pe) ? "" : `Give x, y from 0, 0 to ${wafer.width - 1}, ${wafer.height - 1}`,
     );
     if (target.reportValidity()) chart.visit(pe);
   };
