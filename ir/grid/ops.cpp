@@ -89,7 +89,6 @@ mlir::Operation* createMovement(mlir::OpBuilder& builder, mlir::Location locatio
   // All movement ops have the same operands and attributes.
   mlir::OperationState state(location, "grid." + std::string(toString(kind)));
   state.addOperands({source, destination});
-  if (options.slice) state.addAttribute("slice", SliceAttr::get(builder.getContext(), *options.slice));
   if (options.async) state.addAttribute("async", builder.getUnitAttr());
   if (options.add) state.addAttribute("add", builder.getUnitAttr());
   if (options.background) state.addAttribute("background", builder.getUnitAttr());

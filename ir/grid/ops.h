@@ -41,7 +41,6 @@ mlir::Operation* createKernel(mlir::OpBuilder& builder, mlir::Location location,
                               mlir::ValueRange inputs, mlir::ValueRange outputs);
 
 struct MovementOptions {
-  std::optional<Slice> slice;
   bool async = false;
   bool add = false;
   bool background = false;

@@ -237,9 +237,9 @@ void SpentCycles::add(const SpentCycles& other, double times) {
     this->*part += times * other.*part;
 }
 
-void Estimate::append(const Estimate& later, int64_t runs) {
-  add(later, static_cast<double>(runs));
-  cycles += static_cast<double>(runs) * later.cycles;
+void Estimate::append(const Estimate& later) {
+  add(later);
+  cycles += later.cycles;
 }
 
 Estimate estimate(const Program& program, const Wafer& wafer, const EstimateOptions& options) {

@@ -46,7 +46,7 @@ struct Estimate : SpentCycles {
   std::unordered_map<int, InstructionCost> instructions;
 
   /// Adds the times of something that runs afterwards.
-  void append(const Estimate& later, int64_t runs = 1);
+  void append(const Estimate& later);
 };
 
 struct EstimateOptions {

@@ -1,7 +1,5 @@
 #include "passes/grid/conversions.h"
 
-#include <algorithm>
-
 #include "passes/cost/cycles.h"
 
 namespace waferloom {
@@ -23,6 +21,15 @@ std::optional<Layout> reduceStraightTo(const BufferType& produced, const Layout&
   const bool splitsTwice = without(layout.axes[kX].dims, layout.axes[kY].dims) != layout.axes[kX].dims;
   if (splitsTwice || (replicates && resting.slotBytes() > kSmallTileBytes)) return std::nullopt;
   return layout;
+}
+
+/// Splits along `axis` every dimension that is still whole, so that the PEs there hold neither copies nor terms.
+void dealOutRest(Layout& layout, int axis, size_t rank) {
+  AxisLayout& along = layout.axes[axis];
+  Dims dims = along.dims;
+  for (const int dim : allDims(rank))
+    if (!layout.splits(dim)) dims.push_back(dim);
+  along = {.dims = dims, .spread = dims == along.dims ? along.spread : 1};
 }
 
 BufferType laidOut(BufferType type, const std::optional<Layout>& layout) {
@@ -47,14 +54,6 @@ Layout restingLayout(const BufferType& produced, const std::optional<Layout>& fi
   for (const int axis : kAxes)
     if (layout.axes[axis].partial) dealOutRest(layout, axis, produced.shape.size());
   return layout;
-}
-
-void dealOutRest(Layout& layout, int axis, size_t rank) {
-  AxisLayout& along = layout.axes[axis];
-  Dims dims = along.dims;
-  for (const int dim : allDims(rank))
-    if (!layout.splits(dim)) dims.push_back(dim);
-  along = {.dims = dims, .spread = dims == along.dims ? along.spread : 1};
 }
 
 Layout landingLayout(const BufferType& firstUse) {

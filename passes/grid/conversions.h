@@ -11,9 +11,6 @@ namespace waferloom {
 /// `firstUse` is what their first reader needs, if that is known.
 Layout restingLayout(const BufferType& produced, const std::optional<Layout>& firstUse);
 
-/// Splits along `axis` every dimension that is still whole, so that the PEs there hold neither copies nor terms.
-void dealOutRest(Layout& layout, int axis, size_t rank);
-
 /// Where a tensor arrives from another stage and waits: as its first reader needs it, but without the copies.
 Layout landingLayout(const BufferType& firstUse);
 

@@ -1,12 +1,29 @@
 #include "passes/grid/resting.h"
 
 #include "ir/grid/ops.h"
-#include "passes/graph/blocks.h"
 #include "passes/graph/residence.h"
 #include "passes/grid/conversions.h"
 
 namespace waferloom {
 namespace {
+
+/// Absent if the reader is not a kernel on the wafer.
+std::optional<Layout> neededBy(mlir::OpOperand& use) {
+  auto kernel = mlir::dyn_cast<graph::StructuredOp>(use.getOwner());
+  const std::optional<Layout> placement = kernel ? placementOf(kernel) : std::nullopt;
+  if (!placement) return std::nullopt;
+  const Einsum einsum = kernel.relation();
+  return operandLayout(*placement, einsum.extents(graph::shapesOf(kernel)), einsum.inputs[use.getOperandNumber()]);
+}
+
+/// Of a kernel on the wafer. It may be partial.
+Layout producedLayout(mlir::OpResult result) {
+  auto kernel = mlir::cast<graph::StructuredOp>(result.getOwner());
+  auto map = mlir::dyn_cast<graph::MapOp>(result.getOwner());
+  const Einsum einsum = kernel.relation();
+  return resultLayout(placementOf(kernel).value(), einsum.extents(graph::shapesOf(kernel)),
+                      einsum.outputs[result.getResultNumber()], map && map.getTakesMax() ? Combine::Max : Combine::Sum);
+}
 
 /// In a pipeline, by the readers in its own stage.
 std::optional<Layout> neededFirst(mlir::Value tensor) {
@@ -54,22 +71,6 @@ Exit exitOf(mlir::OpOperand& use) {
 std::optional<Layout> placementOf(mlir::Operation* op) {
   const auto placement = mlir::dyn_cast_if_present<grid::LayoutAttr>(op->getDiscardableAttr(grid::kPlacementAttr));
   return placement ? std::optional(placement.getValue()) : std::nullopt;
-}
-
-std::optional<Layout> neededBy(mlir::OpOperand& use) {
-  auto kernel = mlir::dyn_cast<graph::StructuredOp>(use.getOwner());
-  const std::optional<Layout> placement = kernel ? placementOf(kernel) : std::nullopt;
-  if (!placement) return std::nullopt;
-  const Einsum einsum = kernel.relation();
-  return operandLayout(*placement, einsum.extents(graph::shapesOf(kernel)), einsum.inputs[use.getOperandNumber()]);
-}
-
-Layout producedLayout(mlir::OpResult result) {
-  auto kernel = mlir::cast<graph::StructuredOp>(result.getOwner());
-  auto map = mlir::dyn_cast<graph::MapOp>(result.getOwner());
-  const Einsum einsum = kernel.relation();
-  return resultLayout(placementOf(kernel).value(), einsum.extents(graph::shapesOf(kernel)),
-                      einsum.outputs[result.getResultNumber()], map && map.getTakesMax() ? Combine::Max : Combine::Sum);
 }
 
 Layout restingLayoutOf(mlir::Value tensor) {

@@ -8,12 +8,6 @@ namespace waferloom {
 
 std::optional<Layout> placementOf(mlir::Operation* op);
 
-/// Absent if the reader is not a kernel on the wafer.
-std::optional<Layout> neededBy(mlir::OpOperand& use);
-
-/// Of a kernel on the wafer. It may be partial.
-Layout producedLayout(mlir::OpResult result);
-
 /// Of a tensor in SRAM, from when it is complete until its last use.
 Layout restingLayoutOf(mlir::Value tensor);
 

@@ -10,21 +10,11 @@ namespace waferloom::pe {
 /// From one position on an axis to some others, and perhaps to itself.
 class Multicast {
  public:
-  /// Neighbouring routers that do the same.
-  struct Segment {
-    Interval positions;
-    /// The ramp, at the source.
-    Direction from;
-    Directions onward;
-    bool delivers;
-  };
-
   /// `targets` are in ascending order.
   Multicast(int axis, int64_t source, std::vector<Interval> targets);
 
   int64_t source() const { return source_; }
   const std::vector<Interval>& targets() const { return targets_; }
-  const std::vector<Segment>& segments() const { return segments_; }
   /// The routers that it passes.
   Interval span() const { return {segments_.front().positions.begin, segments_.back().positions.end}; }
   /// Where the source's router sends it.
@@ -36,6 +26,15 @@ class Multicast {
   void routeOnward(Builder& builder, Interval across, int color, int64_t wavelets) const;
 
  private:
+  /// Neighbouring routers that do the same.
+  struct Segment {
+    Interval positions;
+    /// The ramp, at the source.
+    Direction from;
+    Directions onward;
+    bool delivers;
+  };
+
   void route(Builder& builder, const Segment& segment, Interval across, int color, int64_t wavelets,
              Directions delivery) const;
 

@@ -2,9 +2,10 @@
 // Loops and repeats are unrolled, since their slices start at different PEs.
 #include "passes/pe/lowering.h"
 
+#include <fmt/format.h>
+
 #include "ir/program/phases.h"
 #include "passes/pe/move.h"
-#include "support/error.h"
 
 namespace waferloom::pe {
 

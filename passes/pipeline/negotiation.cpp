@@ -3,7 +3,6 @@
 #include "passes/pipeline/negotiation.h"
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
 #include <numeric>
 

@@ -45,9 +45,9 @@ class Packer {
   int64_t pack(const Arrangement& slots, FloorPlan& plan) const;
   /// The lowest bound under which a row is no wider than the area, or else the area's height.
   int leastHeightOf(std::span<const Slot> row) const;
-  Shape shapeOf(const Slot& slot, Side side, int bound) const;
 
  private:
+  Shape shapeOf(const Slot& slot, Side side, int bound) const;
   int widthOf(std::span<const Slot> column, int rowHeight) const;
   /// Sets the shapes, and the positions as if the column's left edge were at `left` and its middle at 0.
   std::pair<int, int> packColumn(std::span<const Slot> column, int rowHeight, int left, FloorPlan& plan) const;

@@ -21,7 +21,7 @@ const SHADES = Array.from({ length: 256 }, (_, shade) => {
   return [...STOPS[low].map((channel, i) => channel + (STOPS[low + 1][i] - channel) * (position - low)), 255];
 });
 
-export class Heat {
+class Heat {
   #images = new Map();
 
   /** `values` are those of the rectangle, row by row. Those above `limit` stand out. */

@@ -1,9 +1,9 @@
 // What each PE holds under a row of `layouts`. This is the dealing of ir/program/layout.h.
 
-export const extentOf = (axis) => axis.extents.reduce((product, extent) => product * extent, 1);
+const extentOf = (axis) => axis.extents.reduce((product, extent) => product * extent, 1);
 
 /** The half-open run of the flattened range that the PE at `position` of the wafer holds. */
-export function heldAt(axis, position) {
+function heldAt(axis, position) {
   const pe = position - axis.first;
   if (pe < 0 || pe >= axis.pes) return [0, 0];
   if (axis.extents.length === 0) return [0, 1];

@@ -1,7 +1,10 @@
 #include "runtime/report/views/floor_plan.h"
 
+#include <fmt/format.h>
+
+#include <stdexcept>
+
 #include "runtime/report/views/reading.h"
-#include "support/error.h"
 
 namespace waferloom {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <map>
 
+#include "runtime/report/json.h"
 #include "runtime/report/views/exports.h"
-#include "runtime/report/views/reading.h"
 
 namespace waferloom {
 namespace {
