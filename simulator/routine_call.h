@@ -8,7 +8,7 @@
 
 namespace waferloom {
 
-/// A rows x columns sweep, in which columns run along the last dimension of the iteration space. Each operand's
+/// A rows x columns sweep, in which columns run along the iteration space's innermost dimension. Each operand's
 /// element lies at `start + row * rowStride + column * columnStride`, in bytes. For an iota that number is the element.
 struct RoutineCall {
   int64_t rows;

@@ -40,7 +40,7 @@ class ProgramBuilder {
     declareExternals();
     lower(function_.front());
     for (const auto& [buffer, target] : lateStores_) store(buffer, target);
-    // Until now they were needed in the graph, to tell which tensors have 16 bits.
+    // The bodies move last, since lowering reads them in the graph to tell which tensors have 16 bits.
     for (const auto [from, to] : bodies_) to->takeBody(*from);
   }
 

@@ -19,7 +19,7 @@ class RouteTable {
   const Json& profiles() const { return profiles_; }
 
  private:
-  /// With its highest value, which the table leaves out so that more profiles are equal.
+  /// With what one of its steps stands for, which the table leaves out so that more profiles are equal.
   std::pair<int, double> numberOf(const pe::Profile& profile);
   std::set<int> colorsOf(const Movement& movement) const;
 

@@ -166,7 +166,7 @@ class FloorPlanFigure {
   void outlineStages(const Frame& heat) {
     constexpr double kRoomForANumber = 14;
     for (int number = 0; const Json& stage : report_.at("pipeline").at("stages")) {
-      Rectangle rectangle = rectangleOfStage(stage);
+      Rectangle rectangle = rectangleOf(stage);
       for (const int axis : kAxes) rectangle.origin[axis] -= plan_.rectangle.origin[axis];
       const Frame frame = heat.of(rectangle, plan_.rectangle.size);
       box(frame, "none", R"(stroke="#fff")");

@@ -31,8 +31,8 @@ std::string aroundItsNumber(const std::string& module, size_t mostLetters) {
 
 }  // namespace
 
-Rectangle rectangleOfStage(const Json& stage) {
-  const Json& given = stage.at("rectangle");
+Rectangle rectangleOf(const Json& owner) {
+  const Json& given = owner.at("rectangle");
   return {{given.at("x").get<int32_t>(), given.at("y").get<int32_t>()},
           {given.at("width").get<int32_t>(), given.at("height").get<int32_t>()}};
 }
@@ -74,26 +74,26 @@ std::vector<std::string> tabulateStages(const Json& report) {
   for (size_t number = 0; number < pipeline.at("stages").size(); ++number) {
     const Json& stage = pipeline.at("stages").at(number);
     const auto rate = [&](const char* key) { return stage.at(key).is_null() ? "-" : formatRate(stage.at(key)); };
-    lines.push_back(
-        fmt::format(kRow, number < 10 ? fmt::to_string(number) : fmt::format("{} {}", markOf(number), number),
-                    nameOfStage(stage, kStageLetters), kStageLetters, toString(rectangleOfStage(stage).size),
-                    withCommas(stage.at("active_pes")), rate("compute_samples_per_second"),
-                    rate("transmission_samples_per_second"), stage.at("in_flight").get<int64_t>(),
-                    formatShare(stage.at("peak_bytes_per_pe").get<double>() /
-                                report.at("sram").at("limit_bytes_per_pe").get<double>()),
-                    pipeline.at("bottleneck") == number ? "  bottleneck" : ""));
+    lines.push_back(fmt::format(kRow,
+                                number < 10 ? fmt::to_string(number) : fmt::format("{} {}", markOf(number), number),
+                                nameOfStage(stage, kStageLetters), kStageLetters, toString(rectangleOf(stage).size),
+                                withCommas(stage.at("active_pes")), rate("compute_samples_per_second"),
+                                rate("transmission_samples_per_second"), stage.at("in_flight").get<int64_t>(),
+                                formatShare(stage.at("peak_bytes_per_pe").get<double>() /
+                                            report.at("sram").at("limit_bytes_per_pe").get<double>()),
+                                pipeline.at("bottleneck") == number ? "  bottleneck" : ""));
   }
   return lines;
 }
 
 std::vector<std::string> drawStages(const Json& report) {
   constexpr GridSize kMostCells = {64, 24};
-  const Rectangle all = rectangleOfStage(report);
+  const Rectangle all = rectangleOf(report);
   const GridSize cells = {std::clamp<int64_t>(all.size[kX], 1, kMostCells[kX]),
                           std::clamp<int64_t>(all.size[kY], 1, kMostCells[kY])};
   std::vector<std::string> lines(cells[kY], std::string(cells[kX], '.'));
   for (size_t number = 0; const Json& stage : report.at("pipeline").at("stages")) {
-    const Rectangle rectangle = rectangleOfStage(stage);
+    const Rectangle rectangle = rectangleOf(stage);
     const auto middleOf = [&](int64_t cell, int axis) {
       return all.origin[axis] + (2 * cell + 1) * all.size[axis] / (2 * cells[axis]);
     };

@@ -8,13 +8,14 @@ namespace waferloom {
 
 inline bool hasStages(const Json& report) { return report.contains("pipeline") && !report.at("pipeline").is_null(); }
 
-Rectangle rectangleOfStage(const Json& stage);
+/// Of a stage, or of a whole report.
+Rectangle rectangleOf(const Json& owner);
 /// "layers.3.ffn.0 to layers.4.attention", in at most so many letters.
 std::string nameOfStage(const Json& stage, size_t mostLetters);
 
-/// "26 stages; 93% of the wafer's PEs are active; the bubble takes 8.1% of the flow".
+/// "26 stages; 821,516 PEs are active, 93% of the wafer; the bubble takes 8.1% of the flow".
 std::string describeStages(const Json& report);
-/// "stage 3 (...), at 5,210 samples/sec".
+/// "the bottleneck is stage 3 (...), at 5,210 samples/sec".
 std::string describeBottleneck(const Json& report);
 std::vector<std::string> tabulateStages(const Json& report);
 /// In letters, which are those of the table.
