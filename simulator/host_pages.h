@@ -14,7 +14,7 @@ inline constexpr int64_t kSmallPageBytes = 4096;
 /// Zero-filled, backed only once it is touched, and on huge pages where the host grants them.
 void* mapPages(size_t bytes);
 void unmapPages(void* pages, size_t bytes);
-/// Likewise, until its last holder lets go.
+/// Such pages, unmapped when their last holder lets go.
 std::shared_ptr<void> ownedPages(size_t bytes);
 
 template <typename Value>
