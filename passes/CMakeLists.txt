@@ -21,14 +21,14 @@ waferloom_room(pe_passes
 
 waferloom_room(grid_passes
   SOURCES
-    grid/choose_layouts.cpp grid/conversions.cpp grid/emitter.cpp grid/evictions.cpp grid/footprint.cpp
-    grid/insert_collectives.cpp grid/layout_reason.cpp grid/layout_search.cpp grid/plan_sram.cpp grid/resting.cpp
-    grid/save_sram.cpp grid/slicing.cpp grid/stream_weights.cpp
+    grid/choose_layouts.cpp grid/conversions.cpp grid/dataflow.cpp grid/emitter.cpp grid/evictions.cpp
+    grid/footprint.cpp grid/insert_collectives.cpp grid/layout_reason.cpp grid/layout_search.cpp grid/plan_sram.cpp
+    grid/resting.cpp grid/save_sram.cpp grid/slicing.cpp grid/stream_weights.cpp
   USES costs graph_passes)
 
 waferloom_room(passes
   SOURCES
-    compile.cpp micro_batch_search.cpp pass_list.cpp
+    compile.cpp micro_batch_search.cpp pass_list.cpp sram_fitting.cpp
     pipeline/cut_stages.cpp pipeline/floor_planner.cpp pipeline/keep_weights.cpp pipeline/layers.cpp
     pipeline/negotiation.cpp pipeline/pipeline_search.cpp pipeline/place_stages.cpp pipeline/route_stages.cpp
     pipeline/stage_graph.cpp pipeline/stage_price.cpp pipeline/stage_shapes.cpp

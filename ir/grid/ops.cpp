@@ -46,6 +46,11 @@ void GridDialect::initialize() {
       >();
 }
 
+std::optional<Phase> phaseOf(mlir::Operation* kernel) {
+  const auto values = mlir::dyn_cast_if_present<mlir::DenseI64ArrayAttr>(kernel->getDiscardableAttr(kPhaseAttr));
+  return values && values.size() == 2 ? std::optional(Phase{values[0], values[1]}) : std::nullopt;
+}
+
 BufferType typeOf(mlir::Value buffer) { return buffer.getDefiningOp()->getAttrOfType<TensorAttr>("tensor").getValue(); }
 
 mlir::Value wholeOf(mlir::Value buffer) {
@@ -84,7 +89,6 @@ mlir::Operation* createMovement(mlir::OpBuilder& builder, mlir::Location locatio
   // All movement ops have the same operands and attributes.
   mlir::OperationState state(location, "grid." + std::string(toString(kind)));
   state.addOperands({source, destination});
-  if (options.slice) state.addAttribute("slice", SliceAttr::get(builder.getContext(), *options.slice));
   if (options.async) state.addAttribute("async", builder.getUnitAttr());
   if (options.add) state.addAttribute("add", builder.getUnitAttr());
   if (options.background) state.addAttribute("background", builder.getUnitAttr());
