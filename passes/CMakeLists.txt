@@ -5,7 +5,8 @@ waferloom_room(graph_passes
     graph/blocks.cpp graph/cut_blocks.cpp graph/decompose.cpp graph/dependence.cpp graph/fuse.cpp graph/maps.cpp
     graph/refine_dims.cpp graph/regroup.cpp graph/residence.cpp graph/sample_flow.cpp graph/skip_zeros.cpp
     graph/split_batch.cpp
-  USES ir)
+  USES ir
+  HEADERS_FROM passes) # passes.h and options.h, which declare what every pass is and takes
 
 waferloom_room(costs
   SOURCES
@@ -17,7 +18,8 @@ waferloom_room(pe_passes
   SOURCES
     pe/builder.cpp pe/exchange.cpp pe/lanes.cpp pe/lines.cpp pe/lower_to_pe.cpp pe/lowering.cpp pe/pieces.cpp
     pe/placed_tensor.cpp pe/products.cpp pe/reduce.cpp pe/traffic.cpp
-  USES costs ir)
+  USES costs ir
+  HEADERS_FROM passes)
 
 waferloom_room(grid_passes
   SOURCES

@@ -36,7 +36,7 @@ class YamlMeter final : public YAML::EventHandler {
   }
   void OnSequenceStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
                        YAML::EmitterStyle::value /*style*/) override {
-    open_.push_back({anchor, total_, std::ssize(open_)});
+    open_.push_back({anchor, total_});
     add(mark, {.values = 1});
   }
   void OnMapStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
@@ -61,7 +61,7 @@ class YamlMeter final : public YAML::EventHandler {
   struct Open {
     YAML::anchor_t anchor;
     Size before;
-    int64_t deepest;
+    int64_t deepest = 0;
   };
 
   void add(const YAML::Mark& mark, const Size& size) {

@@ -10,6 +10,7 @@
 #include "simulator/cycle/deadlock.h"
 #include "simulator/cycle/routers.h"
 #include "simulator/host_threads.h"
+#include "simulator/parallel_for.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -172,7 +173,7 @@ class CycleEngine::Simulation {
         for (cycle::Cycle each = now; each <= last; ++each) cycle::stepBand(machine, memory_, bands[index], each);
       };
       if (steps >= cycle::kStepsWorthSharing && bands.size() > 1) {
-        tbb::parallel_for(size_t{0}, bands.size(), step, tbb::static_partitioner());
+        parallelFor(std::ssize(bands), step, tbb::static_partitioner());
       } else {
         for (size_t index = 0; index < bands.size(); ++index) step(index);
       }

@@ -1,7 +1,5 @@
 #include "simulator/fast/engine.h"
 
-#include <oneapi/tbb/parallel_for.h>
-
 #include <atomic>
 #include <deque>
 #include <map>
@@ -14,6 +12,7 @@
 #include "simulator/fast/movement.h"
 #include "simulator/host_threads.h"
 #include "simulator/joined/runner.h"
+#include "simulator/parallel_for.h"
 #include "simulator/tiles/kernel_step.h"
 #include "support/error.h"
 
@@ -191,7 +190,7 @@ class FastEngine::Interpreter {
   void run(const Phase& /*marker*/, int64_t /*iteration*/) {}
 
   void run(const Parallel& parallel, int64_t /*iteration*/) {
-    tbb::parallel_for(size_t{0}, parallel.regions.size(), [&](size_t region) {
+    parallelFor(std::ssize(parallel.regions), [&](int64_t region) {
       for (const Instruction& instruction : parallel.regions[region]) run(instruction, 0);
     });
   }

@@ -1,11 +1,10 @@
 #include "simulator/joined/group_step.h"
 
-#include <oneapi/tbb/parallel_for.h>
-
 #include <ranges>
 
 #include "simulator/host_pages.h"
 #include "simulator/joined/scratch_plan.h"
+#include "simulator/parallel_for.h"
 #include "simulator/tiles/transfer.h"
 
 namespace waferloom::joined {
@@ -23,7 +22,7 @@ View denseView(const Tensor& tensor, const Shape& shape) {
 template <typename Task>
 void forEachTask(int64_t count, const Task& task) {
   if (count == 1) return task(0);
-  tbb::parallel_for(int64_t{0}, count, task, tbb::simple_partitioner());
+  parallelFor(count, task, tbb::simple_partitioner());
 }
 
 /// `box` of an iteration space, less the dimensions that the operand lacks.

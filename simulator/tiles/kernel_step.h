@@ -1,9 +1,8 @@
 #pragma once
 
-#include <oneapi/tbb/parallel_for.h>
-
 #include <vector>
 
+#include "simulator/parallel_for.h"
 #include "simulator/routine_call.h"
 #include "simulator/tiles/tile_store.h"
 
@@ -15,7 +14,7 @@ Layout hostSplit(const Shape& extents, const Dims& dims);
 template <typename Task>
 void forEachBlock(const Tiling& tiling, const Task& task) {
   if (tiling.blockCount() == 1) return task(BlockIndex{0, 0});
-  tbb::parallel_for(int64_t{0}, tiling.blockCount(), [&](int64_t number) { task(tiling.block(number)); });
+  parallelFor(tiling.blockCount(), [&](int64_t number) { task(tiling.block(number)); });
 }
 
 /// One kernel of a program, ready to run on the tiles of a store.

@@ -1,8 +1,8 @@
 // Sorts the dimensions of an einsum into the rows, columns and terms of a matrix product, and loops over the rest.
-#include <oneapi/tbb/parallel_for.h>
 
 #include <algorithm>
 
+#include "simulator/parallel_for.h"
 #include "simulator/products/matrices.h"
 #include "simulator/tiles/kernels.h"
 #include "simulator/tiles/loop_nest.h"
@@ -116,8 +116,7 @@ void runProduct(const Box& box, std::span<const View> views, const ProductOption
 void packProduct(const Box& box, std::span<const View> views, size_t packedInput, float* packed) {
   MatrixProducts(box, views, packedInput).forEach([&](const Matrix&, const Matrix& right, const Matrix&) {
     const MatrixKernels& kernels = hostMatrixKernels().front();
-    tbb::parallel_for(int64_t{0}, kernels.blockCount(right),
-                      [&](int64_t block) { kernels.pack(right, block, packed); });
+    parallelFor(kernels.blockCount(right), [&](int64_t block) { kernels.pack(right, block, packed); });
   });
 }
 

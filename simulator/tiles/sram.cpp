@@ -1,12 +1,11 @@
 #include "simulator/tiles/sram.h"
 
-#include <oneapi/tbb/parallel_for.h>
-
 #include <algorithm>
 #include <map>
 
 #include "ir/program/box.h"
 #include "simulator/host_pages.h"
+#include "simulator/parallel_for.h"
 #include "support/arithmetic.h"
 #include "support/error.h"
 
@@ -47,8 +46,8 @@ void Sram::allocate() {
 }
 
 void Sram::touch() const {
-  tbb::parallel_for(
-      int64_t{0}, hostBytes_, kSmallPageBytes, [&](int64_t offset) { *at<char>(start_ + offset) = 0; },
+  parallelFor(
+      ceilDiv(hostBytes_, kSmallPageBytes), [&](int64_t page) { *at<char>(start_ + page * kSmallPageBytes) = 0; },
       tbb::static_partitioner());
 }
 

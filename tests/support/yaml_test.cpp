@@ -80,7 +80,19 @@ TEST(Yaml, OwnKeysWinOverMergedOnes) {
 }
 
 TEST(Yaml, AMappingThatMergesItselfIsRefused) {
-  EXPECT_THAT([] { valueOf("&a {<<: *a}").entries(); }, failsWith(Status::InvalidInput, "nested more than"));
+  EXPECT_THAT([] { valueOf("&a {<<: *a}").entries(); }, failsWith(Status::InvalidInput, "repeats without end"));
+}
+
+TEST(Yaml, AnAliasCountsAsDeepAsWhatItStandsFor) {
+  const auto nested = [](size_t depth, const std::string& inner) {
+    return std::string(depth, '[') + inner + std::string(depth, ']');
+  };
+  EXPECT_TRUE(fileOf(nested(32, "1")).isList());
+  EXPECT_THAT([&] { fileOf(nested(33, "1")); }, failsWith(Status::InvalidInput, "f.yaml:1: the file is nested more"));
+  const std::string anchor = "a: &a " + nested(20, "") + "\nb: ";
+  EXPECT_TRUE(fileOf(anchor + nested(11, "*a")).isMap());
+  EXPECT_THAT([&] { fileOf(anchor + nested(12, "*a")); },
+              failsWith(Status::InvalidInput, "f.yaml:2: with its aliases"));
 }
 
 TEST(Yaml, NullMeansUnsetButAQuotedNullIsText) {

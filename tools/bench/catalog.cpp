@@ -37,7 +37,7 @@ void completeShape(Request& request, const LibraryKernel& kernel) {
   if (request.shape->size() != fallback.size())
     fail(Status::InvalidInput, "{} takes --shape {}, not {}", kernel.name, kernel.shapeForm, describeSize(request));
   if (uncheckedElementCount(*request.shape) > kMostElements)
-    fail(Status::InvalidInput, "{} has more than 2^40 points", describeSize(request));
+    fail(Status::InvalidInput, "{} has more than 2^48 points", describeSize(request));
 }
 
 void requireFit(const Workload& workload, const Request& request, const Wafer& wafer) {

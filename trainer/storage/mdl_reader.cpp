@@ -202,6 +202,10 @@ StateFile openMdl(const std::filesystem::path& path) {
           trialRun(kLongestRecord, [&](const Heartbeat& heartbeat) { mdl::Reader(path, heartbeat).read(); });
       result != TrialResult::Harmless)
     refuseAsDamaged(path, result == TrialResult::Hangs ? "libhdf5 hangs on it" : "libhdf5 crashes on it");
+  return openMdlWithoutTrial(path);
+}
+
+StateFile openMdlWithoutTrial(const std::filesystem::path& path) {
   try {
     return mdl::Reader(path, [] {}).read();
   } catch (const Error&) {

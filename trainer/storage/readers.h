@@ -8,6 +8,8 @@
 namespace waferloom {
 
 StateFile openMdl(const std::filesystem::path& path);
+/// Trusts libhdf5 with the structure of the file, though not the records in it.
+StateFile openMdlWithoutTrial(const std::filesystem::path& path);
 StateFile openSafetensors(const std::filesystem::path& path);
 
 [[noreturn]] inline void refuseAsDamaged(const std::filesystem::path& path, const std::string& reason) {
