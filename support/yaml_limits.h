@@ -1,4 +1,4 @@
-// How large a YAML file may be. The largest of Model Zoo's is a fiftieth of each of these, and a third as deep.
+// How large a YAML file may be. The largest of Model Zoo's is under a fortieth of each, and about a third as deep.
 #pragma once
 
 #include <cstdint>
