@@ -1,4 +1,4 @@
-// Adds up a vector from each of eight PEs, in one pipeline from east to west. docs/tutorial.md explains it.
+// Adds up a vector from each of eight PEs, in one pipeline. docs/tutorials/write-a-kernel.md explains it.
 pe.program @row_sum on 8x1 {
   %x = grid.alloc "x" <8x256xf32, 8x1 at (0, 0), x [0], y []> at 0
   %y = grid.alloc "y" <256xf32, 1x1 at (0, 0), x [], y []> at 1024

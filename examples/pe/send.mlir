@@ -1,4 +1,4 @@
-// Sends 64 words from one PE to another, three hops to the east. docs/tutorial.md explains it.
+// Sends 64 words from one PE to another, three hops to the east. docs/tutorials/write-a-kernel.md explains it.
 pe.program @send on 4x1 {
   %x = grid.alloc "x" <64xf32, 1x1 at (0, 0), x [], y []> at 0
   %y = grid.alloc "y" <64xf32, 1x1 at (3, 0), x [], y []> at 0

@@ -1,5 +1,5 @@
 // Two PEs send each other a vector at the same time, and each adds what it gets to its own.
-// Without `async` they deadlock. docs/tutorial.md explains it.
+// Without `async` they deadlock. docs/tutorials/write-a-kernel.md explains it.
 pe.program @swap on 2x1 {
   %x = grid.alloc "x" <2x64xf32, 2x1 at (0, 0), x [0], y []> at 0
   %y = grid.alloc "y" <64xf32, 2x1 at (0, 0), x [], y []> at 256
