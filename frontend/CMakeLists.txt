@@ -1,7 +1,8 @@
 waferloom_room(lowerings
   SOURCES
     lowerings/arithmetic.cpp lowerings/convolution.cpp lowerings/fills.cpp lowerings/indexing.cpp lowerings/layers.cpp
-    lowerings/ordering.cpp lowerings/reductions.cpp lowerings/resampling.cpp lowerings/scatter.cpp
+    lowerings/losses.cpp lowerings/norms.cpp lowerings/ordering.cpp lowerings/reductions.cpp lowerings/resampling.cpp
+    lowerings/scatter.cpp
     lowerings/call.cpp lowerings/indices.cpp lowerings/slices.cpp lowerings/types.cpp lowerings/windows.cpp
   USES ir
   LIBRARIES torch

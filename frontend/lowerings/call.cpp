@@ -10,9 +10,9 @@ namespace waferloom::csx {
 const Lowerings& lowerings() {
   static const Lowerings kLowerings = [] {
     Lowerings ops;
-    for (const auto add :
-         {addArithmeticLowerings, addConvolutionLowerings, addFillLowerings, addIndexingLowerings, addLayerLowerings,
-          addOrderingLowerings, addReductionLowerings, addResamplingLowerings, addScatterLowerings})
+    for (const auto add : {addArithmeticLowerings, addConvolutionLowerings, addFillLowerings, addIndexingLowerings,
+                           addLayerLowerings, addLossLowerings, addNormLowerings, addOrderingLowerings,
+                           addReductionLowerings, addResamplingLowerings, addScatterLowerings})
       add(ops);
     return ops;
   }();

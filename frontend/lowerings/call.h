@@ -104,6 +104,8 @@ void addConvolutionLowerings(Lowerings& ops);
 void addFillLowerings(Lowerings& ops);
 void addIndexingLowerings(Lowerings& ops);
 void addLayerLowerings(Lowerings& ops);
+void addLossLowerings(Lowerings& ops);
+void addNormLowerings(Lowerings& ops);
 void addOrderingLowerings(Lowerings& ops);
 void addReductionLowerings(Lowerings& ops);
 void addResamplingLowerings(Lowerings& ops);
