@@ -59,16 +59,19 @@ Expr wholePower(const Expr& base, const Expr& exponent) {
   return select((exponent >= 0) | equal(abs(base), 1), result, 0);
 }
 
+/// Where flooring a quotient differs from truncating it.
+Expr hasOtherSign(const Expr& rest, const Expr& divisor) { return ~equal(rest, 0) & ((rest < 0) ^ (divisor < 0)); }
+
 /// The remainder that has the sign of the divisor.
 Expr flooredRemainder(const Expr& left, const Expr& right) {
   const Expr rest = left % right;
-  return select(~equal(rest, 0) & ((rest < 0) ^ (right < 0)), rest + right, rest);
+  return select(hasOtherSign(rest, right), rest + right, rest);
 }
 
 /// In floats the quotient may round up to a whole number, so it is found from the exact remainder.
 Expr flooredQuotient(const Expr& left, const Expr& right) {
   const Expr rest = left % right;
-  const Expr quotient = (left - rest) / right - (~equal(rest, 0) & ((rest < 0) ^ (right < 0))).to(left.element());
+  const Expr quotient = (left - rest) / right - hasOtherSign(rest, right).to(left.element());
   return left.isReal() ? select(equal(right, 0), left / right, floor(quotient + 0.5)) : quotient;
 }
 

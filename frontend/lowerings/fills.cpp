@@ -1,4 +1,5 @@
-// Lowerings of ATen's fills, ranges and random numbers. Argument numbers follow the ops' schemas.
+// Lowerings of ATen's fills, ranges and random numbers, and of the erfinv behind normal ones. Argument numbers follow
+// the ops' schemas.
 #include <numbers>
 
 #include "frontend/lowerings/call.h"

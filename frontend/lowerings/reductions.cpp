@@ -1,17 +1,13 @@
 // Lowerings of ATen's reductions and scans. They find their arguments by name, since most have several schemas.
-#include <limits>
 #include <ranges>
 
 #include "frontend/lowerings/call.h"
 #include "frontend/lowerings/slices.h"
-#include "support/error.h"
 
 namespace waferloom::csx {
 namespace {
 
 using graph::Expr;
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 /// For ops of the form (input, ..., dim, keepdim, ...).
 Lowering reduction(const std::function<Results(const Call&, const Dims&)>& reduce) {
@@ -38,16 +34,13 @@ Expr sumOver(const Call& call, const Dims& dims) {
   return (counts ? call.real(0) : accumulated(call)).sum(dims);
 }
 
-/// Turns the order of the values round.
-Expr reversed(const Expr& x) { return x.isReal() ? -x : ~x; }
-
 Expr extremeOver(const Expr& x, const Dims& dims, bool isLargest) {
-  return isLargest ? x.max(dims) : reversed(reversed(x).max(dims));
+  return isLargest ? x.max(dims) : orderReversed(orderReversed(x).max(dims));
 }
 
 /// Over several dimensions, it counts through them all.
 Expr positionOfExtreme(const Expr& x, const Dims& dims, bool isLargest) {
-  const Expr ordered = isLargest ? x : reversed(x);
+  const Expr ordered = isLargest ? x : orderReversed(x);
   return dims.size() == 1 ? argmax(ordered, dims[0]) : argmax(flattened(ordered), 0);
 }
 

@@ -77,10 +77,7 @@ Expr merged(const Expr& before, const Indices& indices, const Expr& given, const
       return merge.includesOwn ? (before + scatter.sum(values())) / (counts + 1) : scatter.sum(values()) / counts;
     if (merge.name != "amax" && merge.name != "amin")
       fail(Status::Unsupported, "it has a lowering for a sum, amax, amin and the mean of floats, not {}", merge.name);
-    const auto turned = [&](const Expr& x) {
-      if (merge.name == "amax") return x;
-      return x.isReal() ? -x : ~x;
-    };
+    const auto turned = [&](const Expr& x) { return merge.name == "amax" ? x : orderReversed(x); };
     const Expr largest = scatter.largest(turned(values()));
     return turned(merge.includesOwn ? maximum(largest, turned(before)) : largest);
   }();

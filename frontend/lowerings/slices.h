@@ -37,6 +37,8 @@ graph::Expr permuted(const graph::Expr& input, const Dims& order);
 inline graph::Expr flattened(const graph::Expr& input) { return input.reshape({elementCount(input.shape())}); }
 /// PyTorch lets an op work along dimension 0 of a scalar.
 inline graph::Expr withADim(const graph::Expr& input) { return input.rank() == 0 ? flattened(input) : input; }
+/// Turns the order of the values round, so that a maximum finds the minimum. It is its own inverse.
+inline graph::Expr orderReversed(const graph::Expr& input) { return input.isReal() ? -input : ~input; }
 /// With extent 1 for each dimension that a reduction of `shape` over `dims` took away.
 graph::Expr keepDims(const graph::Expr& reduced, Shape shape, const Dims& dims);
 
