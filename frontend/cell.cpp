@@ -2,7 +2,7 @@
 
 #include <ATen/ops/zeros.h>
 
-#include "frontend/device.h"
+#include "frontend/lowerings/types.h"
 #include "frontend/views.h"
 
 namespace waferloom::csx {

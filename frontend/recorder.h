@@ -66,8 +66,6 @@ class Recorder final : public Tape, public std::enable_shared_from_this<Recorder
   void declareBatch(const at::Tensor& tensor);
   /// Unlike `read`, never puts the value into a kernel's code.
   graph::Expr constantArgument(const at::Tensor& hostTensor);
-  /// The same for a tensor in its stored type that nothing else holds.
-  graph::Expr ownedArgument(const at::Tensor& stored);
   void addResult(const std::string& name, const graph::Expr& value, bool add);
   void declareState(const std::string& name, const at::Tensor& tensor, const std::string& module);
 
@@ -92,6 +90,8 @@ class Recorder final : public Tape, public std::enable_shared_from_this<Recorder
   const std::string& nameOf(Use& use);
   /// Gives a cell that has no value in this recording its value on entry.
   void load(Use& use, bool isBatch);
+  /// As `constantArgument`, for a tensor in its stored type that nothing else holds.
+  graph::Expr ownedArgument(const at::Tensor& stored);
   graph::Expr addArgument(const std::string& name, const Shape& shape, ElementType element, bool isBatch = false);
   mlir::DictionaryAttr boundaryAttrs(const std::string& name, llvm::StringRef flag, bool hasFlag);
 
