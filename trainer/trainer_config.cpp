@@ -7,16 +7,6 @@
 
 namespace waferloom {
 
-Type<std::string> folderType() {
-  Type<std::string> folder = types::path();
-  folder.read = [](const YamlValue& given) {
-    if (std::error_code ignored; std::filesystem::is_regular_file(types::path().read(given), ignored))
-      given.invalid("is a file; a folder is needed");
-    return given.text();
-  };
-  return folder;
-}
-
 Type<GridSize> gridSizeType() {
   const auto read = [](const YamlValue& given) {
     const std::optional<GridSize> size = parseGridSize(given.text());

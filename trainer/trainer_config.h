@@ -2,12 +2,12 @@
 #pragma once
 
 #include "trainer/callbacks/catalog.h"
+#include "trainer/callbacks/flags.h"
 #include "trainer/step/scheduler_config.h"
 #include "trainer/trainer.h"
 
 namespace waferloom {
 
-Type<std::string> folderType();
 Type<GridSize> gridSizeType();
 Type<std::string> deviceType();
 /// A whole number of steps, or with a point a share of the run.
@@ -35,7 +35,7 @@ struct BackendConfig : Config {
       field("validate_only", types::boolean(), false, "Checks the config, traces and verifies the graph");
   bool compilesOnly = field("compile_only", types::boolean(), false, "Runs all passes, but allocates no weights");
   std::optional<std::string> compileDir =
-      field("compile_dir", folderType(), kUnset,
+      field("compile_dir", types::folder(), kUnset,
             "Where executables are saved and reused; by default `compile` in `model_dir`");
   std::optional<std::string> wafer =
       field("wafer", types::path(), kUnset, "`wse3` (the default), `wse2`, `wse1` or a wafer file");
@@ -125,7 +125,7 @@ struct CheckpointConfig : Config {
                          "Loads what fits, also from another model or other data");
   bool savesInitial = field("save_initial_checkpoint", types::boolean(), false, "Saves before the first step");
   std::optional<std::string> root =
-      field("checkpoint_root", folderType(), kUnset, "Where checkpoints go; by default `model_dir`");
+      field("checkpoint_root", types::folder(), kUnset, "Where checkpoints go; by default `model_dir`");
   std::string name = field("checkpoint_name", types::text(), Checkpointing().name, "Their name");
   bool hasStrictVersion =
       field("strict_version", types::boolean(), true, "Refuses a checkpoint of another Model Zoo release");
@@ -164,7 +164,7 @@ struct TrainerConfig : Config {
   std::string device = field("device", deviceType(), "CSX", "The simulated wafer, or eager libtorch");
   BackendConfig backend = section<BackendConfig>("backend", "How the step is compiled and run");
   std::string modelDir =
-      field("model_dir", folderType(), "model_dir", "For logs, checkpoints and reports. Using one again resumes");
+      field("model_dir", types::folder(), "model_dir", "For logs, checkpoints and reports. Using one again resumes");
   std::optional<int64_t> seed = field("seed", types::integer(0, std::numeric_limits<int64_t>::max()), kUnset,
                                       "For the first weights, dropout and masks, but not the order of the data");
   std::optional<Registry<OptimizerConfig>::Choice> optimizer =

@@ -3,7 +3,7 @@
 #include <sstream>
 
 #include "support/text.h"
-#include "trainer/trainer_config.h"
+#include "trainer/callbacks/flags.h"
 
 namespace waferloom {
 namespace {
@@ -69,63 +69,6 @@ struct MetadataConfig : CallbackConfig {
   }
 };
 
-struct ExploreConfig : Config {
-  using Config::Config;
-  std::optional<int64_t> lowest = field("min", types::integer(), kUnset, "The smallest to try");
-  std::optional<int64_t> highest = field("max", types::integer(), kUnset, "The largest");
-
- protected:
-  void check() override {
-    require(!lowest || !highest || lowest <= highest, {"min", "max"}, "min must be at most max");
-  }
-};
-
-Type<MicroBatching> microBatchType() {
-  using Mode = MicroBatching::Mode;
-  const auto read = [](const YamlValue& given) -> MicroBatching {
-    if (given.isMap()) {
-      const auto [name, range] = given.onlyEntry();
-      if (name != "explore") range.unknownKey(name, {"explore"});
-      const auto limits = readConfig<ExploreConfig>(range);
-      return {.mode = Mode::Explore,
-              .explored = {limits.lowest.value_or(1), limits.highest.value_or(YamlValue::kLargestCount) + 1}};
-    }
-    const std::string text = given.isList() ? "" : lowerCase(given.text());
-    if (parseNumber(text)) return {Mode::Pinned, given.integer()};
-    if (text != "auto" && text != "explore")
-      given.invalid("must be a number of samples, auto, explore, or null to keep the batch whole");
-    return {text == "auto" ? Mode::Auto : Mode::Explore};
-  };
-  return {read,
-          {{"title", "integer from 1, `auto`, `explore`, `explore: {min, max}` or null"},
-           {"anyOf", {types::integer().schema, types::oneOf({"auto", "explore"}).schema, {{"type", "object"}}}}},
-          {},
-          MicroBatching{Mode::Whole}};
-}
-
-struct FlagsConfig : CallbackConfig {
-  static constexpr const char* kMicroBatch = "csx.performance.micro_batch_size";
-
-  FlagsConfig(const Source& source, bool inTraining, bool inValidation)
-      : CallbackConfig(source), inTraining(inTraining), inValidation(inValidation) {}
-
-  bool inTraining;
-  bool inValidation;
-  std::optional<MicroBatching> microBatch = field(kMicroBatch, microBatchType(), kUnset,
-                                                  "The samples on a wafer at once; by default `auto`. Null keeps the "
-                                                  "batch whole, and `explore` prints a table of sizes");
-  OtherKeys idle = withoutEffect(idleFlags());
-
-  Built build(const Context& /*context*/) const override { return nullptr; }
-
-  void setFlags(BackendOptions& options, bool areForAllSteps) const override {
-    if (!microBatch || areForAllSteps != (inTraining && inValidation)) return;
-    if (options.device == DeviceKind::Cpu) noteWithoutEffect({kMicroBatch}, "on the CPU");
-    if (inTraining) options.compile.microBatch = *microBatch;
-    if (inValidation) options.validationMicroBatch = *microBatch;
-  }
-};
-
 struct KeepNConfig : CallbackConfig {
   using CallbackConfig::CallbackConfig;
   std::optional<int64_t> count = field("n", types::integer(), kUnset, "How many to keep; by default all");
@@ -169,7 +112,8 @@ struct SkipSamplesConfig : CallbackConfig {
 
 struct TensorBoardConfig : CallbackConfig {
   using CallbackConfig::CallbackConfig;
-  std::optional<std::string> folder = field("summary_dir", folderType(), kUnset, "By default `events` in `model_dir`");
+  std::optional<std::string> folder =
+      field("summary_dir", types::folder(), kUnset, "By default `events` in `model_dir`");
   OtherKeys refused = unsupported({"legacy_event_dirs"});
   Built build(const Context& /*context*/) const override { return std::make_shared<TensorBoardLogger>(folder); }
 };
@@ -271,16 +215,6 @@ Loggers buildLoggers(const CallbackChoices& choices) {
 
 bool isTurnedOff(const CallbackChoices& choices, const std::string& name) {
   return std::ranges::any_of(choices, [&](const auto& choice) { return choice.name == name && !choice.config; });
-}
-
-Keys idleFlags() {
-  Keys flags = {"csx.performance.transfer_processes"};
-  for (const char* name :
-       {"act_memory_gi", "chf_memory_gi", "cmd_memory_gi", "compile_crd_memory_gi", "debug_args", "drop_data",
-        "execute_crd_memory_gi", "fabric_type_blacklist", "implicit_cast_cb16_to_fp32", "ini", "lazy_initialization",
-        "log_initialization", "retrace_every_iteration", "wgt_memory_gi", "wrk_memory_gi"})
-    flags.push_back(std::string("csx.debug.") + name);
-  return flags;
 }
 
 }  // namespace waferloom

@@ -50,6 +50,4 @@ bool isTurnedOff(const CallbackChoices& choices, const std::string& name);
 inline Callbacks defaultCallbacks() { return buildCallbacks({}, {}); }
 inline Loggers defaultLoggers() { return buildLoggers({}); }
 
-/// The flags of Cerebras's stack that change nothing here.
-Keys idleFlags();
 }  // namespace waferloom

@@ -4,6 +4,7 @@
 
 #include <cctype>
 #include <cmath>
+#include <filesystem>
 #include <map>
 
 namespace waferloom::types {
@@ -71,6 +72,16 @@ Type<std::string> path() {
         return given.text();
       },
       {{"title", "path"}, {"type", {"string", "number"}}});
+}
+
+Type<std::string> folder() {
+  Type<std::string> type = path();
+  type.read = [](const YamlValue& given) {
+    if (std::error_code ignored; std::filesystem::is_regular_file(path().read(given), ignored))
+      given.invalid("is a file; a folder is needed");
+    return given.text();
+  };
+  return type;
 }
 
 std::string patternForAnyCase(const std::vector<std::string>& names) {

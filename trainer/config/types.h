@@ -73,6 +73,8 @@ Type<std::string> text();
 Type<std::string> oneOf(const std::vector<std::string>& choices, const std::vector<std::string>& unsupported = {});
 /// A file or folder of this machine. It need not exist.
 Type<std::string> path();
+/// Likewise, but no file.
+Type<std::string> folder();
 
 /// A regular expression for these names in any case, which JSON Schema has no flag for.
 std::string patternForAnyCase(const std::vector<std::string>& names);
