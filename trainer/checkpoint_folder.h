@@ -51,6 +51,8 @@ class CheckpointFolder {
   /// of killed runs.
   void claim();
 
+  /// Where they are saved.
+  const std::filesystem::path& root() const { return root_; }
   /// Oldest first.
   std::vector<std::filesystem::path> list() const;
   /// By its name, the step of the last of those.

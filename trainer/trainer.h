@@ -153,6 +153,7 @@ class Trainer {
   bool isStopping();
   bool isUntrained() const { return loadedWeights_.empty() && globalStep() == 0; }
   void requireFinite(double loss) const;
+  void flushLoggers() const;
   void endLoop(void (Callback::*hook)(Trainer&));
   void notifyingOfErrors(ExceptionHook hook, const std::function<void()>& body);
 

@@ -1,4 +1,4 @@
-// The loops. What happens around them is in trainer.cpp, and all else in callbacks.
+// The loops. What happens around them is in trainer.cpp and trainer_checkpoints.cpp, and all else in callbacks.
 #include <spdlog/spdlog.h>
 
 #include "support/signals.h"
