@@ -76,7 +76,7 @@ class Capture {
   /// A scheduled value is that of the coming update, as a tensor.
   State settingsOf(const Optimization& optimization, const ParameterGroup& group) const {
     State state(group.settings);
-    for (const Scheduler::Target target : {Scheduler::Target::Rate, Scheduler::Target::WeightDecay})
+    for (const Scheduler::Target target : Scheduler::kTargets)
       if (optimization.scheduleOf(group, target) != nullptr)
         state.set(settingFor(target),
                   State(optimization.valueOf(group, target, at::kCPU, std::bind_front(&Backend::hostView, &backend_))));

@@ -81,8 +81,12 @@ at::Tensor nextMask(const SparsityConfig& config, int64_t step, const at::Tensor
 
   const Grouping grouping(config, weight);
   const at::Tensor kept = largestIn(grouping.rowsOf(weight.abs()), staying);
-  const at::Tensor scores = config.algorithm == "rigl" ? gradient.abs() : csx::uniform(weight.sizes(), at::kCPU, key);
+  const at::Tensor scores = config.regrowsByGradient() ? gradient.abs() : csx::uniform(weight.sizes(), at::kCPU, key);
   return grouping.tensorOf(kept | largestIn(grouping.rowsOf(scores).masked_fill(kept, -1), wanted - staying));
+}
+
+double levelOf(const at::Tensor& mask) {
+  return 1 - mask.count_nonzero().item<double>() / static_cast<double>(mask.numel());
 }
 
 }  // namespace waferloom

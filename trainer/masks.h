@@ -15,4 +15,7 @@ at::Tensor firstMask(const SparsityConfig& config, int64_t step, const at::Tenso
 at::Tensor nextMask(const SparsityConfig& config, int64_t step, const at::Tensor& weight, const at::Tensor& mask,
                     const at::Tensor& gradient, uint64_t key);
 
+/// The share of the weights that it masks.
+double levelOf(const at::Tensor& mask);
+
 }  // namespace waferloom

@@ -284,7 +284,7 @@ class Restorer {
       if (const State* found = stored.find(name); found != nullptr && found->as<State::Tensor>() == nullptr)
         value = found->toSettings();
     // What a scheduler sets, in either run, is no setting.
-    for (const Scheduler::Target target : {Scheduler::Target::Rate, Scheduler::Target::WeightDecay})
+    for (const Scheduler::Target target : Scheduler::kTargets)
       if (optimization.scheduleOf(group, target) != nullptr) {
         merged[settingFor(target)] = group.settings[settingFor(target)];
       } else if (const State* before = stored.find(settingFor(target));

@@ -31,8 +31,7 @@ void Sparsifier::restore(int64_t step, const std::set<const c10::TensorImpl*>& l
 void Sparsifier::warnOfAnotherLevel(const Mask& mask) const {
   const SparsityConfig& config = configOf(mask);
   if (config.isDynamic() || config.initMethod == "from_zeros") return;
-  const auto count = static_cast<double>(mask.kept.numel());
-  const double level = 1 - backend_.hostView(mask.kept).count_nonzero().item<double>() / count;
+  const double level = levelOf(backend_.hostView(mask.kept));
   // A checkerboard is only near its level.
   if (std::abs(level - config.levelAfter(step_)) >
       0.01 + 1 / static_cast<double>(mask.kept.dim() > 0 ? mask.kept.size(-1) : 1))
@@ -63,7 +62,7 @@ void Sparsifier::update() {
     // The update masks the gradients, and then clears them.
     if (const at::Tensor& gradient = mask.parameter.value.grad();
         config.isDynamic() && config.update.isDue(step_ + 1) && gradient.defined())
-      due.emplace_back(&mask, config.algorithm == "rigl" ? backend_.hostView(gradient).clone() : at::Tensor());
+      due.emplace_back(&mask, config.regrowsByGradient() ? backend_.hostView(gradient).clone() : at::Tensor());
   }
   backend_.update();
   if (backend_.learner().wasUpdateSkipped()) return;

@@ -107,9 +107,9 @@ void PrecisionConfig::check() {
 }
 
 TrainingLoop LoopConfig::loop() const {
-  const bool countsEpochs = numEpochs || (!numSteps && !maxSteps);
-  return {numSteps,      maxSteps,  numEpochs,     countsEpochs ? stepsPerEpoch : std::nullopt,
-          evalFrequency, evalSteps, gradAccumSteps};
+  TrainingLoop loop = {numSteps, maxSteps, numEpochs, stepsPerEpoch, evalFrequency, evalSteps, gradAccumSteps};
+  if (!loop.countsEpochs()) loop.stepsPerEpoch.reset();
+  return loop;
 }
 
 void LoopConfig::check() {

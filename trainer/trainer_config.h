@@ -183,6 +183,7 @@ struct TrainerConfig : Config {
   RestartConfig restart = section<RestartConfig>("autorestart", "For Cerebras's clusters");
 
   DeviceKind deviceKind() const { return backend.device.value_or(device) == "CSX" ? DeviceKind::Csx : DeviceKind::Cpu; }
+  bool isSparse() const { return sparsity && !sparsity->empty(); }
   /// All but the model. Without `trains` the optimizer and the schedulers are left out.
   TrainerOptions options(const CallbackContext& context, bool trains) const;
 

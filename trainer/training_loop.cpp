@@ -40,7 +40,7 @@ RunPlan TrainingLoop::plan(int64_t startStep, int64_t batchesPerEpoch, bool hasV
          startStep, *maxSteps);
 
   int64_t steps = numSteps.value_or(std::numeric_limits<int64_t>::max());
-  if (numEpochs || (!numSteps && !maxSteps)) steps = numEpochs.value_or(1) * (epochBatches / gradAccumSteps);
+  if (countsEpochs()) steps = numEpochs.value_or(1) * (epochBatches / gradAccumSteps);
   if (maxSteps && steps > *maxSteps - startStep) {
     if (numSteps || numEpochs)
       spdlog::info("max_steps ends this run after {} of the {} steps that {} asks for", *maxSteps - startStep, steps,

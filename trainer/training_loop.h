@@ -43,6 +43,7 @@ struct TrainingLoop {
   bool validates() const {
     return std::visit([](auto frequency) { return frequency > 0; }, evalFrequency);
   }
+  bool countsEpochs() const { return numEpochs || (!numSteps && !maxSteps); }
   /// What is wrong with these settings, if anything.
   std::optional<std::string> mistake() const;
   RunPlan plan(int64_t startStep, int64_t batchesPerEpoch, bool hasValidationData) const;

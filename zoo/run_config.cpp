@@ -32,9 +32,7 @@ std::optional<TextShape> textShapeOf(const Inputs& inputs) {
 
 CallbackContext contextOf(const Phase& phase) {
   const InitConfig& init = phase.config.init;
-  return {.params = phase.params,
-          .text = textShapeOf(init.model->inputs()),
-          .isSparse = init.sparsity && !init.sparsity->empty()};
+  return {.params = phase.params, .text = textShapeOf(init.model->inputs()), .isSparse = init.isSparse()};
 }
 
 TrainerOptions optionsOf(const InitConfig& init, const CallbackContext& context, bool trains) {

@@ -45,7 +45,7 @@ std::unique_ptr<Trainer> makeTrainer(const YamlValue& init, const std::shared_pt
                                      const std::optional<Optimizer>& optimizer,
                                      const std::vector<Scheduler>& schedulers, py::object bridge, int64_t tracedSteps) {
   const auto config = readConfig<TrainerConfig>(init);
-  const CallbackContext context = {.isSparse = config.sparsity && !config.sparsity->empty()};
+  const CallbackContext context = {.isSparse = config.isSparse()};
   TrainerOptions options = config.options(context, /*trains=*/false);
   options.model = model;
   options.optimizer = optimizer;

@@ -5,6 +5,7 @@
 #include <spdlog/spdlog.h>
 
 #include "support/text.h"
+#include "trainer/masks.h"
 #include "trainer/trainer.h"
 
 namespace waferloom {
@@ -48,7 +49,7 @@ void LogOptimizerParamGroup::onAfterOptimizerStep(Trainer& trainer) {
       const c10::Device device = trainer.learner().device();
       at::Tensor& value = values[fmt::format("{}/{}", key, i)];
       value = at::full({}, group.settings[key].get<double>(), at::device(device).dtype(at::kFloat));
-      for (const Scheduler::Target target : {Scheduler::Target::Rate, Scheduler::Target::WeightDecay})
+      for (const Scheduler::Target target : Scheduler::kTargets)
         if (key == settingFor(target)) value = optimization.valueOf(group, target, device);
     }
   trainer.logAfterStep(values);
@@ -80,9 +81,8 @@ void LogSparsity::onTrainBatchEnd(Trainer& trainer, const Tensors& /*outputs*/, 
   Scalars shares;
   for (const Mask& mask : trainer.learner().masks()) {
     const std::string prefix = "sparsity/" + mask.parameter.name;
-    const auto kept = trainer.backend().hostView(mask.kept).count_nonzero().item<double>();
     shares[prefix + "/target"] = trainer.options().sparsity[mask.algorithm].levelAfter(trainer.sparsityStep());
-    shares[prefix + "/actual"] = 1 - kept / static_cast<double>(mask.kept.numel());
+    shares[prefix + "/actual"] = levelOf(trainer.backend().hostView(mask.kept));
   }
   trainer.logMetrics(shares);
 }

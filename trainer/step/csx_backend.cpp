@@ -220,7 +220,7 @@ class CsxBackend final : public Backend {
       const SparsityConfig& sparsity = learner_->recipe().sparsity[mask.algorithm];
       const double share = 1 - levels[mask.algorithm];
       uses[mask.parameter.name].nonzeroShare = share;
-      if (sparsity.algorithm != "rigl") uses[gradientName(mask.parameter)].nonzeroShare = share;
+      if (!sparsity.regrowsByGradient()) uses[gradientName(mask.parameter)].nonzeroShare = share;
     }
     return uses;
   }

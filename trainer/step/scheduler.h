@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <set>
 
 #include "trainer/step/scheduler_rules.h"
@@ -14,6 +15,7 @@ struct SchedulerConfig;
 class Scheduler {
  public:
   enum class Target : unsigned char { Rate, WeightDecay };
+  static constexpr std::array kTargets = {Target::Rate, Target::WeightDecay};
   /// On float32 scalars, in ATen ops.
   using Formula = std::function<at::Tensor(const at::Tensor& step)>;
 

@@ -61,6 +61,8 @@ struct SparsityConfig : Config {
 
   bool isDynamic() const { return algorithm != "static"; }
   bool regrows() const { return algorithm == "set" || algorithm == "rigl"; }
+  /// If so, it needs the gradients of masked weights too.
+  bool regrowsByGradient() const { return algorithm == "rigl"; }
   int64_t groups() const { return std::max<int64_t>({1, inputGroups.value_or(0), outputGroups.value_or(0)}); }
   bool groupsColumns() const { return inputGroups.value_or(0) > 0; }
   bool selects(const std::string& name, int64_t rank) const;
