@@ -5,7 +5,6 @@
 #include <memory>
 #include <nlohmann/json.hpp>
 #include <span>
-#include <vector>
 
 #include "support/yaml.h"
 #include "trainer/shuffle.h"

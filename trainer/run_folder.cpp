@@ -1,6 +1,7 @@
 #include "trainer/run_folder.h"
 
-#include "support/error.h"
+#include <fmt/format.h>
+
 #include "support/text.h"
 
 namespace waferloom {
