@@ -4,8 +4,8 @@ find_library(TORCH_PYTHON torch_python REQUIRED)
 set(package ${CMAKE_CURRENT_BINARY_DIR}/waferloom)
 
 pybind11_add_module(waferloom_python NO_EXTRAS
-  binding/bridge.cpp binding/command.cpp binding/config.cpp binding/conversions.cpp binding/device.cpp binding/models.cpp
-  binding/module.cpp binding/optimization.cpp binding/ranks.cpp binding/trainer.cpp)
+  binding/bridge.cpp binding/command.cpp binding/config.cpp binding/conversions.cpp binding/data_loader.cpp
+  binding/device.cpp binding/models.cpp binding/module.cpp binding/optimization.cpp binding/ranks.cpp binding/trainer.cpp)
 waferloom_configure(waferloom_python)
 target_link_libraries(waferloom_python PRIVATE waferloom::train_commands ${TORCH_PYTHON})
 set_target_properties(waferloom_python PROPERTIES OUTPUT_NAME _C LIBRARY_OUTPUT_DIRECTORY ${package})

@@ -28,12 +28,15 @@ py::object fromState(const State& state);
 
 /// The Python exception for one of ours, or the one that C++ was carrying.
 py::object toException(const std::exception& error);
+/// Makes that the exception which Python is raising.
+void setPythonError(const Error& error);
 
 /// Keeps a Python object alive from C++, which may let go of it on any thread.
 std::shared_ptr<py::object> hold(py::object object);
 
 void bindCommand(py::module_& module);
 void bindConfig(py::module_& module);
+void bindDataLoader(py::module_& module);
 void bindDevice(py::module_& module);
 void bindModels(py::module_& module);
 void bindOptimization(py::module_& module);

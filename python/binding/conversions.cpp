@@ -1,5 +1,3 @@
-#include <csignal>
-
 #include "python/binding/binding.h"
 #include "support/signals.h"
 #include "trainer/ranks/ranks.h"
@@ -110,6 +108,11 @@ py::object toException(const std::exception& error) {
     return errors.attr("from_signal")(stop->signal(), message);
   const auto* ours = dynamic_cast<const Error*>(&error);
   return errors.attr("from_status")(static_cast<int>(ours != nullptr ? ours->status() : Status::RunFailed), message);
+}
+
+void setPythonError(const Error& error) {
+  const py::object exception = toException(error);
+  py::set_error(py::type::of(exception), exception);
 }
 
 std::shared_ptr<py::object> hold(py::object object) {

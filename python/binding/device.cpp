@@ -33,8 +33,7 @@ std::string lineOutside(const std::vector<std::string>& folders) {
 /// PyTorch would turn any exception of C++ into a RuntimeError, but lets one of Python through.
 void raiseInPython(const Error& error) {
   const py::gil_scoped_acquire gil;
-  const py::object exception = toException(error);
-  py::set_error(py::type::of(exception), exception);
+  setPythonError(error);
   throw py::error_already_set();
 }
 

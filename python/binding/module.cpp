@@ -14,8 +14,7 @@ void translate(std::exception_ptr thrown) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
-    const py::object exception = toException(error);
-    py::set_error(py::type::of(exception), exception);
+    setPythonError(error);
   } catch (...) {
     torch::translate_exception_to_python(thrown);
   }
@@ -64,6 +63,6 @@ PYBIND11_MODULE(_C, module) {
   py::register_local_exception_translator(translate);
   waferloom::FolderLock::shareWithinProcess();
   for (const auto bind : {bindLogging, bindStorage, bindConfig, bindDevice, bindModels, bindOptimization, bindRanks,
-                          bindTrainer, bindCommand})
+                          bindDataLoader, bindTrainer, bindCommand})
     bind(module);
 }

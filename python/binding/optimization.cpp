@@ -6,22 +6,18 @@
 namespace waferloom::python {
 namespace {
 
-/// Each with its default, in the order of Model Zoo's constructors. A required one has none.
-std::vector<std::pair<std::string, std::optional<Settings>>> argumentsOf(const std::string& optimizer) {
+/// Each with its default, in the order of Model Zoo's constructors. A required one has an ellipsis.
+py::dict argumentsOf(const std::string& optimizer) {
   const OptimizerRule& rule = *std::ranges::find(optimizerRules(), optimizer, &OptimizerRule::name);
-  std::vector<std::pair<std::string, std::optional<Settings>>> arguments = {{"lr", std::nullopt}};
-  if (rule.defaultRate) arguments.front().second = Settings(*rule.defaultRate);
-  for (const Argument& argument : rule.arguments) arguments.emplace_back(argument.name, argument.fallback);
-  return arguments;
+  py::dict defaults;
+  defaults["lr"] = rule.defaultRate ? py::object(py::float_(*rule.defaultRate)) : py::ellipsis();
+  for (const Argument& argument : rule.arguments)
+    defaults[py::str(argument.name)] = argument.fallback ? fromSettings(*argument.fallback) : py::ellipsis();
+  return defaults;
 }
 
 void bindOptimizers(py::module_& module) {
-  module.def("optimizer_arguments", [](const std::string& name) {
-    py::dict defaults;
-    for (const auto& [argument, fallback] : argumentsOf(name))
-      defaults[py::str(argument)] = fallback ? fromSettings(*fallback) : py::ellipsis();
-    return defaults;
-  });
+  module.def("optimizer_arguments", argumentsOf);
   py::class_<Optimizer>(module, "Optimizer")
       .def(py::init<std::string, Settings>())
       .def_static("on_host",

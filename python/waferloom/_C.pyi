@@ -13,6 +13,8 @@ type Tensors = dict[str, Tensor]
 type NamedTensors = list[tuple[str, Tensor]]
 type CheckpointPath = Path | EllipsisType | None
 
+# module.cpp
+
 version: str
 
 def inform(text: str) -> None: ...
@@ -132,9 +134,11 @@ def require_same_on_ranks(what: str, settings: object) -> None: ...
 def join_over_ranks(what: str, tensors: list[Tensor]) -> None: ...
 def copy_from_first_rank(what: str, tensors: list[Tensor]) -> None: ...
 
-# trainer.cpp
+# data_loader.cpp
 class DataLoader:
     def __init__(self, stream: object, batch_size: int, batch_count: int) -> None: ...
+
+# trainer.cpp
 
 class Trainer:
     global_step: int
