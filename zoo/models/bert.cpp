@@ -157,7 +157,7 @@ void BertConfig::check() {
   LanguageModelConfig::check();
   require(paddingId < vocabSize, {"pad_token_id", "vocab_size"},
           fmt::format("pad_token_id ({}) must be below vocab_size ({})", paddingId, vocabSize));
-  require(!nonlinearity.ends_with("glu") || (mlmNonlinearity && (poolerNonlinearity || skipsNextSentence)),
+  require(!isGated(nonlinearity) || (mlmNonlinearity && (poolerNonlinearity || skipsNextSentence)),
           {"encoder_nonlinearity", "mlm_nonlinearity", "pooler_nonlinearity"},
           "is gated, which the heads cannot be; give mlm_nonlinearity and pooler_nonlinearity");
   if (skipsNextSentence) noteWithoutEffect({"pooler_nonlinearity"}, "with disable_nsp");

@@ -4,51 +4,10 @@
 #include <ATen/ops/arange.h>
 #include <ATen/ops/dropout.h>
 #include <ATen/ops/embedding.h>
-#include <ATen/ops/gelu.h>
 #include <ATen/ops/layer_norm.h>
 #include <ATen/ops/linear.h>
-#include <ATen/ops/silu.h>
-
-#include <map>
-#include <ranges>
 
 namespace waferloom::zoo {
-namespace {
-
-at::Tensor elu(const at::Tensor& x, double alpha) { return x.relu() + (x.clamp_max(0).exp() - 1) * alpha; }
-
-const std::map<std::string, Activation>& activations() {
-  static const Activation kTanhGelu = [](const at::Tensor& x) { return at::gelu(x, "tanh"); };
-  static const Activation kSilu = [](const at::Tensor& x) { return at::silu(x); };
-  static const std::map<std::string, Activation> kActivations = {
-      {"elu", [](const at::Tensor& x) { return elu(x, 1); }},
-      {"gelu", [](const at::Tensor& x) { return at::gelu(x); }},
-      {"gelu_fast", kTanhGelu},
-      {"gelu_new", kTanhGelu},
-      {"linear", [](const at::Tensor& x) { return x; }},
-      {"mish", [](const at::Tensor& x) { return x * (x.relu() + ((-x.abs()).exp() + 1).log()).tanh(); }},
-      {"quick_gelu", [](const at::Tensor& x) { return x * (x * 1.702).sigmoid(); }},
-      {"relu", [](const at::Tensor& x) { return x.relu(); }},
-      {"selu", [](const at::Tensor& x) { return elu(x, 1.6732632423543772) * 1.0507009873554805; }},
-      {"sigmoid", [](const at::Tensor& x) { return x.sigmoid(); }},
-      {"silu", kSilu},
-      {"squared_relu", [](const at::Tensor& x) { return x.relu().square(); }},
-      {"swish", kSilu},
-      {"tanh", [](const at::Tensor& x) { return x.tanh(); }},
-  };
-  return kActivations;
-}
-
-/// Each with the activation of its gate.
-const std::map<std::string, std::string>& gatedUnits() {
-  static const std::map<std::string, std::string> kUnits = {
-      {"geglu", "gelu"}, {"liglu", "linear"}, {"reglu", "relu"}, {"swiglu", "silu"}};
-  return kUnits;
-}
-
-Keys activationNames() { return {std::views::keys(activations()).begin(), std::views::keys(activations()).end()}; }
-
-}  // namespace
 
 Group& groupAt(torch::nn::Module& parent, const std::string& path) {
   const size_t dot = path.find('.');
@@ -90,23 +49,13 @@ at::Tensor Norm::forward(const at::Tensor& input) const {
   return wide * (wide.square().mean(-1, /*keepdim=*/true) + spec_.epsilon).rsqrt() * weight_;
 }
 
-Type<std::string> activationType() { return types::oneOf(activationNames()); }
-Activation activationNamed(const std::string& name) { return activations().at(name); }
-
-Type<std::string> nonlinearityType() {
-  Keys names = activationNames();
-  std::ranges::copy(std::views::keys(gatedUnits()), std::back_inserter(names));
-  return types::oneOf(names);
-}
-
-FeedForward::FeedForward(Initializer& make, const FeedForwardSpec& spec) : innerDropout_(spec.innerDropout) {
+FeedForward::FeedForward(Initializer& make, const FeedForwardSpec& spec)
+    : activation_(activationNamed(spec.nonlinearity)), innerDropout_(spec.innerDropout) {
   const auto widening = [&](const std::string& path) {
     return addModule<Linear>(*this, path, make, spec.widening, spec.width, spec.filterWidth, spec.hasBias);
   };
-  const bool isGated = gatedUnits().contains(spec.nonlinearity);
-  activation_ = activationNamed(isGated ? gatedUnits().at(spec.nonlinearity) : spec.nonlinearity);
   widen_ = widening("0.linear_layer");
-  if (isGated) gate_ = widening("0.linear_layer_for_glu");
+  if (isGated(spec.nonlinearity)) gate_ = widening("0.linear_layer_for_glu");
   narrow_ =
       addModule<Linear>(*this, "1.linear_layer", make, spec.narrowing, spec.filterWidth, spec.width, spec.hasBias);
 }

@@ -3,6 +3,7 @@
 
 #include <torch/nn/module.h>
 
+#include "zoo/models/activations.h"
 #include "zoo/models/initializers.h"
 
 namespace waferloom::zoo {
@@ -70,13 +71,6 @@ class Norm : public torch::nn::Module {
   at::Tensor weight_;
   at::Tensor bias_;
 };
-
-using Activation = std::function<at::Tensor(const at::Tensor&)>;
-
-Type<std::string> activationType();
-Activation activationNamed(const std::string& name);
-/// The activations, and the gated units such as swiglu.
-Type<std::string> nonlinearityType();
 
 struct FeedForwardSpec {
   int64_t width = 0;

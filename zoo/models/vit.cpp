@@ -115,7 +115,7 @@ void VitConfig::check() {
           fmt::format("gives {} patches, and there may be at most {}", patches, kLargestWidth));
   require(imageSize[0] * imageSize[1] * channels <= kMostValuesPerSample, {"image_size", "num_channels"},
           "an image may have at most 2^27 values");
-  require(!pools || poolerNonlinearity || !nonlinearity.ends_with("glu"), {"nonlinearity", "pooler_nonlinearity"},
+  require(!pools || poolerNonlinearity || !isGated(nonlinearity), {"nonlinearity", "pooler_nonlinearity"},
           "is gated, which the pooler cannot be; give pooler_nonlinearity");
   if (!pools && isSound({"use_encoder_pooler_layer"}))
     noteWithoutEffect({"pooler_nonlinearity"}, "without use_encoder_pooler_layer");
