@@ -351,11 +351,6 @@ const Keys& runModes() {
   return kModes;
 }
 
-std::string sectionName(Mode mode) {
-  if (trains(mode)) return "fit";
-  return mode == Mode::Validate ? "validate" : "validate_all";
-}
-
 bool isLegacyLayout(const YamlValue& file) {
   return !file.find("trainer") &&
          std::ranges::any_of(legacySections(), [&](const std::string& key) { return file.find(key).has_value(); });

@@ -23,7 +23,4 @@ Keys legacyOptimizerKeys();
 /// A config in the `trainer:` layout, with the setting that `runconfig` calls `key` changed to `value`.
 YamlValue withRunSetting(const YamlValue& root, const std::string& key, const YamlValue& value, Mode mode);
 
-/// The section of `trainer` that a mode reads.
-std::string sectionName(Mode mode);
-
 }  // namespace waferloom::zoo

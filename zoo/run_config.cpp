@@ -143,6 +143,11 @@ void executePhase(const RunConfig& run) {
 
 }  // namespace
 
+std::string sectionName(Mode mode) {
+  if (trains(mode)) return "fit";
+  return mode == Mode::Validate ? "validate" : "validate_all";
+}
+
 std::vector<Phase> readPhases(const YamlValue& file, const YamlValue::Entries& flags, Mode mode, Mistakes earlier,
                               const Extension& extension) {
   std::vector<Phase> phases;

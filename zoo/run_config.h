@@ -14,6 +14,8 @@ enum class Mode : unsigned char {
 };
 
 inline bool trains(Mode mode) { return mode == Mode::Fit || mode == Mode::Train; }
+/// The section of `trainer` that a mode reads.
+std::string sectionName(Mode mode);
 
 struct Phase {
   PhaseConfig config;
