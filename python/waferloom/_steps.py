@@ -1,17 +1,12 @@
-"""What the trainer's steps and those of users' loops share: step closures, and the paths of modules."""
+"""What the trainer's steps and those of users' loops share: step closures, and the state of the present step."""
 
-import contextlib
 import functools
-import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.utils._pytree import tree_flatten, tree_unflatten
-
-from waferloom import _C
 
 type Tensors = dict[str, Tensor]
 #: Takes tensors of a step, and what is to be done with host copies of them once it has run.
@@ -29,7 +24,6 @@ class _Present:
 
 
 present = _Present()
-_paths: weakref.WeakKeyDictionary[nn.Module, str] = weakref.WeakKeyDictionary()
 
 
 def is_on_csx(value: object) -> bool:
@@ -69,25 +63,3 @@ def step_closure[**P](function: Callable[P, object]) -> Callable[P, None]:
 
 def on_host(tensors: Tensors) -> Tensors:
     return {name: tensor.detach().cpu() for name, tensor in tensors.items()}
-
-
-def name_modules(model: nn.Module, prefix: str = "") -> None:
-    """From now on, errors and reports give an op of these modules its module's path."""
-    _paths.update({module: path for path, module in model.named_modules(prefix=prefix) if path})
-
-
-@contextlib.contextmanager
-def following_modules() -> Iterator[None]:
-    def enter(module: nn.Module, _args: Any) -> None:
-        if module in _paths:
-            _C.enter_module(_paths[module])
-
-    def leave(module: nn.Module, _args: Any, _output: Any) -> None:
-        if module in _paths:
-            _C.leave_module()
-
-    with (
-        nn.modules.module.register_module_forward_pre_hook(enter),
-        nn.modules.module.register_module_forward_hook(leave, always_call=True),
-    ):
-        yield

@@ -10,7 +10,7 @@ from typing import Any
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from waferloom import _C, _steps
+from waferloom import _C, _module_paths, _steps
 from waferloom._check import PortingCheck
 from waferloom._steps import Tensors
 from waferloom.pytorch import _backend
@@ -36,7 +36,7 @@ def compile[Model](model: Model, backend: _backend.Backend | str | None = None) 
     if chosen.is_csx:
         chosen.join_ranks()
     if isinstance(model, nn.Module):
-        _steps.name_modules(model.to(chosen.device))
+        _module_paths.name_modules(model.to(chosen.device))
     return model
 
 
@@ -112,7 +112,10 @@ class _Tracer:
                 results.append(loop.check.past_guards(lambda: function(*args, **kwargs)))
 
         _steps.present.has_lazy_optimizer = False
-        with _steps.following_modules(), loop.check.watching() if backend.validate_only else contextlib.nullcontext():
+        with (
+            _module_paths.following_modules(),
+            loop.check.watching() if backend.validate_only else contextlib.nullcontext(),
+        ):
             difference = native(batch, body)
         if difference and not _steps.present.has_lazy_optimizer:
             _C.warn(f"Python's state has changed: {difference}. This run follows it; a real system would not")

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from waferloom import _C, _steps
+from waferloom import _C, _module_paths
 from waferloom._objective import Outputs
 from waferloom._steps import Tensors
 from waferloom.errors import InvalidInputError, UnsupportedError
@@ -41,12 +41,15 @@ class AdoptedModel:
             if tensor is not None
         ]
         self._kept_in_eval_mode: list[nn.Module] = []
-        _steps.name_modules(model, "model")
+        _module_paths.name_modules(model, "model")
 
     def to_native(self, forward: Callable[[], Outputs]) -> _C.Model:
         def call(_batch: Tensors, is_training: bool) -> Tensors:
             self._set_mode(is_training)
-            with _steps.following_modules(), _WarningOfHostDraws() if _C.is_tracing() else contextlib.nullcontext():
+            with (
+                _module_paths.following_modules(),
+                _WarningOfHostDraws() if _C.is_tracing() else contextlib.nullcontext(),
+            ):
                 outputs = forward()
             return {name: value for name, value in outputs.items() if isinstance(value, Tensor)}
 
