@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from waferloom import _C, _steps
+from waferloom import _C, _arguments, _steps
 from waferloom._check import TRACED_STEPS
 from waferloom._objective import Loss
 from waferloom.config import BaseConfig, ModelConfig, registry
@@ -195,8 +195,8 @@ class _Command:
             return functools.partial(function, self._params)
         if first == "config" and first not in keys:
             return functools.partial(function, config or keys)
-        _require_arguments(parameters, keys, section)
-        return functools.partial(function, **keys | _read_numbers(parameters, keys, section))
+        _arguments.require_arguments(parameters, keys, section)
+        return functools.partial(function, **keys | _arguments.read_numbers(parameters, keys, section))
 
     def plan_run(self, is_csx: bool, validate_only: bool, compile_only: bool) -> tuple[object, int]:
         if self._model_fn is None:
@@ -219,8 +219,6 @@ class _Command:
         return native
 
 
-#: An annotation may be text.
-_NUMBER_TYPES: dict[object, type] = {int: int, float: float, "int": int, "float": float}
 _INPUT_SECTIONS = {"train_dataloader": "train_input", "val_dataloader": "eval_input", "val_dataloaders": "eval_input"}
 _LEGACY_SECTIONS = ("train_input", "eval_input", "model", "optimizer", "runconfig", "sparsity")
 
@@ -236,40 +234,3 @@ def _overlaid(section: _C.Value, keys: Any) -> _C.Value:
             for key, value in keys.items()
         ]
     )
-
-
-def _require_arguments(parameters: Any, keys: dict[str, Any], section: _C.Value) -> None:
-    named = {
-        name: each for name, each in parameters.items() if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
-    }
-    takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
-    typed = dict(section.entries())
-    lines = []
-    for key in [] if takes_any else [key for key in keys if key not in named]:
-        try:
-            typed.get(key, section).refuse_as_unknown(key, list(named))
-        except InvalidInputError as error:
-            lines.append(str(error))
-    missing = [name for name, each in named.items() if each.default is each.empty and name not in keys]
-    # A misspelt key is one mistake.
-    lines += [
-        f"{section.place()}: '{name}' is missing" for name in missing if not any(f"'{name}'" in line for line in lines)
-    ]
-    if lines:
-        raise InvalidInputError("\n".join(lines))
-
-
-def _read_numbers(parameters: Any, keys: dict[str, Any], section: _C.Value) -> dict[str, int | float]:
-    """Where a parameter is annotated as a number, and the file has text or nothing."""
-    numbers = {}
-    for key, value in keys.items():
-        kind = _NUMBER_TYPES.get(parameters[key].annotation) if key in parameters else None
-        if kind is None or not isinstance(value, str | None) or value == parameters[key].default:
-            continue
-        try:
-            numbers[key] = kind(value)
-        except (TypeError, ValueError):
-            found = "nothing" if value is None else repr(value)
-            place = (section.find(key) or section).place()
-            raise InvalidInputError(f"{place}: {key}: expected {kind.__name__}, found {found}") from None
-    return numbers

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from waferloom import _C
+from waferloom._arguments import Parameters, named_among
 from waferloom.errors import InvalidInputError
 
 type Loss = Callable[[Any, Tensor], Tensor]
@@ -45,7 +46,7 @@ class Objective:
             return self._scored(call(batch[0]), batch)
         return self._try_pair(call, batch, parameters)
 
-    def _try_pair(self, call: Callable[..., Any], batch: Any, parameters: Mapping[str, inspect.Parameter]) -> Outputs:
+    def _try_pair(self, call: Callable[..., Any], batch: Any, parameters: Parameters) -> Outputs:
         whole_error = None
         if self._loss is None or "batch" in parameters:
             try:
@@ -96,13 +97,13 @@ def _is_one_number(value: object) -> bool:
     return isinstance(value, Tensor) and value.numel() == 1
 
 
-def _takes_by_name(parameters: Mapping[str, inspect.Parameter], batch: Mapping[str, Any]) -> bool:
-    named = [each for each in parameters.values() if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+def _takes_by_name(parameters: Parameters, batch: Mapping[str, Any]) -> bool:
+    named = named_among(parameters).values()
     lacks_one = any(each.default is each.empty and each.name not in batch for each in named)
     return not lacks_one and any(each.name in batch for each in named)
 
 
-def _takes_one_by_one(parameters: Mapping[str, inspect.Parameter], count: int) -> bool:
+def _takes_one_by_one(parameters: Parameters, count: int) -> bool:
     """A second parameter with a default may be anything, so it gets a target only if its name says so."""
     positional = [each for each in parameters.values() if each.kind <= each.POSITIONAL_OR_KEYWORD]
     if not 1 < count <= len(positional):

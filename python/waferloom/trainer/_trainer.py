@@ -1,8 +1,7 @@
 import contextlib
 import copy
-import itertools
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from types import EllipsisType
 from typing import Any, SupportsFloat
@@ -10,13 +9,14 @@ from typing import Any, SupportsFloat
 import torch
 from torch import nn
 
-from waferloom import _C, _batches, _ranks, _steps
+from waferloom import _C, _ranks, _steps
 from waferloom._check import TRACED_STEPS, PortingCheck
 from waferloom._objective import Loss, Objective
 from waferloom.errors import InvalidInputError, UnsupportedError
 from waferloom.pytorch import Backend, backends
 from waferloom.pytorch.sparse import SparsityAlgorithm
 from waferloom.trainer._bridge import Bridge
+from waferloom.trainer._loaders import Loader, apart, as_loaders, with_length
 from waferloom.trainer._model import AdoptedModel
 from waferloom.trainer._optimization import update_for
 from waferloom.trainer._stream import Stream
@@ -25,7 +25,6 @@ from waferloom.trainer.loggers import Logger
 
 #: An ellipsis, the default, loads the newest checkpoint of the model directory. None loads nothing.
 type CheckpointPath = str | os.PathLike[str] | EllipsisType | None
-type Loader = Iterable[Any]
 
 
 class Trainer:
@@ -105,7 +104,7 @@ class Trainer:
         if self.optimizer is None:
             raise InvalidInputError("training needs an optimizer, and there is none")
         training = self._for_training(train_dataloader)
-        loaders = _as_loaders(val_dataloader)
+        loaders = as_loaders(val_dataloader)
         with self._running(loaders, ckpt_path, train_dataloader):
             self._native.fit(training, [self._for_validation(each) for each in loaders], ckpt_path)
 
@@ -118,7 +117,7 @@ class Trainer:
         self, val_dataloaders: Loader, ckpt_paths: CheckpointPath | Sequence[CheckpointPath] = ...
     ) -> None:
         """Each checkpoint on each loader. A file name may be a glob."""
-        loaders = _as_loaders(val_dataloaders)
+        loaders = as_loaders(val_dataloaders)
         paths: list[Any] = list(ckpt_paths) if isinstance(ckpt_paths, list | tuple) else [ckpt_paths]
         with self._running(loaders, paths):
             self._native.validate_all([self._for_validation(each) for each in loaders], paths)
@@ -240,7 +239,7 @@ class Trainer:
     def _for_validation(self, loader: Loader) -> _C.DataLoader:
         """The same loader gives the same object, by which the trainer knows that its pass is compiled."""
         if id(loader) not in self._validation_loaders:
-            stream = self._stream(_with_length(_apart(loader), self.loop))
+            stream = self._stream(with_length(apart(loader), self.loop.eval_steps))
             stream.require_whole_batches(self.loop.eval_steps)
             self._validation_loaders[id(loader)] = loader, stream.to_native()
         return self._validation_loaders[id(loader)][1]
@@ -287,33 +286,3 @@ def _draw_seed() -> int:
 
 def _plain_settings(group: dict[str, Any]) -> dict[str, str]:
     return {key: str(value) for key, value in group.items() if isinstance(value, int | float | str | tuple)}
-
-
-def _as_loaders(given: Any) -> list[Loader]:
-    """A list holds either loaders or the batches of one."""
-    if given is None:
-        return []
-    holds_loaders = isinstance(given, list | tuple) and all(map(_is_loader, given))
-    return list(given) if holds_loaders else [given]
-
-
-def _is_loader(value: Any) -> bool:
-    if isinstance(value, list):
-        return bool(value) and all(isinstance(item, tuple | list | dict) for item in value)
-    return isinstance(value, Iterable) and not isinstance(value, tuple) and not _batches.flatten(value)[0]
-
-
-def _apart(loader: Loader) -> Loader:
-    """One with persistent workers has a single iterator, which training may be in the middle of."""
-    if not getattr(loader, "persistent_workers", False):
-        return loader
-    twin: Any = copy.copy(loader)
-    twin._iterator = None
-    return twin  # type: ignore[no-any-return]
-
-
-def _with_length(loader: Loader, loop: TrainingLoop) -> Loader:
-    """A validation has to know its count of batches, and to start again."""
-    if _batches.length_of(loader) is not None or not isinstance(loader, Iterable):
-        return loader
-    return list(itertools.islice(loader, loop.eval_steps))
