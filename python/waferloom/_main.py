@@ -107,7 +107,7 @@ class _Command:
         self._flags = {key: value.plain() for key, value in flags}
         model = file.find("model")
         name = dict(flags).get("model") or (model and model.find("name"))
-        self._config_class = kind = self._config_class or (registry.find_registered(name.plain()) if name else None)
+        self._config_class = kind = self._config_class_for(name)
         if model is None or kind is None or issubclass(kind, ModelConfig):
             return file
         with before_reading():
@@ -122,6 +122,9 @@ class _Command:
                 if section is not None
             ]
         )
+
+    def _config_class_for(self, name: _C.Value | None) -> type[BaseConfig] | None:
+        return self._config_class or (registry.find_registered(name.plain()) if name else None)
 
     def _keys_for_reader(self, key: str, section: Any) -> Any:
         if isinstance(section, list):
@@ -163,8 +166,7 @@ class _Command:
         return section
 
     def _read_model_config(self, section: _C.Value) -> ModelConfig | None:
-        name = section.find("name")
-        kind: Any = self._config_class or (registry.find_registered(name.plain()) if name else None)
+        kind: Any = self._config_class_for(section.find("name"))
         if kind is not None and not issubclass(kind, ModelConfig):
             kind = annotation_of(kind, "model")
         with before_reading():

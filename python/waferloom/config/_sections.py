@@ -19,7 +19,11 @@ class _Section(BaseConfig):
     kind: ClassVar[str]
 
     def check_built_in_keys(self) -> None:
-        _C.check(self.kind, _C.Value(self.built_in_keys(), type(self).__name__))
+        self._check_in_cpp(self.built_in_keys())
+
+    def _check_in_cpp(self, keys: Mapping[str, Any], without: str | None = None) -> None:
+        checked = {key: value for key, value in keys.items() if key != without}
+        _C.check(self.kind, _C.Value(checked, type(self).__name__))
 
     if TYPE_CHECKING:
         # The built-in fields are made when the package is imported.
@@ -92,7 +96,7 @@ class ModelConfig(_Section):
 
     def check_built_in_keys(self) -> None:
         if self.built_in_name is not None:
-            _C.check(self.kind, _C.Value(self.keys_for(self.built_in_name), type(self).__name__))
+            self._check_in_cpp(self.keys_for(self.built_in_name))
 
 
 @_with_fields(
@@ -106,8 +110,7 @@ class DataConfig(_Section):
 
     def check_built_in_keys(self) -> None:
         if type(self) is DataConfig or self.data_processor in _schemas.names_of("data"):
-            keys = {key: value for key, value in self.built_in_keys().items() if key != "micro_batch_size"}
-            _C.check(self.kind, _C.Value(keys, type(self).__name__))
+            self._check_in_cpp(self.built_in_keys(), without="micro_batch_size")
 
 
 @_with_fields(
@@ -134,8 +137,7 @@ class SparsityConfig(_Section):
     kind = "sparsity"
 
     def check_built_in_keys(self) -> None:
-        keys = {key: value for key, value in self.built_in_keys().items() if key != "add_summaries"}
-        _C.check(self.kind, _C.Value(keys, type(self).__name__))
+        self._check_in_cpp(self.built_in_keys(), without="add_summaries")
 
 
 @functools.cache

@@ -71,7 +71,7 @@ def use_cs() -> bool:
 
 
 def current_torch_device() -> torch.device:
-    return backend().torch_device if _current is not None else torch.device("cpu")
+    return torch.device("cpu") if _current is None else _current.torch_device
 
 
 def half_name() -> str:

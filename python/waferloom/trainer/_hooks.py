@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 from torch import nn
 from torch.optim import Optimizer
 
+from waferloom._objective import Outputs
+
 if TYPE_CHECKING:
     from waferloom.trainer import Trainer
     from waferloom.trainer.callbacks import TrainingLoop
 
-type Outputs = dict[str, Any]
 type State = dict[str, Any]
 
 
