@@ -7,16 +7,6 @@
 
 namespace waferloom {
 
-Type<std::string> folderType() {
-  Type<std::string> folder = types::path();
-  folder.read = [](const YamlValue& given) {
-    if (std::error_code ignored; std::filesystem::is_regular_file(types::path().read(given), ignored))
-      given.invalid("is a file; a folder is needed");
-    return given.text();
-  };
-  return folder;
-}
-
 Type<GridSize> gridSizeType() {
   const auto read = [](const YamlValue& given) {
     const std::optional<GridSize> size = parseGridSize(given.text());
@@ -117,9 +107,9 @@ void PrecisionConfig::check() {
 }
 
 TrainingLoop LoopConfig::loop() const {
-  const bool countsEpochs = numEpochs || (!numSteps && !maxSteps);
-  return {numSteps,      maxSteps,  numEpochs,     countsEpochs ? stepsPerEpoch : std::nullopt,
-          evalFrequency, evalSteps, gradAccumSteps};
+  TrainingLoop loop = {numSteps, maxSteps, numEpochs, stepsPerEpoch, evalFrequency, evalSteps, gradAccumSteps};
+  if (!loop.countsEpochs()) loop.stepsPerEpoch.reset();
+  return loop;
 }
 
 void LoopConfig::check() {

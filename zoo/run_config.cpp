@@ -32,9 +32,7 @@ std::optional<TextShape> textShapeOf(const Inputs& inputs) {
 
 CallbackContext contextOf(const Phase& phase) {
   const InitConfig& init = phase.config.init;
-  return {.params = phase.params,
-          .text = textShapeOf(init.model->inputs()),
-          .isSparse = init.sparsity && !init.sparsity->empty()};
+  return {.params = phase.params, .text = textShapeOf(init.model->inputs()), .isSparse = init.isSparse()};
 }
 
 TrainerOptions optionsOf(const InitConfig& init, const CallbackContext& context, bool trains) {
@@ -144,6 +142,11 @@ void executePhase(const RunConfig& run) {
 }
 
 }  // namespace
+
+std::string sectionName(Mode mode) {
+  if (trains(mode)) return "fit";
+  return mode == Mode::Validate ? "validate" : "validate_all";
+}
 
 std::vector<Phase> readPhases(const YamlValue& file, const YamlValue::Entries& flags, Mode mode, Mistakes earlier,
                               const Extension& extension) {
