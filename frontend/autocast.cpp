@@ -1,13 +1,23 @@
 #include "frontend/autocast.h"
 
 #include <ATen/autocast_mode.h>
+#include <torch/csrc/autograd/function.h>
 #include <torch/library.h>
+
+#include <atomic>
 
 namespace waferloom::csx {
 namespace {
 
 constexpr auto kAutocastKey = c10::DispatchKey::AutocastPrivateUse1;
 thread_local bool activationsStayWide = true;
+
+/// Activation checkpointing repeats forward ops in the backward pass, and restores only PyTorch's own autocast state.
+bool staysWide() {
+  static std::atomic<bool> inLastForwardOp = true;
+  if (!torch::autograd::get_current_node()) inLastForwardOp = activationsStayWide;
+  return inLastForwardOp;
+}
 
 /// The last three depend on `keepsActivationsWide`.
 enum class Cast : unsigned char { Narrow, Widen, Embedding, Norm, Softmax };
@@ -23,11 +33,11 @@ template <Cast Rule>
 void castOperands(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::jit::Stack* stack) {
   const at::ScalarType half = at::autocast::get_autocast_dtype(at::kPrivateUse1);
   const std::span operands = std::span(*stack).last(op.schema().arguments().size());
-  if (Rule == Cast::Narrow || (Rule == Cast::Embedding && !activationsStayWide)) cast(operands, half);
-  if (Rule == Cast::Widen || Rule == Cast::Norm || (Rule == Cast::Softmax && activationsStayWide))
-    cast(operands, at::kFloat);
+  const bool isWide = staysWide();
+  if (Rule == Cast::Narrow || (Rule == Cast::Embedding && !isWide)) cast(operands, half);
+  if (Rule == Cast::Widen || Rule == Cast::Norm || (Rule == Cast::Softmax && isWide)) cast(operands, at::kFloat);
   op.redispatchBoxed(keys & c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER, kAutocastKey), stack);
-  if (Rule == Cast::Norm && !activationsStayWide) cast(std::span(*stack).last(1), half);
+  if (Rule == Cast::Norm && !isWide) cast(std::span(*stack).last(1), half);
 }
 
 class AutocastRules {

@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 #include <sys/time.h>
 #include <sys/wait.h>
+#include <sysexits.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,6 +12,7 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
+#include <thread>
 
 namespace waferloom {
 namespace {
@@ -35,13 +37,25 @@ constexpr std::array kFatalSignals = {SIGPROF, SIGSEGV, SIGBUS, SIGFPE, SIGILL, 
   std::_Exit(0);
 }
 
-}  // namespace
-
-TrialResult trialRun(std::chrono::seconds patience, const std::function<void(const Heartbeat&)>& work) {
-  const pid_t child = fork();
-  if (child == 0) runAsChild(patience, work);
+int waitFor(pid_t child) {
   int status = 0;
   while (child > 0 && waitpid(child, &status, 0) < 0 && errno == EINTR) {
+  }
+  return status;
+}
+
+}  // namespace
+
+TrialResult trialRun(std::chrono::seconds patience, const std::function<void(const Heartbeat&)>& work,
+                     const std::function<bool()>& canStart) {
+  constexpr int kCannotStart = EX_TEMPFAIL;
+  int status = 0;
+  for (;; std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
+    const pid_t child = fork();
+    if (child == 0 && !canStart()) std::_Exit(kCannotStart);
+    if (child == 0) runAsChild(patience, work);
+    status = waitFor(child);
+    if (!WIFEXITED(status) || WEXITSTATUS(status) != kCannotStart) break;
   }
   if (!WIFSIGNALED(status) || std::ranges::count(kFatalSignals, WTERMSIG(status)) == 0) return TrialResult::Harmless;
   return WTERMSIG(status) == SIGPROF ? TrialResult::Hangs : TrialResult::Crashes;

@@ -24,7 +24,7 @@ void requireOwnWeights(const std::filesystem::path& path, const Restored& restor
 }  // namespace
 
 void Trainer::load(const CheckpointPath& choice) {
-  // Opening a checkpoint forks, which must not happen while another thread is inside libhdf5.
+  // Opening a checkpoint waits for a moment at which no other thread is inside libhdf5.
   if (training_ && !std::holds_alternative<std::nullopt_t>(choice)) training_->stopReadingAhead();
   std::optional<OpenCheckpoint> opened = options_.backend.goal == Goal::Run ? open(choice) : std::nullopt;
   hooks_(&Callback::onBeforeLoadCheckpoint, opened ? std::optional(opened->path) : std::nullopt);

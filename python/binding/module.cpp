@@ -26,7 +26,10 @@ void writeToPython(const std::string& text) {
   const py::error_scope exceptionInFlight;
   try {
     const py::object out = py::module_::import("sys").attr("stdout");
-    out.attr("write")(py::bytes(text).attr("decode")("utf-8", "backslashreplace"));
+    py::object line = py::bytes(text).attr("decode")("utf-8", "backslashreplace");
+    if (const py::object encoding = py::getattr(out, "encoding", py::none()); !encoding.is_none())
+      line = line.attr("encode")(encoding, "backslashreplace").attr("decode")(encoding);
+    out.attr("write")(line);
     out.attr("flush")();
   } catch (const py::error_already_set& error) {
     // A log that cannot be written is no reason to lose the run, but Ctrl-C must not get lost here.

@@ -192,6 +192,19 @@ def test_a_recomputed_dropout_has_the_mask_of_the_forward_pass():
     assert_close(x.grad, 2 * y, 0)
 
 
+def test_a_recomputation_has_the_types_of_the_forward_pass():
+    model = nn.Sequential(nn.LayerNorm(8), nn.Linear(8, 8), nn.Softmax(-1), nn.Linear(8, 8)).to("csx")
+    x = torch.randn(4, 8).to("csx").requires_grad_()
+    cstorch.backend("CSX")
+    cstorch.amp.set_half_dtype("cbfloat16")
+    gradients = []
+    for forward in model, partial(torch.utils.checkpoint.checkpoint, model, use_reentrant=False):
+        with cstorch.amp.autocast():
+            y = forward(x)
+        gradients.append(torch.autograd.grad(y.float().square().sum(), x)[0].cpu())
+    assert_close(*gradients, 0)
+
+
 def test_errors_of_the_device_are_python_exceptions_with_their_line():
     x = torch.ones(3, 3, device="csx")
 

@@ -2,9 +2,13 @@
 
 import codecs
 import pickle
+import threading
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import h5py
+import numpy as np
 import pytest
 import torch
 import waferloom
@@ -30,6 +34,48 @@ def test_load_reads_the_tensors_of_torch_save():
     state = {"model": {"weight": torch.randn(2, 3)}, "global_step": 4}
     torch.save(state, "state.pt")
     assert_close(cstorch.load("state.pt"), state, 0)
+
+
+def test_a_checkpoint_loads_while_h5py_has_it_open():
+    state = {"weight": torch.randn(2, 3)}
+    cstorch.save(state, "a.mdl")
+    with h5py.File("a.mdl"):
+        assert_close(cstorch.load("a.mdl"), state, 0)
+
+
+def test_a_checkpoint_loads_while_another_thread_is_in_hdf5():
+    state = {"weight": torch.randn(2, 3)}
+    cstorch.save(state, "a.mdl")
+    done = threading.Event()
+
+    def read(dataset, into):
+        while not done.wait(0.005):
+            dataset.read_direct(into)
+
+    with h5py.File("other.h5", "w") as file:
+        values = np.random.default_rng(0).integers(0, 99, 2_000_000)
+        reader = threading.Thread(target=read, args=(file.create_dataset("a", data=values, compression="gzip"), values))
+        reader.start()
+        try:
+            for _ in range(10):
+                time.sleep(0.01)
+                assert_close(cstorch.load("a.mdl"), state, 0)
+        finally:
+            done.set()
+            reader.join()
+
+
+def test_the_log_reaches_an_output_that_cannot_spell_it(monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    program = """
+import torch, waferloom
+model = torch.nn.Linear(2, 1)
+model.forward = lambda x: torch.nn.Linear.forward(model, x).sum()
+optimizer = torch.optim.SGD(model.parameters())
+checkpoint = waferloom.trainer.callbacks.Checkpoint(steps=1)
+waferloom.Trainer("CPU", model_dir="caf\\xe9", model=model, optimizer=optimizer, checkpoint=checkpoint).fit([torch.ones(3, 2)])
+"""
+    assert r"caf\xe9/checkpoint_1.mdl" in run_python("-c", program)
 
 
 @pytest.mark.parametrize("is_zipped", [True, False])

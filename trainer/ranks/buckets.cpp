@@ -34,6 +34,7 @@ class Bucket {
   }
 
   void finish() {
+    if (!work_) return;
     work_->wait();
     if (pieces_.size() == 1) return;
     for (auto copy = copies_.begin(); const Bytes piece : pieces_) {
@@ -71,14 +72,19 @@ std::vector<Bucket> fillBuckets(std::span<const Contribution> contributions) {
 
 void mergeInBuckets(c10d::Backend& group, std::span<const Contribution> contributions) {
   std::vector<Bucket> buckets = fillBuckets(contributions);
-  for (Bucket& bucket : buckets) bucket.start(group);
   // Gloo uses a bucket's memory until it is done with it, whatever becomes of the others.
   std::exception_ptr failure;
-  for (Bucket& bucket : buckets) try {
-      bucket.finish();
+  const auto attempt = [&](const auto& step) {
+    try {
+      step();
     } catch (const std::exception&) {
       failure = std::current_exception();
     }
+  };
+  attempt([&] {
+    for (Bucket& bucket : buckets) bucket.start(group);
+  });
+  for (Bucket& bucket : buckets) attempt([&] { bucket.finish(); });
   if (failure) std::rethrow_exception(failure);
 }
 

@@ -28,7 +28,11 @@ void requireEqualGroups(const SparsityConfig& config, const std::string& name, c
 
 }  // namespace
 
-void seedHostGenerator(uint64_t seed) { at::Generator(at::detail::getDefaultCPUGenerator()).set_current_seed(seed); }
+void seedHostGenerator(uint64_t seed) {
+  at::Generator generator = at::detail::getDefaultCPUGenerator();
+  const std::scoped_lock lock(generator.mutex());
+  generator.set_current_seed(seed);
+}
 
 Learner::Learner(Recipe recipe, c10::Device device) : recipe_(std::move(recipe)), device_(device) {
   if (const std::optional<std::string> mistake = recipe_.precision.mistake(!device.is_cpu()))

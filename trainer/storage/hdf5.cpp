@@ -60,7 +60,8 @@ void setUpLibrary() {
   // Its clean-up at exit would try again to flush a file for which the disk had no room.
   H5dont_atexit();
   H5PLset_loading_state(0);
-  H5Zregister(&kLz4);
+  // One that h5py's user has registered can also encode.
+  if (H5Zfilter_avail(kLz4Filter) <= 0) H5Zregister(&kLz4);
   HighFive::register_logging_callback([](const auto&... /*message*/) {});
 }
 
@@ -94,6 +95,30 @@ HighFive::FileAccessProps fileAccess() {
   // A checkpoint never changes once it has its name, and many cluster file systems have no locks.
   H5Pset_file_locking(access.getId(), /*use_file_locking=*/false, /*ignore_when_disabled=*/true);
   return access;
+}
+
+HighFive::File openReadOnly(const std::filesystem::path& path) {
+  try {
+    return HighFive::File(path.string(), HighFive::File::ReadOnly, fileAccess());
+  } catch (const HighFive::FileException&) {
+    if (firstCause.find("locking flag") == std::string::npos) throw;
+  }
+  // h5py has it open in this process, and every opening must lock alike.
+  const HighFive::FileAccessProps access = fileAccess();
+  H5Pset_file_locking(access.getId(), /*use_file_locking=*/true, /*ignore_when_disabled=*/true);
+  return HighFive::File(path.string(), HighFive::File::ReadOnly, access);
+}
+
+TrialResult tryInChild(std::chrono::seconds patience, const std::function<void(const Heartbeat&)>& work) {
+  fileAccess();
+  return trialRun(patience, work, [] {
+    // The library's lock, if another thread held it at the fork, is never released in the child.
+    bool isFree = false;
+    unsigned count = 0;
+    if (H5TSmutex_acquire(1, &isFree) < 0) return true;
+    if (isFree) H5TSmutex_release(&count);
+    return isFree;
+  });
 }
 
 bool leadsElsewhere(const HighFive::File& file, const std::string& name) {

@@ -4,7 +4,10 @@
 #include <c10/core/ScalarType.h>
 #include <zlib.h>
 
+#include <filesystem>
 #include <highfive/highfive.hpp>
+
+#include "support/trial_run.h"
 
 namespace waferloom::mdl {
 
@@ -22,6 +25,11 @@ inline uint64_t extendChecksum(uint64_t checksum, std::string_view text) {
 
 /// Also sets the library up: it decodes LZ4 chunks, loads no plugin and prints nothing.
 HighFive::FileAccessProps fileAccess();
+
+HighFive::File openReadOnly(const std::filesystem::path& path);
+
+/// A `trialRun` of work that uses the library, which other threads may be doing too.
+TrialResult tryInChild(std::chrono::seconds patience, const std::function<void(const Heartbeat&)>& work);
 
 /// Whether this entry of the root is a link, or a dataset whose values are in other files. Opening or reading one would
 /// let a file make us read any path.

@@ -44,7 +44,7 @@ const TensorType& typeNamed(const std::string& name) {
 class Reader {
  public:
   Reader(const std::filesystem::path& path, Heartbeat heartbeat)
-      : path_(path), heartbeat_(std::move(heartbeat)), file_(path, HighFive::File::ReadOnly, fileAccess()) {}
+      : path_(path), heartbeat_(std::move(heartbeat)), file_(openReadOnly(path)) {}
 
   StateFile read() {
     const std::optional<Settings> own = readMarks();
@@ -199,7 +199,7 @@ StateFile openMdl(const std::filesystem::path& path) {
   // One flipped bit in the heap that holds the strings, which has no checksum, can keep libhdf5 in a loop for ever.
   constexpr std::chrono::seconds kLongestRecord(3);
   if (const TrialResult result =
-          trialRun(kLongestRecord, [&](const Heartbeat& heartbeat) { mdl::Reader(path, heartbeat).read(); });
+          mdl::tryInChild(kLongestRecord, [&](const Heartbeat& heartbeat) { mdl::Reader(path, heartbeat).read(); });
       result != TrialResult::Harmless)
     refuseAsDamaged(path, result == TrialResult::Hangs ? "libhdf5 hangs on it" : "libhdf5 crashes on it");
   return openMdlWithoutTrial(path);

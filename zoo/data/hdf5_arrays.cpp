@@ -12,7 +12,7 @@ namespace {
 HighFive::File openForReading(const std::filesystem::path& path) {
   if (std::error_code ignored; !exists(path, ignored))
     fail(Status::InvalidInput, "the shard {} is missing", path.string());
-  return HighFive::File(path.string(), HighFive::File::ReadOnly, mdl::fileAccess());
+  return mdl::openReadOnly(path);
 }
 
 /// Turns a failure of the library into an error that names the file.
@@ -121,7 +121,7 @@ std::vector<ArrayPtr> arraysIn(const std::filesystem::path& path) {
 /// culprit.
 void requireHarmless(std::span<const std::filesystem::path> paths) {
   constexpr std::chrono::seconds kLongestOpening(3);
-  const TrialResult result = trialRun(kLongestOpening, [&](const Heartbeat& heartbeat) {
+  const TrialResult result = mdl::tryInChild(kLongestOpening, [&](const Heartbeat& heartbeat) {
     for (const std::filesystem::path& path : paths) {
       arraysIn(path);
       heartbeat();
