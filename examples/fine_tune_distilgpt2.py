@@ -15,7 +15,7 @@ from waferloom.trainer.loggers import ProgressLogger
 NAME = "distilbert/distilgpt2"
 LENGTH = 64
 
-text = Path(sys.argv[1]).read_text()[:100_000]
+text = Path(sys.argv[1]).read_text(encoding="utf-8-sig")[:100_000]
 model_dir = Path(sys.argv[2] if len(sys.argv) > 2 else "model_dir/distilgpt2")
 
 tokens = torch.tensor(AutoTokenizer.from_pretrained(NAME)(text, verbose=False).input_ids)

@@ -53,7 +53,8 @@ at::Tensor destinationOf(const c10::FunctionSchema& schema, size_t result, c10::
     if (formal.alias_info() == nullptr || !(*formal.alias_info() == *alias)) continue;
     const at::Tensor& tensor = arguments[i].toTensor();
     if (!tensor.is_privateuseone())
-      fail(Status::Unsupported, "it writes a csx value into a host tensor; move that to csx first");
+      fail(Status::Unsupported,
+           "it writes a csx value into a host tensor; move that to csx first, or the model back with .cpu()");
     return formal.is_out() && tensor.sizes() != value.shape() ? tensor.resize_({0}).resize_(value.shape()) : tensor;
   }
   return at::empty(value.shape(), at::device(device()).dtype(resultType(schema, arguments, value.element())));

@@ -114,18 +114,23 @@ class RoutineCache {
     std::map<Routine, Code> fresh;
     for (const Routine& routine : routines)
       if (!loaded_.contains(routine)) fresh.try_emplace(routine, keyOf(routine));
-    std::atomic<int> compiledCount = 0;
+    for (auto& [routine, code] : fresh) code.object = disk.load(code.key).value_or("");
+    constexpr int64_t kFewestToWaitFor = 32;
+    if (const int64_t missing =
+            std::ranges::count_if(fresh, [](const auto& each) { return each.second.object.empty(); });
+        missing > 0)
+      spdlog::log(missing < kFewestToWaitFor ? spdlog::level::debug : spdlog::level::info,
+                  "Compiling {} kernels for this host", missing);
     tbb::parallel_for_each(fresh, [&](auto& entry) {
       Code& code = entry.second;
-      std::optional<std::string> saved = disk.load(code.key);
-      compiledCount += saved ? 0 : 1;
-      code.object = saved ? std::move(*saved) : compile(entry.first, code.symbol());
-      if (!saved) disk.save(code.key, code.object);
+      if (code.object.empty()) {
+        code.object = compile(entry.first, code.symbol());
+        disk.save(code.key, code.object);
+      }
       check(jit_->addObjectFile(llvm::MemoryBuffer::getMemBufferCopy(code.object)));
       code.function = unwrap(jit_->lookup(code.symbol())).template toPtr<RoutineFunction>();
     });
     loaded_.merge(fresh);
-    if (compiledCount > 0) spdlog::debug("Compiled {} kernels for this host", compiledCount.load());
 
     std::vector<RoutineFunction> functions;
     functions.reserve(routines.size());

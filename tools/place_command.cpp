@@ -91,7 +91,8 @@ Status PlaceCommand::run() const {
 
   const double seconds = clock.elapsed().count();
   if (printsJson_) {
-    nlohmann::ordered_json figures = {{"score", score.total},
+    nlohmann::ordered_json figures = {{"version", 1},
+                                      {"score", score.total},
                                       {"time", score.figures.time},
                                       {"wire_length", score.figures.wireLength},
                                       {"adapters", score.figures.adapters},

@@ -5,6 +5,7 @@
 
 #include <csignal>
 
+#include "support/terminal.h"
 #include "support/text.h"
 #include "zoo/legacy_layout.h"
 
@@ -37,6 +38,27 @@ zoo::Mode modeNamed(const std::string& name) {
   return name == "eval_all" || name == "validate_all" ? zoo::Mode::ValidateAll : zoo::Mode::Fit;
 }
 
+/// `problem`, unless the command lacks one of its own commands.
+std::string findCause(const CLI::App& command, const std::string& problem) {
+  std::vector<std::string> names;
+  for (const CLI::App* each : command.get_subcommands({})) names.push_back(each->get_name());
+  if (names.empty() || command.get_require_subcommand_min() == 0) return problem;
+  const std::vector<std::string> words = command.remaining();
+  if (const std::optional<std::string> meant = words.empty() ? std::nullopt : nearestName(words.front(), names))
+    return fmt::format("there is no command '{}'; did you mean '{}'?", printable(words.front()), *meant);
+  return fmt::format("a command is needed: {}", fmt::join(names, ", "));
+}
+
+std::string describeUsageError(const CLI::App* command, const CLI::Error& error) {
+  std::string words = command->get_name();
+  while (!command->get_subcommands().empty()) {
+    command = command->get_subcommands().front();
+    words += " " + command->get_name();
+  }
+  return fmt::format("{} {}\nSee `{} --help`\n", inked("error:", Ink::Red, stderr), findCause(*command, error.what()),
+                     words);
+}
+
 }  // namespace
 
 std::optional<Status> parseArguments(CLI::App& app, std::vector<std::string> arguments) {
@@ -45,6 +67,7 @@ std::optional<Status> parseArguments(CLI::App& app, std::vector<std::string> arg
   std::ranges::replace(arguments, std::string("-cs"), std::string("--cs_ip"));
   for (std::string& word : arguments)
     if (word.starts_with("--")) std::replace(word.begin() + 2, std::ranges::find(word, '='), '-', '_');
+  app.failure_message(describeUsageError);
   try {
     app.parse(arguments);
   } catch (const CLI::ParseError& error) {

@@ -7,17 +7,24 @@ namespace {
 
 WeightShapes weightShapesOf(const Listing& listing, const MemoryPlan& memory) {
   WeightShapes modules;
+  const Program& program = listing.placed();
+  // A kernel may see only a block of a weight, and how that is cut depends on the grid.
+  std::map<BufferId, BufferId> firstCopies;
+  const auto firstCopyOf = [&](BufferId id) {
+    return firstCopies.try_emplace(program.wholeOf(id), program.wholeOf(id)).first->second;
+  };
   for (const Listed& listed : listing.instructions) {
     const Kernel* kernel = listed.kernel();
     if (listed.program > 0 || (kernel == nullptr && listed.movement() == nullptr)) continue;
     const Origin& origin = listed.instruction->origin;
     std::set<Shape>& shapes = modules[origin.module];
+    if (const Movement* movement = listed.movement())
+      firstCopies.try_emplace(program.wholeOf(movement->destination), firstCopyOf(movement->source));
     if (kernel == nullptr || kernel->computation.kind != KernelKind::Product || origin.isBackward) continue;
     for (const BufferId input : kernel->inputs)
-      if (memory.kindOf(input) == TensorKind::Weight) shapes.insert(listing.placed().buffers[input].type.shape);
+      if (memory.kindOf(input) == TensorKind::Weight) shapes.insert(program.buffers[firstCopyOf(input)].type.shape);
   }
-  for (const BufferId tensor : memory.aliveAtPeak())
-    modules.try_emplace(listing.placed().buffers[tensor].origin.module);
+  for (const BufferId tensor : memory.aliveAtPeak()) modules.try_emplace(program.buffers[tensor].origin.module);
   return modules;
 }
 

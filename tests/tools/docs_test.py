@@ -256,6 +256,8 @@ class Formats(CommandTest):
         self.waferloom("data", "preprocess", ROOT / "LICENSE", "-o", "shards", "--max_sequence_length", 64)
         bench = ["bench", "p2p", "--grid", "2x1"]
         results = self.waferloom(*bench, "--json", "--counters", "counters.csv").output
+        graph = ROOT / "examples/contest/small_resnet.kgraph"
+        placed = self.waferloom("place", graph, "-o", "a.paint", "--iterations", 100, "--json").output
         with h5py.File(self.folder / "run" / "checkpoint_1.mdl") as checkpoint:
             attributes = {name: checkpoint.attrs[name] for name in ("__waferloom__", "__version__")}
         # In CBOR, a key of seven letters and then a number below 24. Keys are sorted, so this one ends the file.
@@ -269,6 +271,7 @@ class Formats(CommandTest):
             "Wafer file": [yaml.safe_load(path.read_text())["version"] for path in (ROOT / "wafers").glob("*.yaml")],
             "Benchmark results": [json.loads(results)["version"], column_of(self.waferloom(*bench, "--csv").output)],
             "Benchmark counters": [column_of((self.folder / "counters.csv").read_text())],
+            "A placement's figures": [json.loads(placed)["version"]],
             "A loop's rates": [json_of(f"run/**/{name}.json")["version"] for name in ("performance", "metadata")],
         }
 

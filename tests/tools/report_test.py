@@ -90,6 +90,15 @@ class Terminal(Reporting):
         self.misfit()
         self.assertRegex(self.show("old", "--diff", "model_dir"), r"(?s)fits +no +yes.*bytes per PE at the peak")
 
+    def test_modules_have_the_same_names_when_their_weights_are_cut_into_blocks(self):
+        self.waferloom("config", "pull", "demo")
+        for grid in "4x4", "8x8":
+            self.waferloom("fit", "demo.yaml", "--compile_only", "--grid", grid, "-o", grid)
+            names = {
+                row["name"] for row in json.loads((self.folder / grid / "report/train.json").read_text())["modules"]
+            }
+            self.assertEqual({name.partition(".ffn.ffn.")[2][:1] for name in names}, {"", "0", "1"})
+
     def test_a_diff_takes_the_same_graph_and_no_other_page_is_replaced(self):
         self.tiny()
         reports = self.folder / "model_dir" / "report"

@@ -184,6 +184,15 @@ class CommandLine(CommandTest):
             seen += 1
         self.assertGreaterEqual(seen, 20)
 
+    def test_a_misspelt_command_is_named_with_its_neighbour(self):
+        for words, complaint in [
+            (["fitt", "p.yaml"], "error: there is no command 'fitt'; did you mean 'fit'?"),
+            (["config", "pul", "demo"], "error: there is no command 'pul'; did you mean 'pull'?"),
+            (["checkpoint"], "error: a command is needed: info, diff, export"),
+            (["fit"], "error: params is required\nSee `waferloom fit --help`"),
+        ]:
+            self.assertIn(complaint, self.waferloom(*words, statuses=(2,)).errors)
+
     def on_terminal(self, *words, **environment):
         ours, theirs = pty.openpty()
         command = [os.environ["WAFERLOOM"], *words]

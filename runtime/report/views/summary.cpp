@@ -49,10 +49,10 @@ std::vector<std::string> describeEstimate(const Json& time, bool isUnvalidated) 
   const Json& parts = time.at("seconds");
   const Json& tokens = time.at("tokens_per_second");
   std::vector<std::string> lines = {
-      fmt::format("Estimate   {} a step, {} samples/sec{} (simulated time), {:.0f}% of peak, bound by {}",
+      fmt::format("Estimate   {} a step, {} samples/sec{} (simulated time), {} of peak, bound by {}",
                   formatSeconds(time.at("step_seconds")), formatRate(time.at("samples_per_second")),
                   tokens.is_null() ? "" : ", " + formatRate(tokens) + " tokens/sec",
-                  100 * time.at("utilization").get<double>(), describeBound(time)),
+                  formatShare(time.at("utilization")), describeBound(time)),
       fmt::format("           = compute {} + collectives {} + streams {} + off wafer {}{}{} + fixed {}",
                   formatSeconds(parts.at("compute")), formatSeconds(parts.at("collectives")),
                   formatSeconds(parts.at("streams")), formatSeconds(parts.at("off_wafer")),
