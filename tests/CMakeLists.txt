@@ -68,6 +68,7 @@ waferloom_process_test(kills processes_test.RandomKills)
 waferloom_process_test(ranks ranks_test)
 waferloom_process_test(data data_test)
 waferloom_process_test(strangers strangers_test)
+waferloom_process_test(docs docs_test)
 waferloom_process_test(configs configs_test.Examples configs_test.StockFiles)
 waferloom_process_test(stock configs_test.StockFilesTraced)
 waferloom_process_test(compiles compile_test.MicroBatches compile_test.Estimates compile_test.Misfits compile_test.Cache

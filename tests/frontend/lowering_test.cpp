@@ -57,7 +57,7 @@ std::vector<OpCase> opCases() {
     return x.slice(0, 1, 3).slice(1, -4, -1) * y.select(0, -1).slice(0, 3) + y.t().slice(0, 2, 5).slice(1, 0, 2).t();
   });
   cases.emplace_back("slices_with_a_step", [](const Tensor& x, const Tensor& y) {
-    return x.select(1, 4).unsqueeze(1) * y.slice(1, 1, 6, 2).sum();
+    return x.select(1, 4).unsqueeze(1) * y.slice(1, 1, 6, 2).mean();
   });
   cases.emplace_back("joins", [](const Tensor& x, const Tensor& y) {
     return at::cat({x, y.mean(0).expand({2, 6}), x * y}, 0) * at::cat({y.sum(0).slice(0, 0, 2), x.sum(1)}, -1);

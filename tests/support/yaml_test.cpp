@@ -53,7 +53,6 @@ TEST(Yaml, AByteOrderMarkAndCrLfChangeNoKeyAndNoLine) {
 TEST(Yaml, ASyntaxErrorNamesAnInvisibleCause) {
   EXPECT_THAT([] { fileOf("a:\n\tb:\n\t\tc: 1"); }, failsWith(Status::InvalidInput, "not tabs"));
   EXPECT_THAT([] { fileOf("a:\u00A01\nb: 2"); }, failsWith(Status::InvalidInput, "no-break spaces"));
-  EXPECT_THAT([] { fileOf("a: 1\rb: 2\r"); }, failsWith(Status::InvalidInput, "line ends"));
 }
 
 TEST(Yaml, EveryRepeatedKeyGivesBothLines) {

@@ -49,7 +49,9 @@ class Configs(CommandTest):
 class Examples(Configs):
     def test_each_can_be_pulled_and_learns(self):
         names = re.findall(r"^  (\w+) ", self.waferloom("config", "list").output.split("Examples")[1], re.MULTILINE)
-        self.assertEqual(names, sorted(path.stem for path in (ROOT / "examples" / "models").iterdir()))
+        self.assertEqual(names, sorted(["demo", *(path.stem for path in (ROOT / "examples" / "models").iterdir())]))
+        # The demo takes minutes. strangers_test.py starts it.
+        names.remove("demo")
         for name in names:
             with self.subTest(name):
                 self.waferloom("config", "pull", name)

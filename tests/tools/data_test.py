@@ -14,6 +14,7 @@ VIT = {"name": "vision_transformer", "image_size": [4, 6], "patch_size": [2, 2],
 VIT |= {"hidden_size": 8, "filter_size": 8, "num_heads": 2, "num_hidden_layers": 1}
 MAP = "GptHDF5MapDataProcessor"
 TOKENS = np.random.default_rng(0).integers(0, 256, 161)
+TOKENS[ord("\r") == TOKENS] = ord("\n")  # as they would be read from a text file
 ARRAYS = {
     "input_ids": TOKENS[:-1].reshape(20, 8),
     "attention_mask": np.ones((20, 8), int),
@@ -144,7 +145,7 @@ class WrongData(Data):
             layout = h5py.VirtualLayout(SAMPLES.shape, "i4")
             layout[:] = h5py.VirtualSource("gone.h5", "data", SAMPLES.shape)
             file.create_virtual_dataset("data", layout)
-        self.assert_refused("virtual.h5 is virtual", MAP, "virtual.h5", status=3)
+        self.assert_refused("virtual.h5 is a link, or is virtual", MAP, "virtual.h5", status=3)
         with h5py.File(self.folder / "lzf.h5", "w") as file:
             file.create_dataset("data", data=SAMPLES, compression="lzf")
         self.assert_refused("a filter such as LZF", MAP, "lzf.h5", status=3)

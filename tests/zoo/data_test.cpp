@@ -389,7 +389,8 @@ TEST_F(MnistData, BadFilesAreNamedWithTheirNumbers) {
   const auto isInvalid = [](const std::string& text) { return failsWith(Status::InvalidInput, text); };
   EXPECT_THAT(loading(twoImages().substr(0, 116), labels), isInvalid("2 x 28 x 28 = 1568 bytes, but has 100"));
   EXPECT_THAT(loading(gzipped(twoImages()).substr(0, 30), labels), isInvalid("unexpected end of file"));
-  EXPECT_THAT(loading(idx({1 << 30, 1 << 30, 1 << 30}, ""), labels), isInvalid("but has 0"));
+  EXPECT_THAT(loading(idx({1 << 30, 1 << 30, 1 << 30}, ""), labels), isInvalid("at most 8.0 GiB"));
+  EXPECT_THAT(loading(idx({1 << 20, 1 << 6, 1 << 6}, ""), labels), isInvalid("but has 0"));
   EXPECT_THAT(loading("<html>", labels), isInvalid("not an IDX file"));
   EXPECT_THAT(loading(twoImages(), idx({1}, "\x03")), isInvalid("has shape [2, 28, 28], but"));
   EXPECT_THAT(loading(twoImages(), idx({2}, "\x03\x0A")), isInvalid("label 1 of"));

@@ -107,7 +107,7 @@ def file_cases() -> Iterator[Case]:
         yield Case(f"safetensors: {name}", complaint, "checkpoint info a", {"a": safetensors(header)})
     files = {"p.yaml": params(GPT, "TokenDataProcessor", data_dir="a.npy"), "a.npy": npy}
     yield Case(".npy: shape", "at most 2^48 rows", "fit p.yaml", files)
-    mnist = params({"name": "fc_mnist", "hidden_sizes": [8]}, "MNISTDataProcessor", data_dir=".")
+    mnist = params({"name": "fc_mnist", "hidden_sizes": [8]}, "MNISTDataProcessor", data_dir=".", split="train")
     files = {"p.yaml": mnist, "train-images-idx3-ubyte.gz": idx, "train-labels-idx1-ubyte.gz": idx}
     yield Case("IDX: size", "at most 8.0 GiB", "fit p.yaml", files)
     yield Case("report: size", "larger than 512.0 MiB", "report .", {"report/train.json": 1 << 40})
