@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.29)
+cmake_minimum_required(VERSION 3.29...3.31)
 project(waferloom VERSION 0.1.0 LANGUAGES C CXX)
 
 option(BUILD_TESTING "Build the tests, the benchmarks and the examples" ON)

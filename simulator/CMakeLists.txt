@@ -10,5 +10,8 @@ waferloom_room(simulator
     tiles/tile_store.cpp tiles/transfer.cpp
   USES program
   LIBRARIES TBB::tbb TBB::tbbmalloc)
-# The loops that copy and add tiles are vectorised only at this level, and products rely on fused multiply-adds.
-target_compile_options(waferloom_simulator PRIVATE $<$<NOT:$<BOOL:${WAFERLOOM_SANITIZERS}>>:-O3> -ffp-contract=fast)
+# The loops that copy and add tiles are vectorised only at -O3, and products rely on fused multiply-adds.
+if(NOT WAFERLOOM_SANITIZERS)
+  target_compile_options(waferloom_simulator PRIVATE -O3)
+endif()
+target_compile_options(waferloom_simulator PRIVATE -ffp-contract=fast)

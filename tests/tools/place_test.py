@@ -40,7 +40,9 @@ class Placing(CommandTest):
         return name
 
     def figures(self, *words):
-        return json.loads(self.waferloom("place", *words, "--json").output)
+        figures = json.loads(self.waferloom("place", *words, "--json").output)
+        self.assertEqual(figures.pop("version"), 1)
+        return figures
 
     def placed(self, graph=EXAMPLE, *flags):
         return self.figures(self.write("g.kgraph", graph), "-o", "g.paint", *QUICK, *flags)
