@@ -83,7 +83,7 @@ PeCensus verifyAsPe(const Program& program, const Wafer& wafer, std::optional<in
   pe::verify(pe::kernelsOf(program), wafer);
   const std::vector<pe::Piece> pieces = pe::piecesOf(program, wafer);
   PeTally tally(pieces.size());
-  tbb::task_arena(threads.value_or(tbb::task_arena::automatic)).execute([&] {
+  tbb::task_arena(threads.value_or(int{tbb::task_arena::automatic})).execute([&] {
     tbb::parallel_for(
         size_t{0}, pieces.size(),
         [&](size_t index) {

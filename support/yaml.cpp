@@ -277,7 +277,8 @@ std::optional<YamlValue> YamlValue::find(const std::string& key) const {
 
 Entries YamlValue::mergedEntries() const {
   if (isNull()) return {};
-  if (!isMap()) invalid("expected a mapping of keys to values");
+  if (!isMap())
+    invalid(fmt::format("expected a mapping of keys to values{}", likelyCauseOfSyntaxError(node_->Scalar())));
   Entries merged;
   std::set<std::string> keys;
   const auto add = [&](const std::string& key, const YamlValue& value) {

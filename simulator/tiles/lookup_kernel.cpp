@@ -31,7 +31,8 @@ inline void moveRun(const float* __restrict values, float* __restrict result, in
 }
 
 /// Stops at an index that is outside the table, and returns it: GCC lets no exception out of a cloned function.
-#ifdef __x86_64__
+// Clang fails to link the clones, and their resolver would run before ThreadSanitizer has started.
+#if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__)
 [[gnu::target_clones("avx2", "default")]]
 #endif
 std::optional<int64_t> lookUp(const Sheet sheet, const Nest::Offsets starts) {

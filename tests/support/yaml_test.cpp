@@ -53,6 +53,7 @@ TEST(Yaml, AByteOrderMarkAndCrLfChangeNoKeyAndNoLine) {
 TEST(Yaml, ASyntaxErrorNamesAnInvisibleCause) {
   EXPECT_THAT([] { fileOf("a:\n\tb:\n\t\tc: 1"); }, failsWith(Status::InvalidInput, "not tabs"));
   EXPECT_THAT([] { fileOf("a:\u00A01\nb: 2"); }, failsWith(Status::InvalidInput, "no-break spaces"));
+  EXPECT_THAT([] { fileOf("a:\u00A01").entries(); }, failsWith(Status::InvalidInput, "no-break spaces"));
 }
 
 TEST(Yaml, EveryRepeatedKeyGivesBothLines) {

@@ -331,6 +331,12 @@ TEST_F(BertData, TokensThatWouldAllBeUnknownAreRefused) {
               failsWith(Status::InvalidInput, "no list of quoted strings"));
 }
 
+TEST_F(BertData, AnEmptyCellAndAnotherSeparatorAreNamed) {
+  EXPECT_THAT([&] { dynamic("", kRows, ",[0],1"); }, failsWith(Status::InvalidInput, "'tokens' is no list"));
+  EXPECT_THAT([&] { load("BertCSVDataProcessor", "input_ids;labels", "[2, 4];[{}]"); },
+              failsWith(Status::InvalidInput, "a.csv has semicolons or tabs"));
+}
+
 TEST_F(BertData, ACutFileIsNamed) {
   EXPECT_THAT([&] { dynamic("", kRows - 1); },
               failsWith(Status::InvalidInput, "a.csv has 599 rows, but meta.dat says 600"));

@@ -97,7 +97,7 @@ std::vector<std::string> CsvRow::items(const std::string& column, bool areQuoted
     fail(Status::InvalidInput, "{}: '{}' is no list of {}: {:.40}", place, column,
          areQuoted ? "quoted strings" : "numbers", printable(cells.at(column)));
   };
-  if (text.starts_with('[') != text.ends_with(']')) refuse();
+  if (text.empty() || text.starts_with('[') != text.ends_with(']')) refuse();
   if (text.starts_with('[')) text = text.substr(1, text.size() - 2);
   std::vector<std::string> found;
   while (!(text = trimmed(text)).empty()) {
@@ -160,6 +160,8 @@ std::string CsvRows::placeOf(int64_t row) const {
 void CsvRows::index(const File& file) {
   TextFile text = openCsv(file.path);
   const std::string header = readRow(text).value_or("");
+  if (header.find(',') == std::string::npos && header.find_first_of(";\t") != std::string::npos)
+    fail(Status::InvalidInput, "{} has semicolons or tabs between its cells; save it with commas", file.path.string());
   std::vector<int64_t> bookmarks;
   int64_t rows = 0;
   for (int64_t offset = text.offset(); readRow(text); offset = text.offset())
