@@ -21,8 +21,9 @@ trainer:
     model: {name: fc_mnist, hidden_sizes: [2]}
     optimizer: {SGD: {}}
     loop: {max_steps: 1}
+    callbacks: [GlobalFlags: {csx.performance.micro_batch_size: 2}]
   fit:
-    train_dataloader: {data_processor: RandomDataProcessor, batch_size: 4, micro_batch_size: 2}
+    train_dataloader: {data_processor: RandomDataProcessor, batch_size: 4}
 """
 
 
