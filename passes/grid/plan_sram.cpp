@@ -9,6 +9,7 @@
 
 #include "ir/grid/export.h"
 #include "ir/program/liveness.h"
+#include "passes/cost/code_bytes.h"
 #include "passes/grid/sram_overflow.h"
 #include "passes/passes.h"
 #include "support/arithmetic.h"
@@ -28,7 +29,7 @@ int64_t codeBytesOf(const Program& program, const Wafer& wafer) {
     const Rectangle& rectangle = kernel->placement->rectangle;
     if (!loaded.emplace(rectangle, kernel->computation.kind, kernel->routine).second) return;
     const OpCounts& ops = kernel->computation.ops;
-    bytes[rectangle] += wafer.codeBytesPerKernel + (ops.simple + ops.special) * wafer.codeBytesPerOp;
+    bytes[rectangle] += kernelCodeBytes(wafer, ops.simple + ops.special);
     mostBytes = std::max(mostBytes, bytes[rectangle]);
   });
   return roundUp(mostBytes, kAddressAlignment);

@@ -9,6 +9,7 @@
 #include <set>
 
 #include "ir/grid/ops.h"
+#include "passes/cost/code_bytes.h"
 #include "passes/graph/blocks.h"
 #include "passes/graph/residence.h"
 #include "passes/grid/conversions.h"
@@ -29,7 +30,7 @@ int64_t tensorBudgetBytes(mlir::Block& body, const CompileOptions& options) {
   body.walk<mlir::WalkOrder::PreOrder>([&](graph::MapOp map) {
     const size_t ops = map.getBody()->getOperations().size();
     if (seen.emplace(map.getEinsumAttr().getAsOpaquePointer(), ops).second)
-      codeBytes += wafer.codeBytesPerKernel + static_cast<int64_t>(ops) * wafer.codeBytesPerOp;
+      codeBytes += kernelCodeBytes(wafer, static_cast<int64_t>(ops));
     return mlir::WalkResult::skip();
   });
   return std::max<int64_t>(0, wafer.usableSramBytes() * 15 / 16 - codeBytes - options.sramHeadroomBytes);

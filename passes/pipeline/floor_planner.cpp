@@ -4,6 +4,7 @@
 
 #include "ir/grid/ops.h"
 #include "ir/program/timing.h"
+#include "passes/cost/code_bytes.h"
 #include "passes/placer/placer.h"
 #include "passes/placer/sizing.h"
 
@@ -41,7 +42,7 @@ int64_t likelyCodeBytesOf(const Dataflow& stage, const Wafer& wafer) {
   int64_t bytes = 0;
   for (const Dataflow::Node& node : stage.nodes)
     if (const OpCounts& ops = node.work.ops; loaded.emplace(node.work.einsum, ops).second)
-      bytes += wafer.codeBytesPerKernel + (ops.simple + ops.special) * wafer.codeBytesPerOp;
+      bytes += kernelCodeBytes(wafer, ops.simple + ops.special);
   return bytes;
 }
 
