@@ -102,6 +102,12 @@ class MicroBatches(Compiling):
         (self.folder / "p.yaml").write_text(yaml.safe_dump(params))
         self.assertRegex(self.waferloom("config", "show", "p.yaml", "--model", "gpt2").output, rf"{FLAG}: (null|~)")
 
+    def test_a_size_in_the_loader_is_pointed_to_the_flag(self):
+        params = yaml.safe_load((self.folder / self.params()).read_text())
+        params["trainer"]["fit"]["train_dataloader"]["micro_batch_size"] = 4
+        (self.folder / "p.yaml").write_text(yaml.safe_dump(params))
+        self.assertIn(f"give {FLAG} to the GlobalFlags", self.waferloom("fit", "p.yaml", statuses=(3,)).errors)
+
     def test_wrong_settings_are_refused(self):
         for setting, complaint in [
             (0, "at least 1"),

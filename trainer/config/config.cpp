@@ -135,13 +135,13 @@ Config::OtherKeys Config::withoutEffect(const Keys& keys, const std::string& whe
   return {};
 }
 
-Config::OtherKeys Config::unsupported(const Keys& keys) {
+Config::OtherKeys Config::unsupported(const Keys& keys, const std::string& wayOut) {
   for (const std::string& key : keys) {
     reading_->keys[key] = key;
     reading_->properties[key] = {{"description", "Not supported by waferloom"}, {"x-status", "Not supported"}};
     attempt([&] {
       if (const Settings value = placeOf(key).toSettings(); !value.empty() && value != false)
-        placeOf(key).unsupported("waferloom does not support this setting; remove it to run without");
+        placeOf(key).unsupported("waferloom does not support this setting; " + wayOut);
     });
   }
   return {};

@@ -117,7 +117,7 @@ class Config {
   /// Known keys that get a notice, such as "has no effect here".
   OtherKeys withoutEffect(const Keys& keys, const std::string& when = "here");
   /// Known keys that are refused, unless they are false or empty.
-  OtherKeys unsupported(const Keys& keys);
+  OtherKeys unsupported(const Keys& keys, const std::string& wayOut = "remove it to run without");
 
   /// Keys that are often put here by mistake.
   OtherKeys belongingTo(const std::string& section, const Keys& keys);

@@ -20,7 +20,8 @@ struct DataConfig : Config {
                          "Every batch has one shape, so `false` needs a batch size that divides the data");
   OtherKeys ofWorkers = withoutEffect(
       {"num_workers", "persistent_workers", "prefetch_factor", "repeat", "use_worker_cache", "vocab_size"});
-  OtherKeys refused = unsupported({"micro_batch_size"});
+  OtherKeys refused =
+      unsupported({"micro_batch_size"}, "give csx.performance.micro_batch_size to the GlobalFlags callback instead");
 
   /// Throws unless its batches can feed such a model. It reads no file.
   void requireFits(const Inputs& inputs) const;
