@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 
 namespace waferloom {
 namespace {
@@ -75,6 +76,8 @@ bool Einsum::combinesAny() const {
 
 std::string Einsum::mismatch(const std::vector<Shape>& shapes) const {
   const std::vector<Dims> all = subscripts();
+  for (const int dim : std::views::join(all))
+    if (dim < 0 || dim > 'z' - 'a') return fmt::format("subscript {} is none of the letters a to z", dim);
   if (all.size() != shapes.size())
     return fmt::format("\"{}\" relates {} tensors, but there are {}", toString(), all.size(), shapes.size());
   std::vector<std::optional<int64_t>> seen(rank());

@@ -7,65 +7,20 @@
 #include "ir/program/verify.h"
 #include "support/error.h"
 #include "support/files.h"
-
-namespace nlohmann {
-
-template <typename Value>
-struct adl_serializer<std::optional<Value>> {
-  static void to_json(json& out, const std::optional<Value>& value) { out = value ? json(*value) : json(); }
-  static void from_json(const json& in, std::optional<Value>& value) {
-    value = in.is_null() ? std::nullopt : std::optional(in.get<Value>());
-  }
-};
-
-/// As [index of the alternative, its value].
-template <typename... Values>
-struct adl_serializer<std::variant<Values...>> {
-  static void to_json(json& out, const std::variant<Values...>& variant) {
-    std::visit([&](const auto& value) { out = json::array({variant.index(), value}); }, variant);
-  }
-  static void from_json(const json& in, std::variant<Values...>& variant) {
-    size_t index = 0;
-    ((in.at(0) == index++ ? void(variant = in.at(1).get<Values>()) : void()), ...);
-  }
-};
-
-}  // namespace nlohmann
+#include "support/json_integers.h"
 
 namespace waferloom {
-
 namespace {
-
-template <typename... Fields>
-void pack(nlohmann::json& out, const Fields&... fields) {
-  out = nlohmann::json::array();
-  out.get_ref<nlohmann::json::array_t&>().reserve(sizeof...(fields));
-  (out.emplace_back(fields), ...);
-}
-
-template <typename... Fields>
-void unpack(const nlohmann::json& in, Fields&... fields) {
-  size_t index = 0;
-  (in.at(index++).get_to(fields), ...);
-}
-
-}  // namespace
 
 // A structure is stored as its fields in order, since their names would be most of a large model's file. Naming too
 // few or too many of them does not compile.
-#define WAFERLOOM_STORE(Type, ...)                               \
-  static void to_json(nlohmann::json& out, const Type& value) {  \
-    const auto& [__VA_ARGS__] = value;                           \
-    pack(out, __VA_ARGS__);                                      \
-  }                                                              \
-  static void from_json(const nlohmann::json& in, Type& value) { \
-    auto& [__VA_ARGS__] = value;                                 \
-    unpack(in, __VA_ARGS__);                                     \
+#define WAFERLOOM_STORE(Type, ...)                          \
+  template <typename Value>                                 \
+    requires std::same_as<std::remove_const_t<Value>, Type> \
+  auto fieldsOf(Value& stored) {                            \
+    auto& [__VA_ARGS__] = stored;                           \
+    return std::tie(__VA_ARGS__);                           \
   }
-
-// Declared ahead because instructions nest.
-static void to_json(nlohmann::json& out, const Instruction& value);
-static void from_json(const nlohmann::json& in, Instruction& value);
 
 WAFERLOOM_STORE(FloatFormat, exponentBits, mantissaBits)
 WAFERLOOM_STORE(Rectangle, origin, size)
@@ -99,7 +54,72 @@ WAFERLOOM_STORE(Executable, programs, sourceDigest, trials, whyUnsplit, work, al
 
 #undef WAFERLOOM_STORE
 
-namespace {
+constexpr auto lastOf(Combine /*any*/) { return Combine::Max; }
+constexpr auto lastOf(ElementType /*any*/) { return ElementType::Bool; }
+constexpr auto lastOf(KernelKind /*any*/) { return KernelKind::Lookup; }
+constexpr auto lastOf(MovementKind /*any*/) { return MovementKind::Reshard; }
+constexpr auto lastOf(Routine::Role /*any*/) { return Routine::Role::CombinedOutput; }
+constexpr auto lastOf(Storage /*any*/) { return Storage::Iota; }
+constexpr auto lastOf(Strategy /*any*/) { return Strategy::Pipeline; }
+
+template <typename Value>
+concept Structure = requires(Value value) { fieldsOf(value); };
+template <typename Value>
+concept List = std::ranges::range<Value> && !std::same_as<Value, std::string>;
+template <typename Value>
+concept Optional = std::same_as<Value, std::optional<typename Value::value_type>>;
+/// Stored as [index of the alternative, its value].
+template <typename Value>
+concept Variant = requires { std::variant_size<Value>::value; };
+
+template <typename Value>
+nlohmann::json pack(const Value& value) {
+  if constexpr (Structure<Value>) {
+    return std::apply([](const auto&... fields) { return nlohmann::json::array({pack(fields)...}); }, fieldsOf(value));
+  } else if constexpr (List<Value>) {
+    nlohmann::json::array_t items;
+    items.reserve(value.size());
+    for (const auto& item : value) items.push_back(pack(item));
+    return items;
+  } else if constexpr (Optional<Value>) {
+    return value ? pack(*value) : nlohmann::json();
+  } else if constexpr (Variant<Value>) {
+    return std::visit([&](const auto& held) { return nlohmann::json::array({value.index(), pack(held)}); }, value);
+  } else {
+    return value;
+  }
+}
+
+void requireFit(bool fits) {
+  if (!fits) throw std::range_error("a list has the wrong length");
+}
+
+/// Throws one of the library's exceptions or `std::range_error` unless `value` can hold what is stored.
+template <typename Value>
+void unpack(const nlohmann::json& in, Value& value) {
+  size_t index = 0;
+  if constexpr (Structure<Value>) {
+    std::apply([&](auto&... fields) { (unpack(in.at(index++), fields), ...); }, fieldsOf(value));
+    requireFit(index == in.size());
+  } else if constexpr (List<Value>) {
+    if constexpr (requires { value.resize(0); }) value.resize(in.size());
+    requireFit(in.is_array() && in.size() == value.size());
+    for (auto& item : value) unpack(in[index++], item);
+  } else if constexpr (Optional<Value>) {
+    if (!in.is_null()) unpack(in, value.emplace());
+  } else if constexpr (Variant<Value>) {
+    index = integerIn(in.at(0), 0, std::variant_size_v<Value> - 1);
+    [&]<size_t... Indices>(std::index_sequence<Indices...>) {
+      ((index == Indices ? unpack(in.at(1), value.template emplace<Indices>()) : void()), ...);
+    }(std::make_index_sequence<std::variant_size_v<Value>>());
+  } else if constexpr (std::is_enum_v<Value>) {
+    value = static_cast<Value>(integerIn(in, 0, static_cast<int64_t>(lastOf(value))));
+  } else if constexpr (std::signed_integral<Value>) {
+    value = static_cast<Value>(integerIn(in, std::numeric_limits<Value>::min(), std::numeric_limits<Value>::max()));
+  } else {
+    in.get_to(value);
+  }
+}
 
 constexpr std::string_view kExecutableFormat = "waferloom executable";
 constexpr int kExecutableVersion = 5;
@@ -133,7 +153,7 @@ bool isModestCbor(std::span<const uint8_t> bytes) {
 }  // namespace
 
 std::string encodeExecutable(const Executable& executable) {
-  const std::vector<uint8_t> contents = nlohmann::json::to_cbor(executable);
+  const std::vector<uint8_t> contents = nlohmann::json::to_cbor(pack(executable));
   std::string bytes;
   nlohmann::json::to_cbor({{"format", kExecutableFormat},
                            {"version", kExecutableVersion},
@@ -156,11 +176,15 @@ Executable decodeExecutable(std::string_view bytes, const std::string& fileName)
   try {
     const nlohmann::json file = parse({reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size()});
     if (file.at("format").get<std::string>() != kExecutableFormat) refuse("is not a waferloom executable");
-    if (const int version = file.at("version"); version != kExecutableVersion)
+    int version = 0;
+    unpack(file.at("version"), version);
+    if (version != kExecutableVersion)
       refuse(fmt::format("has format version {}, and this build reads {}", version, kExecutableVersion));
     const std::vector<uint8_t>& contents = file.at("contents").get_binary();
     if (file.at("crc32") != checksumOf(contents)) refuse("is damaged");
-    parse(contents).get_to(executable);
+    unpack(parse(contents), executable);
+  } catch (const std::range_error&) {
+    refuse(kUnreadable);
   } catch (const nlohmann::json::exception&) {
     refuse(kUnreadable);
   }

@@ -70,6 +70,8 @@ class DataflowChecker {
   struct Transfer {
     std::optional<Piece> piece;
     BufferId source;
+    /// It may be waited for under another buffer of the same name.
+    BufferId destination;
     const Origin* origin;
     const Repeat* repeat;
   };
@@ -222,7 +224,8 @@ class DataflowChecker {
       endWrite(movement.destination, piece);
       return;
     }
-    stateOf(movement.destination).arriving.push_back({piece, movement.source, origin_, innermostRepeat()});
+    stateOf(movement.destination)
+        .arriving.push_back({piece, movement.source, movement.destination, origin_, innermostRepeat()});
     if (whole != movement.destination) ++stateOf(whole).arrivingInParts;
     const bool isPart = program_.buffers[movement.source].part.has_value();
     stateOf(program_.wholeOf(movement.source)).departing.push_back(isPart ? std::nullopt : piece);
@@ -230,19 +233,19 @@ class DataflowChecker {
   }
 
   void run(const Wait& wait) {
-    const std::vector<Transfer>& arriving = stateOf(wait.buffer).arriving;
+    std::vector<Transfer>& arriving = stateOf(wait.buffer).arriving;
     const int64_t left = wait.leaving.value_or(std::ssize(arriving) - 1);
     if (left < 0) {
       complain("waits for", wait.buffer,
                wait.leaving ? "to have fewer than no movements left" : "but nothing is on its way there");
       return;
     }
-    while (std::ssize(arriving) > left) completeOldest(wait.buffer);
+    while (std::ssize(arriving) > left) completeOldest(arriving);
   }
 
-  void completeOldest(BufferId id) {
-    std::vector<Transfer>& arriving = stateOf(id).arriving;
+  void completeOldest(std::vector<Transfer>& arriving) {
     const Transfer transfer = arriving.front();
+    const BufferId id = transfer.destination;
     arriving.erase(arriving.begin());
     if (transfer.repeat != innermostRepeat()) complain("waits in every round for", id, "which arrives only once");
     endWrite(id, transfer.piece);
@@ -258,6 +261,13 @@ class DataflowChecker {
   }
 
   void run(const Loop& loop) {
+    constexpr int64_t kMostSteps = 1024;
+    if (steppedThrough(loop.count) > kMostSteps)
+      fault_ = Fault{
+          *origin_,
+          fmt::format("may count only up to {} in a program with more than two slots, or more than one slice ahead",
+                      kMostSteps),
+          {}};
     loop_ = &loop;
     for (iteration_ = 0; iteration_ < steppedThrough(loop.count) && !fault_; ++iteration_) run(loop.body);
     loop_ = nullptr;

@@ -14,6 +14,7 @@ namespace {
 
 constexpr int64_t kMostSlots = 1024;
 constexpr int64_t kMostCopies = 4096;
+constexpr int kDeepestPart = 64;
 /// Bounds that keep all arithmetic on positions and counts within 64 bits.
 constexpr int64_t kFarthestPe = 1 << 20;
 constexpr double kMostPoints = 0x1p62;
@@ -42,6 +43,7 @@ std::string checkLayout(const Layout& layout, const Shape& shape) {
 bool isPossible(const Slice& slice, const Shape& extents) {
   std::set<int> dims = {slice.dim};
   return isDimOf(extents, slice.dim) && slice.size >= 1 && slice.size <= kMostElements && slice.ahead >= 0 &&
+         slice.ahead <= kMostElements &&
          std::ranges::all_of(slice.within, [&](int dim) { return isDimOf(extents, dim) && dims.insert(dim).second; });
 }
 
@@ -69,6 +71,9 @@ std::string checkPart(const Program& program, BufferId id) {
   const Part& part = *buffer.part;
   if (part.whole < 0 || part.whole >= id) return "must be a part of a buffer that is declared before it";
   const Buffer& whole = program.buffers[part.whole];
+  int depth = 1;
+  for (const Buffer* outer = &whole; outer->part; outer = &program.buffers[outer->part->whole]) ++depth;
+  if (depth > kDeepestPart) return fmt::format("is a part of parts more than {} deep", kDeepestPart);
   BufferType expected = whole.type;
   if (!isDimOf(expected.shape, part.dim) || !isDimOf(buffer.type.shape, part.dim) || part.depth < 0)
     return "is cut along a dimension that its whole does not have";
@@ -320,6 +325,8 @@ std::string checkBuffer(const Buffer& buffer) {
   if (buffer.storage == Storage::Iota && type.element != ElementType::Int64) return "must count in i64";
   if (type.copies < 1 || type.copies > (buffer.storage == Storage::Sram && !type.window ? kMostCopies : 1))
     return fmt::format("can have up to {} copies, and only in SRAM and without a window", kMostCopies);
+  if (elements * static_cast<double>(type.copies) > kMostElements) return "has more than 2^48 elements in its copies";
+  if (buffer.address && static_cast<double>(*buffer.address) > kMostPoints) return "has an impossible address";
   if (buffer.storage != Storage::Sram) return type.layout || type.window ? "is off the wafer, but has a layout" : "";
   if (!type.layout) return "is in SRAM, but has no layout";
   if (type.layout->partial() && (type.element != ElementType::Float32 || type.half))

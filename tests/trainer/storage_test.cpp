@@ -165,9 +165,14 @@ TEST(StateFiles, WhatCannotBeReadSafelyIsRefused) {
 
   folder.write("a.mdl", "PK\x03\x04 and so on");
   EXPECT_THAT(opening, failsWith(Status::Unsupported, "unpickling"));
-  const std::string header = R"({"w":{"dtype":"F32","shape":[4],"data_offsets":[0,16]}})";
-  folder.write("a.mdl", static_cast<char>(header.size()) + std::string(7, '\0') + header + "short");
-  EXPECT_THAT(opening, failsWith(Status::InvalidInput, "'w' lies beyond its end"));
+  for (const auto& [entry, complaint] :
+       std::map<std::string, std::string>{{R"("shape":[4],"data_offsets":[0,16])", "'w' lies beyond its end"},
+                                          {R"("shape":[1.5],"data_offsets":[0,4])", "1.5 is no 64-bit integer"},
+                                          {R"("shape":[1],"data_offsets":[0,1e300])", "1e+300 is no 64-bit integer"}}) {
+    const std::string header = R"({"w":{"dtype":"F32",)" + entry + "}}";
+    folder.write("a.mdl", static_cast<char>(header.size()) + std::string(7, '\0') + header + "short");
+    EXPECT_THAT(opening, failsWith(Status::InvalidInput, complaint));
+  }
 }
 
 }  // namespace

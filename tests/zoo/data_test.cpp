@@ -164,6 +164,17 @@ TEST(Preprocessing, TokenizersGiveHuggingFacesIds) {
     EXPECT_EQ(zoo::loadTokenizer(folder + name)->encode(expected["text"].get<std::string>()), ids.get<Shape>()) << name;
 }
 
+TEST(TokenData, ATokenizerWithAnImpossibleIdIsRefused) {
+  const ScratchFolder folder;
+  for (const char* place : {"/model/vocab/!", "/added_tokens/0/id"})
+    for (const Settings& id : {Settings(1.5), Settings(-1), Settings(INT64_MAX)}) {
+      Settings file = Settings::parse(readFile(WAFERLOOM_SOURCE_DIR "/tests/data/tokenizers/plain.json"));
+      file.at(Settings::json_pointer(place)) = id;
+      EXPECT_THAT([&] { zoo::loadTokenizer(folder.write("tokenizer.json", file.dump())); },
+                  failsWith(Status::InvalidInput, id.dump() + " is no integer from 0"));
+    }
+}
+
 TEST(TokenData, LargeIdsStayAsTheyAre) {
   const ScratchFolder folder;
   const std::string model = "{name: gpt2, vocab_size: 100000, max_position_embeddings: 2}";

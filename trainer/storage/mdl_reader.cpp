@@ -6,6 +6,7 @@
 
 #include <map>
 
+#include "support/json_integers.h"
 #include "support/trial_run.h"
 #include "trainer/storage/hdf5.h"
 #include "trainer/storage/readers.h"
@@ -60,7 +61,7 @@ class Reader {
                       .format = fmt::format("Cerebras format {}", kVendorFormat),
                       .isOurs = own.has_value()};
     if (file.state.as<State::Map>() == nullptr) throw std::runtime_error("it holds no mapping");
-    if (own) file.format += fmt::format(", written by waferloom (version {})", own->at("version").get<int>());
+    if (own) file.format += fmt::format(", written by waferloom (version {})", integerIn(own->at("version")));
     return file;
   }
 
@@ -77,7 +78,7 @@ class Reader {
       throw std::runtime_error("its writer did not finish it");
     if (!file_.hasAttribute(kOwnAttribute)) return std::nullopt;
     Settings own = parseShallowJson(file_.getAttribute(kOwnAttribute).read<std::string>());
-    if (const int version = own.at("version"); version > kOwnVersion)
+    if (const int64_t version = integerIn(own.at("version")); version > kOwnVersion)
       fail(Status::Unsupported, "{} comes from a newer waferloom: it has version {}, and this build reads up to {}",
            path_.string(), version, kOwnVersion);
     return own;
@@ -138,7 +139,7 @@ class Reader {
   }
 
   static State::Tensor constantTensor(const Settings& record) {
-    const std::vector<int64_t> sizes = record.at("shape");
+    const std::vector<int64_t> sizes = integersIn(record.at("shape"));
     const at::ScalarType type = typeNamed(record.at("dtype")).scalar;
     const Settings fill = record.at("fill_value").is_null() ? Settings(0) : scalarFrom(record.at("fill_value"));
     if (claimedBytes(sizes, type) < 0) throw std::runtime_error(fmt::format("a tensor has the shape {}", sizes));

@@ -5,6 +5,7 @@
 #include <fstream>
 
 #include "support/files.h"
+#include "support/json_integers.h"
 #include "trainer/storage/readers.h"
 #include "trainer/storage/tensor_types.h"
 
@@ -20,9 +21,9 @@ State::Tensor describeEntry(const std::filesystem::path& path, const std::string
   if (type == nullptr)
     fail(Status::Unsupported, "{}: '{}' has the type {}, which waferloom does not read", path.string(), printable(name),
          printable(typeName));
-  const std::vector<int64_t> sizes = entry.at("shape");
-  const int64_t begin = entry.at("data_offsets").at(0);
-  const int64_t end = entry.at("data_offsets").at(1);
+  const std::vector<int64_t> sizes = integersIn(entry.at("shape"));
+  const int64_t begin = integerIn(entry.at("data_offsets").at(0));
+  const int64_t end = integerIn(entry.at("data_offsets").at(1));
   if (begin < 0 || end < begin || std::cmp_greater(end, file_size(path) - dataStart))
     refuseAsDamaged(path, fmt::format("'{}' lies beyond its end, so it may have been cut short", name));
   if (static_cast<double>(end - begin) != claimedBytes(sizes, type->scalar))

@@ -14,6 +14,7 @@
 #include <unordered_map>
 
 #include "support/error.h"
+#include "support/json_integers.h"
 #include "support/json_limits.h"
 #include "support/text.h"
 #include "support/text_file.h"
@@ -83,7 +84,7 @@ class BpeTokenizer final : public Tokenizer {
     if (!file.value("normalizer", Json()).is_null() || !model.contains("merges") ||
         !addSplitters(file.value("pre_tokenizer", Json::object())))
       fail(Status::Unsupported, "it is not plain byte-level BPE");
-    ids_ = model.at("vocab");
+    for (const auto& [spelling, id] : model.at("vocab").get_ref<const Json::object_t&>()) ids_[spelling] = idIn(id);
     for (const Json& merge : model.at("merges")) {
       const std::string both = merge.is_array() ? fmt::to_string(fmt::join(merge.get<std::vector<std::string>>(), " "))
                                                 : merge.get<std::string>();
@@ -133,12 +134,12 @@ class BpeTokenizer final : public Tokenizer {
     int64_t token = 0;
   };
 
+  static int64_t idIn(const Json& id) { return integerIn(id, 0, INT32_MAX); }
   static int64_t keyOf(int64_t left, int64_t right) { return left * (int64_t{1} << 31) + right; }
 
   int64_t idOf(const std::string& spelling) const {
     const auto found = ids_.find(spelling);
-    if (found == ids_.end() || !std::in_range<int32_t>(found->second) || found->second < 0)
-      fail(Status::InvalidInput, "the tokenizer has no id for '{}'", printable(spelling));
+    if (found == ids_.end()) fail(Status::InvalidInput, "the tokenizer has no id for '{}'", printable(spelling));
     return found->second;
   }
 
@@ -165,10 +166,11 @@ class BpeTokenizer final : public Tokenizer {
   void addLiterals(const Json& added) {
     std::vector<std::string> patterns;
     for (const Json& token : added) {
-      literals_[token.at("content")] = token.at("id");
+      const int64_t id = idIn(token.at("id"));
+      literals_[token.at("content")] = id;
       if (token.value("lstrip", false) || token.value("rstrip", false) || token.value("single_word", false))
-        fussyLiterals_.insert(token.at("id").get<int64_t>());
-      vocabSize_ = std::max(vocabSize_, token.at("id").get<int64_t>() + 1);
+        fussyLiterals_.insert(id);
+      vocabSize_ = std::max(vocabSize_, id + 1);
       patterns.push_back(fmt::format(R"(\Q{}\E)", token.at("content").get<std::string>()));
     }
     std::ranges::sort(patterns, std::greater(), &std::string::size);
@@ -231,11 +233,11 @@ std::unique_ptr<Tokenizer> loadTokenizer(const std::filesystem::path& path) {
     fail(Status::InvalidInput, "{} is not a tokenizer.json: it {}", path.string(), *excess);
   try {
     return std::make_unique<BpeTokenizer>(Json::parse(text));
-  } catch (const Json::exception& error) {
-    fail(Status::InvalidInput, "{} is not a tokenizer.json: {}", path.string(), printable(error.what()));
   } catch (const Error& error) {
     fail(error.status(), "{}: {}. Tokenize with its own library, and give JSON Lines with lists of ids", path.string(),
          error.what());
+  } catch (const std::exception& error) {
+    fail(Status::InvalidInput, "{} is not a tokenizer.json: {}", path.string(), printable(error.what()));
   }
 }
 
