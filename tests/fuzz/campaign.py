@@ -15,8 +15,10 @@ import seeds
 LIMITS = ["-timeout=10", "-rss_limit_mb=3072", "-malloc_limit_mb=1280"]
 # libtorch's own code is not instrumented, and keeps what it allocates for the life of the process.
 # Recording where each block came from takes a third of the time; `fuzz-readers FINDING` shows that afterwards.
+# libhdf5 asks for whatever a damaged file claims, and copes when it does not get it.
 SANITIZERS = {
-    "ASAN_OPTIONS": "detect_leaks=0:abort_on_error=1:quarantine_size_mb=32:malloc_context_size=0",
+    "ASAN_OPTIONS": "detect_leaks=0:abort_on_error=1:quarantine_size_mb=32:malloc_context_size=0"
+    ":allocator_may_return_null=1",
     "UBSAN_OPTIONS": "print_stacktrace=1",
 }
 

@@ -137,6 +137,16 @@ class WrongData(Data):
             "text has 161 bytes, which is no multiple of 2", "TokenDataProcessor", "text", dtype="uint16"
         )
 
+    def test_a_shard_whose_header_claims_8_gib_does_not_get_them(self):
+        shard = self.folder / "a.h5"
+        with h5py.File(shard, "w") as file:
+            file.attrs["n_examples"] = 5
+            file["data"] = np.zeros((5, 3, 8), "i4")
+        damaged = bytearray(shard.read_bytes())
+        damaged[0x84] = 2  # in the length of the root group's continued header
+        shard.write_bytes(damaged)
+        self.assert_refused("a.h5 cannot be read as HDF5: memory allocation failed", MAP, ".")
+
     def test_what_would_be_read_as_zeros_or_in_another_order_is_refused(self):
         with h5py.File(self.folder / "half.h5", "w") as file:
             file.create_dataset("data", SAMPLES.shape, "i4", chunks=(4, 3, 8))[:8] = SAMPLES[:8]

@@ -191,6 +191,17 @@ class Reader {
   uint64_t checksum_ = 0;
 };
 
+StateFile readOrRefuse(const std::filesystem::path& path, const Heartbeat& heartbeat) {
+  try {
+    return Reader(path, heartbeat).read();
+  } catch (const Error&) {
+    throw;
+  } catch (const std::exception& error) {
+    const std::string cause = causeOf(error);
+    refuseAsDamaged(path, cause.find("truncated") != std::string::npos ? "it has been cut short" : cause);
+  }
+}
+
 }  // namespace
 }  // namespace waferloom::mdl
 
@@ -200,21 +211,14 @@ StateFile openMdl(const std::filesystem::path& path) {
   // One flipped bit in the heap that holds the strings, which has no checksum, can keep libhdf5 in a loop for ever.
   constexpr std::chrono::seconds kLongestRecord(3);
   if (const TrialResult result =
-          mdl::tryInChild(kLongestRecord, [&](const Heartbeat& heartbeat) { mdl::Reader(path, heartbeat).read(); });
+          mdl::tryInChild(kLongestRecord, [&](const Heartbeat& heartbeat) { mdl::readOrRefuse(path, heartbeat); });
       result != TrialResult::Harmless)
     refuseAsDamaged(path, result == TrialResult::Hangs ? "libhdf5 hangs on it" : "libhdf5 crashes on it");
   return openMdlWithoutTrial(path);
 }
 
 StateFile openMdlWithoutTrial(const std::filesystem::path& path) {
-  try {
-    return mdl::Reader(path, [] {}).read();
-  } catch (const Error&) {
-    throw;
-  } catch (const std::exception& error) {
-    const std::string cause = mdl::causeOf(error);
-    refuseAsDamaged(path, cause.find("truncated") != std::string::npos ? "it has been cut short" : cause);
-  }
+  return mdl::readOrRefuse(path, [] {});
 }
 
 }  // namespace waferloom
