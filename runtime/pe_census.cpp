@@ -1,6 +1,5 @@
 #include "runtime/pe_census.h"
 
-#include <oneapi/tbb/parallel_for.h>
 #include <oneapi/tbb/task_arena.h>
 #include <spdlog/spdlog.h>
 #include <spdlog/stopwatch.h>
@@ -11,6 +10,7 @@
 #include "ir/program/pe_verify.h"
 #include "passes/pe/pieces.h"
 #include "support/error.h"
+#include "support/parallel_for.h"
 #include "support/text.h"
 
 namespace waferloom {
@@ -84,14 +84,14 @@ PeCensus verifyAsPe(const Program& program, const Wafer& wafer, std::optional<in
   const std::vector<pe::Piece> pieces = pe::piecesOf(program, wafer);
   PeTally tally(pieces.size());
   tbb::task_arena(threads.value_or(int{tbb::task_arena::automatic})).execute([&] {
-    tbb::parallel_for(
-        size_t{0}, pieces.size(),
+    parallelFor(
+        std::ssize(pieces),
         [&](size_t index) {
           pe::Program piece = pieces[index].lower(wafer);
           tally.add(piece, pieces[index].uses);
           pe::verifyPiece(std::move(piece), wafer);
         },
-        tbb::simple_partitioner());
+        Dealing::OneAtATime);
   });
   PeCensus census = std::move(tally).finish();
   if (census.inputQueues > std::ssize(wafer.inputQueueWords) ||

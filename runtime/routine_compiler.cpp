@@ -19,7 +19,6 @@
 #include <mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h>
 #include <mlir/Target/LLVMIR/Export.h>
 #include <mlir/Transforms/GreedyPatternRewriteDriver.h>
-#include <oneapi/tbb/parallel_for_each.h>
 #include <spdlog/spdlog.h>
 
 #include <map>
@@ -32,6 +31,7 @@
 #include "runtime/routine_loops.h"
 #include "runtime/special_functions.h"
 #include "support/error.h"
+#include "support/parallel_for.h"
 #include "support/text.h"
 
 namespace waferloom {
@@ -121,15 +121,18 @@ class RoutineCache {
         missing > 0)
       spdlog::log(missing < kFewestToWaitFor ? spdlog::level::debug : spdlog::level::info,
                   "Compiling {} kernels for this host", missing);
-    tbb::parallel_for_each(fresh, [&](auto& entry) {
-      Code& code = entry.second;
-      if (code.object.empty()) {
-        code.object = compile(entry.first, code.symbol());
-        disk.save(code.key, code.object);
-      }
-      check(jit_->addObjectFile(llvm::MemoryBuffer::getMemBufferCopy(code.object)));
-      code.function = unwrap(jit_->lookup(code.symbol())).template toPtr<RoutineFunction>();
-    });
+    parallelFor(
+        std::ssize(fresh),
+        [&](int64_t number) {
+          auto& [routine, code] = *std::next(fresh.begin(), number);
+          if (code.object.empty()) {
+            code.object = compile(routine, code.symbol());
+            disk.save(code.key, code.object);
+          }
+          check(jit_->addObjectFile(llvm::MemoryBuffer::getMemBufferCopy(code.object)));
+          code.function = unwrap(jit_->lookup(code.symbol())).toPtr<RoutineFunction>();
+        },
+        Dealing::OneAtATime);
     loaded_.merge(fresh);
 
     std::vector<RoutineFunction> functions;

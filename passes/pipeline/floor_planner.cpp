@@ -1,12 +1,11 @@
 #include "passes/pipeline/floor_planner.h"
 
-#include <oneapi/tbb/parallel_for.h>
-
 #include "ir/grid/ops.h"
 #include "ir/program/timing.h"
 #include "passes/cost/code_bytes.h"
 #include "passes/placer/placer.h"
 #include "passes/placer/sizing.h"
+#include "support/parallel_for.h"
 
 namespace waferloom {
 namespace {
@@ -80,7 +79,7 @@ FloorPlanner::FloorPlanner(mlir::func::FuncOp function, CompileOptions options)
     const double share = std::max({workShares[first], memoryShares[first], 0.5 / static_cast<double>(stages_.size())});
     likelyPes.push_back(share * static_cast<double>(options_.peCount()));
   }
-  tbb::parallel_for(size_t{0}, kinds_.size(), [&](size_t kind) { kinds_[kind].sketch(likelyPes[kind]); });
+  parallelFor(std::ssize(kinds_), [&](size_t kind) { kinds_[kind].sketch(likelyPes[kind]); });
   leastTickCycles_ = placer::leastTime(problem());
 }
 
@@ -155,7 +154,7 @@ const StageShape& FloorPlanner::smallestShapeOf(const Stage& stage, double tickC
 }
 
 void FloorPlanner::fillInShapes(double tickCycles) {
-  tbb::parallel_for(size_t{0}, kinds_.size(), [&](size_t kind) {
+  parallelFor(std::ssize(kinds_), [&](size_t kind) {
     Interval pes;
     for (const Stage& stage : stages_) {
       if (stage.kind != &kinds_[kind]) continue;

@@ -1,7 +1,5 @@
 #include "passes/pipeline/stage_shapes.h"
 
-#include <oneapi/tbb/parallel_for.h>
-
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -10,6 +8,7 @@
 
 #include "passes/cost/cycles.h"
 #include "passes/pipeline/stage_price.h"
+#include "support/parallel_for.h"
 
 namespace waferloom {
 namespace {
@@ -156,7 +155,8 @@ void StageShapes::fillIn(Interval pes) {
           shapes_.push_back({{width, height}, &layouts});
       }
   }
-  tbb::parallel_for(first, shapes_.size(), [&](size_t i) { shapes_[i] = price(*shapes_[i].layouts, shapes_[i].size); });
+  const std::span listedNow = std::span(shapes_).subspan(first);
+  parallelFor(std::ssize(listedNow), [&](size_t i) { listedNow[i] = price(*listedNow[i].layouts, listedNow[i].size); });
 }
 
 }  // namespace waferloom

@@ -2,7 +2,6 @@
 // packing. Runs under many limits make a population, whose best members are annealed again under neighbouring limits.
 #include "passes/placer/placer.h"
 
-#include <oneapi/tbb/parallel_for.h>
 #include <oneapi/tbb/task_arena.h>
 #include <spdlog/stopwatch.h>
 
@@ -15,6 +14,7 @@
 #include "passes/placer/sliding.h"
 #include "support/arithmetic.h"
 #include "support/error.h"
+#include "support/parallel_for.h"
 #include "support/text.h"
 
 namespace waferloom::placer {
@@ -114,7 +114,7 @@ class Population {
     const double startSeconds = elapsedSeconds();
     std::vector<Candidate> results(runs.size());
     const uint64_t key = dice_.bits();
-    tbb::parallel_for(size_t{0}, runs.size(), [&](size_t i) {
+    parallelFor(std::ssize(runs), [&](size_t i) {
       results[i] = anneal(problem_, runs[i].timeLimit, runs[i].parent, budget, Dice(random::bits(key, i)));
     });
     generationSeconds_ = elapsedSeconds() - startSeconds;
@@ -157,8 +157,10 @@ class Population {
     const double highest = std::min(2 * best, bestScore_ / problem_.weights.time);
     const double lowest = std::max(timeBound_, best / 2);
     std::array<std::vector<double>, kSamples> times;
-    tbb::parallel_for(0, kSamples, [&](int sample) {
-      const auto limitOf = [&](int number) { return lowest * std::pow(highest / lowest, 1.0 * number / kSamples); };
+    parallelFor(kSamples, [&](int64_t sample) {
+      const auto limitOf = [&](int64_t number) {
+        return lowest * std::pow(highest / lowest, static_cast<double>(number) / kSamples);
+      };
       const Sizing sizing(problem_, std::max(timeBound_, limitOf(sample + 1)));
       for (int kernel = 0; kernel < std::ssize(problem_.kernels); ++kernel)
         for (int height = problem_.height; height > 0; height = height * 7 / 8)
@@ -194,7 +196,7 @@ class Population {
     if (members_.empty()) return std::nullopt;
     std::ranges::stable_sort(members_, {}, &Candidate::cost);
     members_.resize(std::min<size_t>(members_.size(), kRunsAtOnce));
-    tbb::parallel_for(size_t{0}, members_.size(), [&](size_t i) {
+    parallelFor(std::ssize(members_), [&](size_t i) {
       slideTogether(problem_, members_[i].plan, moves_ / kIterationsPerSlide, Dice(random::bits(options_.seed, i)));
       members_[i].cost = problem_.weights.scoreOf(measure(members_[i].plan, problem_.wires));
     });

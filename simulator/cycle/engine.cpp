@@ -2,16 +2,14 @@
 // long bands of rows run side by side without hearing from each other.
 #include "simulator/cycle/engine.h"
 
-#include <oneapi/tbb/partitioner.h>
-
 #include "ir/program/pe_verify.h"
 #include "ir/program/timing.h"
 #include "simulator/cycle/cores.h"
 #include "simulator/cycle/deadlock.h"
 #include "simulator/cycle/routers.h"
 #include "simulator/host_threads.h"
-#include "simulator/parallel_for.h"
 #include "support/error.h"
+#include "support/parallel_for.h"
 #include "support/text.h"
 
 namespace waferloom {
@@ -173,7 +171,7 @@ class CycleEngine::Simulation {
         for (cycle::Cycle each = now; each <= last; ++each) cycle::stepBand(machine, memory_, bands[index], each);
       };
       if (steps >= cycle::kStepsWorthSharing && bands.size() > 1) {
-        parallelFor(std::ssize(bands), step, tbb::static_partitioner());
+        parallelFor(std::ssize(bands), step, Dealing::Fixed);
       } else {
         for (size_t index = 0; index < bands.size(); ++index) step(index);
       }

@@ -12,9 +12,9 @@
 #include "simulator/fast/movement.h"
 #include "simulator/host_threads.h"
 #include "simulator/joined/runner.h"
-#include "simulator/parallel_for.h"
 #include "simulator/tiles/kernel_step.h"
 #include "support/error.h"
+#include "support/parallel_for.h"
 
 namespace waferloom {
 namespace {

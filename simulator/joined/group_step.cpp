@@ -1,11 +1,13 @@
 #include "simulator/joined/group_step.h"
 
+#include <oneapi/tbb/task_arena.h>
+
 #include <ranges>
 
 #include "simulator/host_pages.h"
 #include "simulator/joined/scratch_plan.h"
-#include "simulator/parallel_for.h"
 #include "simulator/tiles/transfer.h"
+#include "support/parallel_for.h"
 
 namespace waferloom::joined {
 namespace {
@@ -22,7 +24,7 @@ View denseView(const Tensor& tensor, const Shape& shape) {
 template <typename Task>
 void forEachTask(int64_t count, const Task& task) {
   if (count == 1) return task(0);
-  parallelFor(count, task, tbb::simple_partitioner());
+  parallelFor(count, task, Dealing::OneAtATime);
 }
 
 /// `box` of an iteration space, less the dimensions that the operand lacks.

@@ -2,9 +2,9 @@
 
 #include <vector>
 
-#include "simulator/parallel_for.h"
 #include "simulator/routine_call.h"
 #include "simulator/tiles/tile_store.h"
+#include "support/parallel_for.h"
 
 namespace waferloom {
 

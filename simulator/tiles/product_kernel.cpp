@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "simulator/parallel_for.h"
 #include "simulator/products/matrices.h"
 #include "simulator/tiles/kernels.h"
 #include "simulator/tiles/loop_nest.h"
+#include "support/parallel_for.h"
 
 namespace waferloom {
 namespace {

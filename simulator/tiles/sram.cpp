@@ -5,9 +5,9 @@
 
 #include "ir/program/box.h"
 #include "simulator/host_pages.h"
-#include "simulator/parallel_for.h"
 #include "support/arithmetic.h"
 #include "support/error.h"
+#include "support/parallel_for.h"
 
 namespace waferloom {
 
@@ -48,7 +48,7 @@ void Sram::allocate() {
 void Sram::touch() const {
   parallelFor(
       ceilDiv(hostBytes_, kSmallPageBytes), [&](int64_t page) { *at<char>(start_ + page * kSmallPageBytes) = 0; },
-      tbb::static_partitioner());
+      Dealing::Fixed);
 }
 
 }  // namespace waferloom

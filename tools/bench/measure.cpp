@@ -15,6 +15,7 @@
 #include "simulator/tiles/loop_nest.h"
 #include "simulator/tiles/transfer.h"
 #include "support/error.h"
+#include "support/parallel_for.h"
 #include "support/text.h"
 
 namespace waferloom::bench {
@@ -114,7 +115,7 @@ std::string findMismatch(const Workload& workload, const std::string& name, Buff
     return complaint;
   };
   std::vector<char> isWrong(isPartial(type) ? 1 : tiling.blockCount());
-  tbb::parallel_for(int64_t{0}, std::ssize(isWrong), [&](int64_t number) {
+  parallelFor(std::ssize(isWrong), [&](int64_t number) {
     isWrong[number] = static_cast<char>(!complaintAbout(tiling.block(number)).empty());
   });
   const auto wrong = std::ranges::find(isWrong, 1);
