@@ -109,10 +109,12 @@ std::optional<std::string> TextFile::readLine() {
   if (!hasUnit()) return std::nullopt;
   const int64_t start = offset_;
   std::string line;
-  while (!line.ends_with('\n') && hasUnit())
-    if (std::ssize(line += readPiece()) > kLongestLineBytes)
+  while (!line.ends_with('\n') && hasUnit()) {
+    line += readPiece();
+    if (std::ssize(line) > kLongestLineBytes)
       fail(Status::InvalidInput, "{} has a line of more than {} at byte {}; divide it", path_.string(),
            formatBytes(kLongestLineBytes), start);
+  }
   if (line.ends_with('\n')) line.pop_back();
   return line;
 }

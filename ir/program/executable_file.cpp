@@ -70,7 +70,7 @@ template <typename Value>
 concept Optional = std::same_as<Value, std::optional<typename Value::value_type>>;
 /// Stored as [index of the alternative, its value].
 template <typename Value>
-concept Variant = requires { std::variant_size<Value>::value; };
+concept Variant = requires(Value value) { value.valueless_by_exception(); };
 
 template <typename Value>
 nlohmann::json pack(const Value& value) {

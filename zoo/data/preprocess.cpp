@@ -170,7 +170,8 @@ class DocumentReader {
     Utf8Watch watch(path);
     for (std::string piece; !(piece = file.readPiece()).empty();) {
       if (!job_.tokenizer) watch.see(piece);
-      if ((pending += piece).size() < nextCutAt) continue;
+      pending += piece;
+      if (pending.size() < nextCutAt) continue;
       const size_t cut = lastSafeCut(pending);
       readingAt(path, 0, [&] { addText(std::string_view(pending).substr(0, cut)); });
       nextCutAt = pending.erase(0, cut).size() + kBlockBytes;

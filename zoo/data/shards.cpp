@@ -82,7 +82,7 @@ std::string Shards::placeOf(int64_t row) const {
 }
 
 fs::path expandedPath(const YamlValue& place) {
-  const std::string text = place.text();
+  std::string text = place.text();
   for (const std::string_view variable : {kModelZooRoot, kShippedRoot})
     if (const std::optional<fs::path> root = text.starts_with(variable) ? valueOf(variable) : std::nullopt)
       return root->string() + text.substr(variable.size());
