@@ -326,7 +326,6 @@ std::string checkBuffer(const Buffer& buffer) {
   if (type.copies < 1 || type.copies > (buffer.storage == Storage::Sram && !type.window ? kMostCopies : 1))
     return fmt::format("can have up to {} copies, and only in SRAM and without a window", kMostCopies);
   if (elements * static_cast<double>(type.copies) > kMostElements) return "has more than 2^48 elements in its copies";
-  if (buffer.address && static_cast<double>(*buffer.address) > kMostPoints) return "has an impossible address";
   if (buffer.storage != Storage::Sram) return type.layout || type.window ? "is off the wafer, but has a layout" : "";
   if (!type.layout) return "is in SRAM, but has no layout";
   if (type.layout->partial() && (type.element != ElementType::Float32 || type.half))

@@ -39,6 +39,8 @@ std::optional<Fault> verifySram(const Program& program) {
           buffer.origin,
           fmt::format("overflows SRAM: it starts at byte {}, but a PE has {}", *buffer.address, program.sramBytes),
           {}};
+    if (*buffer.address > INT64_MAX - buffer.type.bytesPerPe())
+      return Fault{buffer.origin, "has an impossible address", {}};
     const Interval addresses = {*buffer.address, *buffer.address + buffer.type.bytesPerPe()};
     occupants.push_back({&buffer, buffer.type.layout->rectangle, addresses, lives[id]});
   }
